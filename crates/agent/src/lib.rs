@@ -1,0 +1,1 @@
+//! The entry points of the library that warpglass injects.

@@ -1,0 +1,1 @@
+//! What every warpglass back end shares inside a recorded program.

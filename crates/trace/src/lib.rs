@@ -1,0 +1,1 @@
+//! The warpglass trace: event model, crash-safe writer, reader and clock fitting.

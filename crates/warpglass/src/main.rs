@@ -1,0 +1,3 @@
+//! The `warpglass` command.
+
+fn main() {}
