@@ -1,1 +1,53 @@
 //! The warpglass trace: event model, crash-safe writer, reader and clock fitting.
+//!
+//! Each recorded process appends to its own *stream*, a file in the trace's folder. A stream holds
+//! [definitions](definition) (devices, queues, kernels, clock samples) and [events](event) that
+//! refer to them. [`pack`] turns the folder into one compressed file, and [`Trace`] reads either.
+//! `docs/trace-format.md` gives the bytes.
+//!
+//! ```
+//! use warpglass_trace::*;
+//! # fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let folder = tempfile::tempdir()?;
+//! let stream = Stream::create(folder.path(), Process::default())?;
+//! let device = stream.device(Device { name: "example".into(), ..Device::default() });
+//! let queue = stream.queue(Queue::new(device, Api::Vulkan, "compute 0", None));
+//! let blur = stream.kernel(Kernel::new(Kind::Dispatch, "blur", NameSource::Object));
+//! let mut writer = stream.writer();
+//! writer.span(&Span::new(queue, Kind::Dispatch, Some(blur), Ok(Interval::new(Ticks(10), Ticks(50)))));
+//! writer.flush();
+//! stream.end();
+//!
+//! let trace = Trace::open(folder.path())?;
+//! let mut total_ns = 0;
+//! trace.visit(Window::ALL, |_, event| {
+//!     if let Event::Span(Span { time: Ok(time), .. }) = event {
+//!         total_ns += time.duration_ns();
+//!     }
+//!     Ok::<(), ReadError>(())
+//! })?;
+//! assert_eq!(total_ns, 40);
+//! # Ok(()) }
+//! ```
+
+pub mod clock;
+mod codec;
+pub mod definition;
+pub mod event;
+mod layout;
+mod pack;
+mod read;
+mod time;
+mod vocabulary;
+mod write;
+mod zones;
+
+pub use definition::*;
+pub use event::*;
+pub use layout::FORMAT_VERSION;
+pub use pack::pack;
+pub use read::{Catalog, Damage, Follower, ReadError, Trace, Window};
+pub use time::{HostNs, Interval, Ticks};
+pub use vocabulary::{Api, HostKind, Kind, Missing, NameSource};
+pub use write::{EventWriter, Stream};
+pub use zones::{MAX_NAME_BYTES, Zones, clip_name};

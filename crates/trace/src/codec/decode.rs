@@ -1,0 +1,207 @@
+//! Records to events.
+
+use super::{Cursor, Malformed, Previous, launch_has, span_has, tag, threads};
+use crate::*;
+
+/// The most members or counters that a record may list.
+const MAX_LIST_LEN: u32 = 1 << 20;
+
+/// A decoded record.
+pub enum Record<'a> {
+    /// JSON text.
+    Definition(&'a [u8]),
+    Span(Span<'a, Ticks>),
+    Host(HostSpan<'a>),
+    Frame(Frame),
+    Sample(Sample),
+    InFlight {
+        queue: QueueId,
+        zones: &'a Zones,
+        members: &'a [Member],
+    },
+    /// One that only changes the decoder's state, or is unknown.
+    Nothing,
+}
+
+/// Decodes the records of one chunk.
+#[derive(Debug, Default)]
+pub struct Decoder {
+    previous: Previous,
+    zones: Zones,
+    members: Vec<Member>,
+    counters: Vec<(CounterId, f64)>,
+}
+
+impl Decoder {
+    /// Starts a new chunk.
+    pub fn reset(&mut self) {
+        self.previous = Previous::default();
+        self.zones.truncate(0);
+    }
+
+    /// Takes one record from the front of `input`.
+    #[inline(always)]
+    pub fn decode<'a, 'input: 'a>(
+        &'a mut self,
+        input: &mut Cursor<'input>,
+    ) -> Result<Record<'a>, Malformed> {
+        let tag = input.byte()?;
+        let fields = &mut Cursor(input.bytes()?);
+        Ok(match tag {
+            tag::SPAN => Record::Span(self.span(fields)?),
+            tag::HOST => Record::Host(self.host(fields)?),
+            tag::DEFINITION => Record::Definition(fields.0),
+            tag::ZONES => {
+                self.change_zones(fields)?;
+                Record::Nothing
+            }
+            tag::FRAME => Record::Frame(Frame {
+                queue: QueueId(fields.small()?),
+                index: fields.number()?,
+                time: interval(fields, &mut self.previous.host_ns, HostNs)?,
+            }),
+            tag::SAMPLE => {
+                let counter = CounterId(fields.small()?);
+                self.previous.host_ns = fields.difference(self.previous.host_ns)?;
+                Record::Sample(Sample {
+                    counter,
+                    at: HostNs(self.previous.host_ns),
+                    value: fields.float()?,
+                })
+            }
+            tag::IN_FLIGHT => {
+                let queue = QueueId(fields.small()?);
+                members(fields, &mut self.members)?;
+                Record::InFlight { queue, zones: &self.zones, members: &self.members }
+            }
+            _ => Record::Nothing,
+        })
+    }
+
+    fn change_zones(&mut self, fields: &mut Cursor<'_>) -> Result<(), Malformed> {
+        self.zones.truncate(fields.small()? as usize);
+        for _ in 0..fields.small()? {
+            if !self.zones.push(fields.text()?) {
+                return Err(Malformed);
+            }
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn span(&mut self, fields: &mut Cursor<'_>) -> Result<Span<'_, Ticks>, Malformed> {
+        let previous = &mut self.previous;
+        let present = fields.number()?;
+        let has = |field| present & field != 0;
+        let kind = Kind::from_code(fields.byte()?);
+        let kernel = fields.small()?.checked_sub(1).map(KernelId);
+        let launch = launch(fields)?;
+        if has(span_has::QUEUE) {
+            previous.queue = fields.small()?;
+        }
+        if has(span_has::SUBMISSION) {
+            previous.submission = fields.difference(previous.submission)?;
+        }
+        if has(span_has::FRAME) {
+            previous.frame = fields.difference(previous.frame)?;
+        }
+        let time = match has(span_has::MISSING) {
+            true => Err(Missing::from_code(fields.byte()?)),
+            false => Ok(interval(fields, &mut previous.ticks, Ticks)?),
+        };
+        let mut span = Span::new(QueueId(previous.queue), kind, kernel, time);
+        span.launch = launch;
+        span.zones = &self.zones;
+        span.submission = previous.submission.checked_sub(1);
+        span.frame = previous.frame.checked_sub(1);
+        if has(span_has::COUNT) {
+            span.count = fields.small()?;
+        }
+        if has(span_has::MARKS) {
+            span.marks = Marks(fields.byte()?);
+        }
+        if has(span_has::MEMBERS) {
+            members(fields, &mut self.members)?;
+            span.members = &self.members;
+        }
+        if has(span_has::COUNTERS) {
+            self.counters.clear();
+            for _ in 0..list_len(fields)? {
+                self.counters.push((CounterId(fields.small()?), fields.float()?));
+            }
+            span.counters = &self.counters;
+        }
+        if has(span_has::HANDED_OVER) {
+            let mut base = previous.ticks;
+            span.handed_over = Some(interval(fields, &mut base, Ticks)?);
+        }
+        if has(span_has::GRAPH_NODE) {
+            span.graph_node = Some(GraphNode { graph: fields.number()?, node: fields.number()? });
+        }
+        Ok(span)
+    }
+
+    fn host<'a, 'input: 'a>(
+        &'a mut self,
+        fields: &mut Cursor<'input>,
+    ) -> Result<HostSpan<'a>, Malformed> {
+        let previous = &mut self.previous;
+        let kind = HostKind::from_code(fields.byte()?);
+        let name = fields.text()?;
+        let thread = fields.small()?;
+        let queue = fields.small()?.checked_sub(1).map(QueueId);
+        previous.host_submission = fields.difference(previous.host_submission)?;
+        let submission = previous.host_submission.checked_sub(1);
+        let time = interval(fields, &mut previous.host_ns, HostNs)?;
+        Ok(HostSpan { kind, name, thread, time, submission, queue, zones: &self.zones })
+    }
+}
+
+#[inline(always)]
+fn interval<T>(
+    fields: &mut Cursor<'_>,
+    base: &mut u64,
+    unit: fn(u64) -> T,
+) -> Result<Interval<T>, Malformed> {
+    let start = fields.difference(*base)?;
+    *base = start.checked_add(fields.number()?).ok_or(Malformed)?;
+    Ok(Interval::new(unit(start), unit(*base)))
+}
+
+#[inline(always)]
+fn launch(fields: &mut Cursor<'_>) -> Result<Launch, Malformed> {
+    let present = fields.byte()?;
+    let has = |field| present & field != 0;
+    let mut launch = Launch::default();
+    if has(launch_has::GRID) {
+        launch.grid = Some([fields.small()?, fields.small()?, fields.small()?]);
+    }
+    if has(launch_has::BLOCK) {
+        launch.block = Some([fields.small()?, fields.small()?, fields.small()?]);
+    }
+    if has(launch_has::SHARED) {
+        launch.shared_bytes = Some(fields.small()?);
+    }
+    if has(launch_has::WORK) {
+        launch.work = Some(fields.number()?);
+    } else if has(launch_has::WORK_IS_THREADS) {
+        launch.work = threads(launch.grid, launch.block);
+    }
+    Ok(launch)
+}
+
+fn list_len(fields: &mut Cursor<'_>) -> Result<u32, Malformed> {
+    Some(fields.small()?).filter(|&len| len <= MAX_LIST_LEN).ok_or(Malformed)
+}
+
+fn members(fields: &mut Cursor<'_>, members: &mut Vec<Member>) -> Result<(), Malformed> {
+    members.clear();
+    for _ in 0..list_len(fields)? {
+        members.push(Member {
+            kernel: KernelId(fields.small()?),
+            count: fields.small()?,
+            launch: launch(fields)?,
+        });
+    }
+    Ok(())
+}

@@ -1,0 +1,228 @@
+//! What events refer to, and facts about the recording as a whole.
+//!
+//! Definitions are rare, so they are stored as JSON: a new field needs only a default. Those with an
+//! id are numbered from zero, for each type, in the order of their stream.
+
+use crate::{Api, HostNs, Kind, NameSource, Ticks};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+
+macro_rules! ids {
+    ($($name:ident: $what:literal,)*) => {$(
+        #[doc = concat!("Names a [`", $what, "`] within one stream.")]
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        pub struct $name(pub u32);
+    )*};
+}
+
+ids! {
+    DeviceId: "Device",
+    ClockId: "Clock",
+    QueueId: "Queue",
+    KernelId: "Kernel",
+    CounterId: "Counter",
+}
+
+/// Facts that only some APIs have, by name.
+pub type Attributes = BTreeMap<String, String>;
+
+/// The process that wrote a stream.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Process {
+    /// Its machine's name.
+    pub host: String,
+    /// Its id there.
+    pub pid: u32,
+    /// Its rank in a distributed job.
+    pub rank: Option<u32>,
+    /// Its program's file name.
+    pub program: String,
+    /// When the stream was opened.
+    pub started: HostNs,
+    /// The same moment in nanoseconds since 1970, for aligning machines.
+    pub started_unix_ns: u64,
+    /// Who wrote the stream.
+    pub origin: Origin,
+}
+
+/// Who wrote a stream.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Origin {
+    /// The `record` command, which holds the [`Run`] and no GPU work.
+    Recorder,
+    /// The zones library, linked by the program.
+    Library,
+    /// The injected library.
+    #[default]
+    #[serde(other)]
+    Agent,
+}
+
+/// What `record` ran. It is written at the start and again at the end; the last one counts.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Run {
+    /// The program as it was typed, without arguments, which may hold secrets.
+    pub program: String,
+    /// The `--detail` level.
+    pub detail: String,
+    /// The release of warpglass.
+    pub version: String,
+    /// When the program ended.
+    pub ended: Option<HostNs>,
+    /// Its exit status, if it exited.
+    pub exit_code: Option<i32>,
+    /// The signal that killed it, if one did.
+    pub signal: Option<i32>,
+}
+
+/// A GPU.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Device {
+    /// Its product name.
+    pub name: String,
+    /// Its driver's name and version.
+    pub driver: String,
+    /// 32 lower-case hex digits, the same through every API; empty if unknown.
+    pub uuid: String,
+    /// Anything else.
+    pub attributes: Attributes,
+}
+
+/// A device's clock.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Clock {
+    /// The nominal length of a tick.
+    pub period_ns: f64,
+    /// How many bits the hardware counts. Stored ticks are already extended to 64.
+    pub valid_bits: u32,
+}
+
+/// A fact about a clock: it showed `ticks` at some moment from `earliest` to `latest`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ClockSample {
+    /// What the clock showed.
+    pub ticks: Ticks,
+    /// It was no earlier than this.
+    pub earliest: HostNs,
+    /// It was no later than this.
+    pub latest: HostNs,
+}
+
+/// A queue or stream of a device: one track of the timeline.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Queue {
+    /// Its device.
+    pub device: DeviceId,
+    /// The API of all its work.
+    pub api: Api,
+    /// Such as `graphics 0`.
+    pub name: String,
+    /// The clock of its spans. Without one, their ticks are host nanoseconds.
+    pub clock: Option<ClockId>,
+}
+
+impl Queue {
+    /// A queue of `device`.
+    pub fn new(
+        device: DeviceId,
+        api: Api,
+        name: impl Into<String>,
+        clock: Option<ClockId>,
+    ) -> Self {
+        Self { device, api, name: name.into(), clock }
+    }
+}
+
+/// Something that runs many times: a kernel, pipeline, type of copy, pass or group.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Kernel {
+    /// What it is.
+    pub kind: Kind,
+    /// Its full name. Several kernels may share one.
+    pub name: String,
+    /// Where the name came from.
+    pub name_source: NameSource,
+    /// What tells it from others of that name, such as specialisation constants.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub variant: String,
+    /// Anything else, such as a source location or a register count.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub attributes: Attributes,
+}
+
+impl Kernel {
+    /// A kernel with no variant or attributes.
+    pub fn new(kind: Kind, name: impl Into<String>, name_source: NameSource) -> Self {
+        Self { kind, name: name.into(), name_source, ..Self::default() }
+    }
+}
+
+/// A quantity that is measured for a span, or sampled over time.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Counter {
+    /// Its name.
+    pub name: String,
+    /// What it measures.
+    pub description: String,
+    /// Such as `bytes`, `percent` or `watts`; empty for a plain count.
+    pub unit: String,
+    /// Whether values are averaged over executions, where others are summed.
+    pub averaged: bool,
+    /// The device that it describes.
+    pub device: Option<DeviceId>,
+}
+
+impl Counter {
+    /// The name of the track of bytes of device memory that a process has allocated.
+    pub const MEMORY_ALLOCATED: &'static str = "memory-allocated";
+}
+
+/// Something that the reader of a report should know.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Note {
+    /// A fixed word for programs, such as `device-lost`.
+    pub code: String,
+    /// A sentence for people, with the fix where there is one.
+    pub message: String,
+}
+
+/// Events that happened and are not in the trace.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Loss {
+    /// How many.
+    pub count: u64,
+    /// Why.
+    pub reason: String,
+}
+
+/// The stored form of every definition.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "kebab-case")]
+pub(crate) enum Definition {
+    Process(Process),
+    Run(Run),
+    Device(Device),
+    Clock(Clock),
+    ClockSample {
+        clock: ClockId,
+        sample: ClockSample,
+    },
+    Queue(Queue),
+    Kernel(Kernel),
+    Counter(Counter),
+    Note(Note),
+    Loss(Loss),
+    #[serde(other)]
+    Unknown,
+}

@@ -1,0 +1,168 @@
+//! The definitions of one stream.
+
+use crate::clock::ClockFit;
+use crate::codec::{Cursor, Decoder, Malformed, Record};
+use crate::definition::*;
+use crate::layout::{header, u32_at, u64_at};
+use crate::{HostNs, Kind, NameSource, Span};
+use std::sync::LazyLock;
+
+/// Stands for names that damage took, so that their times are still shown.
+const UNKNOWN: &str = "(name lost)";
+
+/// Everything that one stream's events refer to.
+///
+/// Looking up an id never fails: one whose definition was lost gives a placeholder.
+#[derive(Debug, Default)]
+pub struct Catalog {
+    pub(super) index: usize,
+    ended: bool,
+    process: Process,
+    run: Option<Run>,
+    devices: Vec<Device>,
+    clocks: Vec<ObservedClock>,
+    queues: Vec<Queue>,
+    kernels: Vec<Kernel>,
+    counters: Vec<Counter>,
+    notes: Vec<Note>,
+    losses: Vec<Loss>,
+}
+
+#[derive(Debug)]
+struct ObservedClock {
+    clock: Clock,
+    samples: Vec<ClockSample>,
+    fit: Option<ClockFit>,
+}
+
+macro_rules! lookups {
+    ($($one:ident, $all:ident: $id:ty => $type:ident = $placeholder:expr;)*) => {$(
+        #[doc = concat!("The [`", stringify!($type), "`] with this id.")]
+        #[inline]
+        pub fn $one(&self, id: $id) -> &$type {
+            static PLACEHOLDER: LazyLock<$type> = LazyLock::new(|| $placeholder);
+            self.$all.get(id.0 as usize).unwrap_or_else(|| &PLACEHOLDER)
+        }
+
+        #[doc = concat!("Every [`", stringify!($type), "`], by id.")]
+        pub fn $all(&self) -> &[$type] {
+            &self.$all
+        }
+    )*};
+}
+
+impl Catalog {
+    pub(super) fn new(stream_header: &[u8; header::LEN]) -> Self {
+        let mut catalog =
+            Self { ended: u32_at(stream_header, header::ENDED) != 0, ..Self::default() };
+        catalog.process.pid = u32_at(stream_header, header::PID);
+        let count = u64_at(stream_header, header::DROPPED);
+        if count > 0 {
+            let reason = match u32_at(stream_header, header::ERRNO) as i32 {
+                0 => "an event was too large to store".to_owned(),
+                errno => format!(
+                    "the trace could not grow: {}",
+                    std::io::Error::from_raw_os_error(errno)
+                ),
+            };
+            catalog.losses.push(Loss { count, reason });
+        }
+        catalog
+    }
+
+    pub(super) fn learn(&mut self, records: &[u8]) -> Result<(), Malformed> {
+        let (mut input, mut decoder) = (Cursor(records), Decoder::default());
+        while !input.0.is_empty() {
+            if let Record::Definition(json) = decoder.decode(&mut input)? {
+                self.add(serde_json::from_slice(json).map_err(|_| Malformed)?);
+            }
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, definition: Definition) {
+        match definition {
+            Definition::Process(process) => self.process = process,
+            Definition::Run(run) => self.run = Some(run),
+            Definition::Device(device) => self.devices.push(device),
+            Definition::Clock(clock) => {
+                self.clocks.push(ObservedClock { clock, samples: Vec::new(), fit: None })
+            }
+            Definition::ClockSample { clock, sample } => {
+                if let Some(clock) = self.clocks.get_mut(clock.0 as usize) {
+                    clock.samples.push(sample);
+                }
+            }
+            Definition::Queue(queue) => self.queues.push(queue),
+            Definition::Kernel(kernel) => self.kernels.push(kernel),
+            Definition::Counter(counter) => self.counters.push(counter),
+            Definition::Note(note) => self.notes.push(note),
+            Definition::Loss(loss) => {
+                match self.losses.iter_mut().take(64).find(|known| known.reason == loss.reason) {
+                    Some(known) => known.count = known.count.saturating_add(loss.count),
+                    None => self.losses.push(loss),
+                }
+            }
+            Definition::Unknown => {}
+        }
+    }
+
+    /// Fits each clock to its samples, then keeps only the latest `keep` for a later fit.
+    pub(super) fn fit_clocks(&mut self, keep: usize) {
+        for ObservedClock { clock, samples, fit } in &mut self.clocks {
+            *fit = ClockFit::new(clock.period_ns, samples);
+            *samples = samples.split_off(samples.len().saturating_sub(keep));
+        }
+    }
+
+    /// Its position in [`Trace::catalogs`](crate::Trace::catalogs).
+    pub fn index(&self) -> usize {
+        self.index
+    }
+
+    /// Whether the process closed its recording.
+    pub fn ended(&self) -> bool {
+        self.ended
+    }
+
+    /// The process.
+    pub fn process(&self) -> &Process {
+        &self.process
+    }
+
+    /// What `record` ran, in the recorder's own stream.
+    pub fn run(&self) -> Option<&Run> {
+        self.run.as_ref()
+    }
+
+    /// What the recording had to say.
+    pub fn notes(&self) -> &[Note] {
+        &self.notes
+    }
+
+    /// Dropped events, by reason.
+    pub fn losses(&self) -> &[Loss] {
+        &self.losses
+    }
+
+    lookups! {
+        device, devices: DeviceId => Device = Device { name: UNKNOWN.into(), ..Device::default() };
+        queue, queues: QueueId => Queue = Queue { name: UNKNOWN.into(), clock: Some(ClockId(u32::MAX)), ..Queue::default() };
+        kernel, kernels: KernelId => Kernel = Kernel::new(Kind::Other, UNKNOWN, NameSource::Other);
+        counter, counters: CounterId => Counter = Counter { name: UNKNOWN.into(), ..Counter::default() };
+    }
+
+    /// A span's full name: its kernel's, or for a zone its own.
+    #[inline]
+    pub fn name_of<'a>(&'a self, span: &Span<'a, HostNs>) -> &'a str {
+        let own = if span.kind == Kind::Zone { span.zones.last() } else { None };
+        own.or_else(|| span.kernel.map(|kernel| self.kernel(kernel).name.as_str()))
+            .unwrap_or(UNKNOWN)
+    }
+
+    /// The fit of a clock, if it was ever sampled.
+    #[inline]
+    pub fn clock_fit(&self, id: ClockId) -> Option<&ClockFit> {
+        self.clocks.get(id.0 as usize)?.fit.as_ref()
+    }
+}

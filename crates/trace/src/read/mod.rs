@@ -1,0 +1,191 @@
+//! Reading a trace, packed or not, in memory that does not grow with its events.
+
+mod catalog;
+mod follow;
+mod replay;
+mod source;
+
+pub use catalog::Catalog;
+pub use follow::Follower;
+pub(crate) use replay::Replay;
+pub(crate) use source::{BlockReader, Source};
+
+use crate::layout::lane;
+use crate::{Event, HostNs, Interval};
+use std::io;
+use std::path::{Path, PathBuf};
+
+/// Why a trace cannot be read at all.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ReadError {
+    /// The system refused.
+    #[error("cannot read {path:?}: {cause}")]
+    Io {
+        /// The file or folder.
+        path: PathBuf,
+        /// What the system said.
+        cause: io::Error,
+    },
+    /// It is something else, or too damaged to recognise.
+    #[error("{0:?} is not a warpglass trace")]
+    NotATrace(PathBuf),
+    /// A later release wrote it.
+    #[error("{0:?} has format version {1}, which this release cannot read: upgrade warpglass")]
+    TooNew(PathBuf, u32),
+}
+
+impl ReadError {
+    fn io(path: &Path) -> impl FnOnce(io::Error) -> Self {
+        move |cause| Self::Io { path: path.to_owned(), cause }
+    }
+}
+
+/// A part of a trace that could not be read, as a sentence. A damaged trace is not complete.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Damage(pub String);
+
+/// The host times to read, both ends included.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Window {
+    /// Events that ended before this are left out.
+    pub from: HostNs,
+    /// Events that began after this are left out.
+    pub to: HostNs,
+}
+
+impl Window {
+    /// The whole trace.
+    pub const ALL: Self = Self { from: HostNs(0), to: HostNs(u64::MAX) };
+
+    /// Whether any of `time` lies inside.
+    #[inline]
+    pub fn touches(self, time: Interval<HostNs>) -> bool {
+        time.end >= self.from && time.start <= self.to
+    }
+}
+
+/// An open trace: every stream's definitions, and an index of its events.
+#[derive(Debug)]
+pub struct Trace {
+    catalogs: Vec<Catalog>,
+    sources: Vec<Source>,
+    damage: Vec<Damage>,
+}
+
+impl Trace {
+    /// Opens a packed file, a folder of streams or a single stream.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self, ReadError> {
+        let mut damage = Vec::new();
+        let mut streams = Vec::new();
+        let mut reader = BlockReader::default();
+        for source in source::find(path.as_ref(), &mut damage)? {
+            let mut catalog = Catalog::new(&source.header);
+            for block in source.blocks(lane::DEFINITIONS) {
+                // Ids are given by position, so nothing after a gap can be trusted.
+                let is_whole = !block.follows_gap
+                    && reader
+                        .read(&source, block)?
+                        .is_some_and(|records| catalog.learn(records).is_ok());
+                if !is_whole {
+                    damage.push(Damage(format!(
+                        "the names of process {} are damaged",
+                        catalog.process().pid
+                    )));
+                    break;
+                }
+            }
+            catalog.fit_clocks(0);
+            streams.push((catalog, source));
+        }
+        streams.sort_by_key(|(catalog, _)| catalog.process().started_unix_ns);
+        let (mut catalogs, sources): (Vec<_>, _) = streams.into_iter().unzip();
+        catalogs.iter_mut().enumerate().for_each(|(index, catalog)| catalog.index = index);
+        Ok(Self { catalogs, sources, damage })
+    }
+
+    /// The definitions of each stream, oldest first.
+    pub fn catalogs(&self) -> &[Catalog] {
+        &self.catalogs
+    }
+
+    /// What opening found damaged. Visiting the events may find more.
+    pub fn damage(&self) -> &[Damage] {
+        &self.damage
+    }
+
+    /// Whether every process closed its recording, and opening found no damage.
+    pub fn is_complete(&self) -> bool {
+        self.damage.is_empty() && self.catalogs.iter().all(Catalog::ended)
+    }
+
+    /// When the first stream was opened: the moment that times such as `--from` count from.
+    pub fn start(&self) -> HostNs {
+        let starts = self.catalogs.iter().map(|catalog| catalog.process().started);
+        starts.filter(|started| started.0 != 0).min().unwrap_or_default()
+    }
+
+    /// The size of all events once unpacked, as a measure of the work of visiting them.
+    pub fn event_bytes(&self) -> u64 {
+        self.sources
+            .iter()
+            .flat_map(|source| source.blocks(lane::EVENTS))
+            .map(|block| u64::from(block.raw_len))
+            .sum()
+    }
+
+    /// Gives `visitor` every event that touches `window`, stream by stream, and returns the damage
+    /// that it met. A span without a time counts as being where the event before it was.
+    pub fn visit<E: From<ReadError>>(
+        &self,
+        window: Window,
+        mut visitor: impl FnMut(&Catalog, Event<'_>) -> Result<(), E>,
+    ) -> Result<Vec<Damage>, E> {
+        let mut damage = Vec::new();
+        for catalog in &self.catalogs {
+            damage.extend(self.visit_stream(
+                catalog.index,
+                window,
+                |_| {},
+                |event| visitor(catalog, event),
+            )?);
+        }
+        Ok(damage)
+    }
+
+    /// As [`Self::visit`], for the stream with this [`Catalog::index`]. `progress` is told of each
+    /// part of [`Self::event_bytes`] that is done.
+    pub fn visit_stream<E: From<ReadError>>(
+        &self,
+        index: usize,
+        window: Window,
+        mut progress: impl FnMut(u64),
+        mut visitor: impl FnMut(Event<'_>) -> Result<(), E>,
+    ) -> Result<Option<Damage>, E> {
+        let (catalog, source) = (&self.catalogs[index], &self.sources[index]);
+        let mut reader = BlockReader::default();
+        let mut replay = Replay::new(window);
+        let mut damaged_blocks = 0;
+        for block in source.blocks(lane::EVENTS) {
+            if !window.touches(block.time) {
+                replay.forget_in_flight();
+            } else if !match reader.read(source, block)? {
+                Some(records) => replay.chunk(catalog, records, &mut visitor)?,
+                None => false,
+            } {
+                replay.forget_in_flight();
+                damaged_blocks += 1;
+            }
+            progress(block.raw_len.into());
+        }
+        replay.finish(catalog, &mut visitor)?;
+        let pid = catalog.process().pid;
+        Ok((damaged_blocks > 0).then(|| {
+            Damage(format!("damaged blocks of events of process {pid}: {damaged_blocks}"))
+        }))
+    }
+
+    pub(crate) fn sources(&self) -> &[Source] {
+        &self.sources
+    }
+}

@@ -1,0 +1,19 @@
+//! Appending to a stream, so that whatever was committed outlives the process.
+
+mod events;
+mod file;
+mod lane;
+mod region;
+mod stream;
+
+pub use events::EventWriter;
+pub use file::private_file;
+pub use region::check_size_limit;
+pub use stream::Stream;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// A panic elsewhere must not stop the stream from being closed.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
