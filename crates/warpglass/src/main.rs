@@ -1,3 +1,29 @@
 //! The `warpglass` command.
 
-fn main() {}
+use clap::{Parser, Subcommand};
+use std::process::ExitCode;
+
+/// The exit status for bad input.
+const BAD_INPUT: u8 = 2;
+
+/// One GPU profiler for every API.
+#[derive(Parser)]
+#[command(version, max_term_width = 100)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {}
+
+fn main() -> ExitCode {
+    run(Cli::parse()).unwrap_or_else(|error| {
+        warpglass_runtime::warn(&format!("{error:#}"));
+        ExitCode::from(BAD_INPUT)
+    })
+}
+
+fn run(cli: Cli) -> anyhow::Result<ExitCode> {
+    match cli.command {}
+}

@@ -1,0 +1,207 @@
+//! The `WARPGLASS_` variables, as the command and the recorded program both read them.
+
+use crate::{PerProcess, warn};
+use std::env;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use warpglass_trace::{Api, HostNs, Process};
+
+/// The trace's folder. Without it nothing is recorded.
+pub const OUTPUT: &str = "WARPGLASS_OUTPUT";
+/// See [`Detail`].
+pub const DETAIL: &str = "WARPGLASS_DETAIL";
+/// The APIs to record, separated by commas.
+pub const API: &str = "WARPGLASS_API";
+/// How long after the start recording begins.
+pub const START_AFTER: &str = "WARPGLASS_START_AFTER";
+/// How long recording lasts.
+pub const DURATION: &str = "WARPGLASS_DURATION";
+/// Set by `record`: the host time in nanoseconds at which it started the program.
+pub const STARTED_NS: &str = "WARPGLASS_STARTED_NS";
+
+/// How finely an API that needs timestamps is timed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Detail {
+    /// Round each command buffer.
+    Submit,
+    /// Wherever the program already waits.
+    #[default]
+    Auto,
+    /// After every command, which keeps commands from overlapping.
+    Command,
+}
+
+impl Detail {
+    const ALL: [Self; 3] = [Self::Submit, Self::Auto, Self::Command];
+
+    /// Its name on the command line.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Submit => "submit",
+            Self::Auto => "auto",
+            Self::Command => "command",
+        }
+    }
+}
+
+/// What the user asked of this process.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Settings {
+    /// The trace's folder, before `{host}`, `{pid}` and `{rank}` are expanded.
+    pub output: Option<PathBuf>,
+    /// How finely to time.
+    pub detail: Detail,
+    /// The APIs to record; all if empty.
+    pub apis: Vec<Api>,
+    /// Work that is launched before this is left out.
+    pub record_from: HostNs,
+    /// Work that is launched after this is left out.
+    pub record_until: HostNs,
+}
+
+impl Settings {
+    /// Reads the variables, once a process. A bad value is warned of and replaced by the default.
+    pub fn from_env() -> &'static Self {
+        static SETTINGS: PerProcess<Settings> = PerProcess::new();
+        SETTINGS.get_or_init(|| {
+            let after = |start: HostNs, duration: Duration| {
+                HostNs(start.0.saturating_add(duration.as_nanos().try_into().unwrap_or(u64::MAX)))
+            };
+            let started =
+                variable(STARTED_NS, |text| text.parse().map_err(|_| "not a number".to_owned()));
+            let started = started.map_or_else(HostNs::now, HostNs);
+            let opens = variable(START_AFTER, parse_duration).map(|delay| after(started, delay));
+            let duration = variable(DURATION, parse_duration).unwrap_or(Duration::MAX);
+            Self {
+                output: env::var_os(OUTPUT).filter(|path| !path.is_empty()).map(PathBuf::from),
+                detail: variable(DETAIL, parse_detail).unwrap_or_default(),
+                apis: variable(API, parse_apis).unwrap_or_default(),
+                record_from: opens.unwrap_or_default(),
+                record_until: after(opens.unwrap_or(started), duration),
+            }
+        })
+    }
+
+    /// Whether `api` is to be recorded.
+    pub fn records(&self, api: Api) -> bool {
+        self.apis.is_empty() || self.apis.contains(&api)
+    }
+
+    /// Whether work that is launched at `time` is to be recorded.
+    #[inline]
+    pub fn in_window(&self, time: HostNs) -> bool {
+        (self.record_from..=self.record_until).contains(&time)
+    }
+}
+
+/// A variable's value, if it is set and not empty. A bad value is warned of and ignored.
+pub fn variable<T>(name: &str, parse: impl FnOnce(&str) -> Result<T, String>) -> Option<T> {
+    let value = env::var_os(name)?;
+    let text = value.to_string_lossy();
+    let text = Some(text.trim()).filter(|text| !text.is_empty())?;
+    parse(text).inspect_err(|problem| warn(&format!("ignoring {name}={text:?}: {problem}"))).ok()
+}
+
+/// Reads a switch: `1`, `true`, `yes` or `on`, and their opposites.
+pub fn parse_switch(text: &str) -> Result<bool, String> {
+    match text.trim().to_ascii_lowercase().as_str() {
+        "1" | "true" | "yes" | "on" => Ok(true),
+        "" | "0" | "false" | "no" | "off" => Ok(false),
+        _ => Err("expected 1 or 0".to_owned()),
+    }
+}
+
+/// Reads a detail level.
+pub fn parse_detail(text: &str) -> Result<Detail, String> {
+    let known =
+        Detail::ALL.into_iter().find(|detail| text.trim().eq_ignore_ascii_case(detail.as_str()));
+    known.ok_or_else(|| format!("expected one of {}", Detail::ALL.map(Detail::as_str).join(", ")))
+}
+
+/// Reads the name of one API.
+pub fn parse_api(text: &str) -> Result<Api, String> {
+    Api::from_word(&text.trim().to_ascii_lowercase().replace('_', "-"))
+        .ok_or_else(|| format!("{text:?} is not one of vulkan, cuda, opencl, level-zero, metal"))
+}
+
+fn parse_apis(text: &str) -> Result<Vec<Api>, String> {
+    text.split(',').filter(|name| !name.trim().is_empty()).map(parse_api).collect()
+}
+
+/// Reads a time with its unit, such as `1.5s` or `200 ms`.
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    let text = text.trim();
+    let (number, unit) =
+        text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
+    let unit_ns = match unit.trim().to_lowercase().as_str() {
+        "ns" => Some(1.0),
+        "us" | "µs" | "μs" => Some(1e3),
+        "ms" => Some(1e6),
+        "s" | "sec" => Some(1e9),
+        "m" | "min" => Some(60e9),
+        "h" => Some(3600e9),
+        "" if number == "0" => Some(0.0),
+        _ => None,
+    };
+    match (number.parse::<f64>(), unit_ns) {
+        (Ok(number), Some(unit_ns)) if number * unit_ns < 1e19 => {
+            Ok(Duration::from_nanos((number * unit_ns).round() as u64))
+        }
+        (Ok(_), Some(_)) => Err("that is too long".to_owned()),
+        _ => Err("expected a number and a unit (ns, us, ms, s, min or h), such as 1.5s or 200ms"
+            .to_owned()),
+    }
+}
+
+/// Replaces `{host}`, `{pid}` and `{rank}` in a path. A process without a rank has rank 0.
+pub fn expand_output(path: &Path, process: &Process) -> PathBuf {
+    let expand = |part: &std::ffi::OsStr| match part.to_str() {
+        Some(text) => OsString::from(
+            text.replace("{pid}", &process.pid.to_string())
+                .replace("{rank}", &process.rank.unwrap_or(0).to_string())
+                .replace("{host}", &process.host),
+        ),
+        None => part.to_owned(),
+    };
+    path.iter().map(expand).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn durations_need_a_unit_and_may_be_typed_loosely() {
+        for (text, nanoseconds) in [
+            ("1.5s", 1_500_000_000),
+            (" 200 MS ", 200_000_000),
+            ("3µs", 3_000),
+            ("0", 0),
+            (".5min", 30_000_000_000),
+        ] {
+            assert_eq!(parse_duration(text), Ok(Duration::from_nanos(nanoseconds)), "{text}");
+        }
+        for text in ["5", "s", "-1s", "1,5s", "1e3s", "", "99999999999999h"] {
+            assert!(parse_duration(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_list_of_apis_ignores_case_and_spaces_and_names_the_wrong_one() {
+        assert_eq!(parse_apis("Vulkan, level_zero,"), Ok(vec![Api::Vulkan, Api::LevelZero]));
+        assert!(parse_apis("vulkan,opengl").unwrap_err().contains("opengl"));
+    }
+
+    #[test]
+    fn placeholders_expand_in_every_part_of_a_path() {
+        let process =
+            Process { host: "node7".into(), pid: 42, rank: Some(3), ..Process::default() };
+        assert_eq!(
+            expand_output(Path::new("/t/{host}/r{rank}-{pid}.wgt"), &process),
+            Path::new("/t/node7/r3-42.wgt")
+        );
+    }
+}
