@@ -1,0 +1,7 @@
+//! The build script.
+
+mod shaders;
+
+fn main() {
+    shaders::compile_all();
+}
