@@ -1,0 +1,131 @@
+//! A worker process in one configuration, and the trace that it leaves.
+
+use std::io::{BufRead, BufReader, Write};
+use std::path::{Path, PathBuf};
+use std::process::{Child, ChildStdout, Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+
+use crate::worker::{Reply, Request};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Setup {
+    Unprofiled,
+    /// One raw timestamp after each dispatch, written by the program itself.
+    Floor,
+    /// Under `record`, at this `--detail`.
+    Recorded(&'static str),
+}
+
+impl Setup {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Unprofiled => "unprofiled",
+            Self::Floor => "floor",
+            Self::Recorded(detail) => detail,
+        }
+    }
+}
+
+pub struct Subject {
+    setup: Setup,
+    warpglass: PathBuf,
+    child: Child,
+    replies: BufReader<ChildStdout>,
+    folder: tempfile::TempDir,
+    dispatches: u64,
+}
+
+impl Subject {
+    pub fn start(warpglass: &Path, setup: Setup) -> Result<Self> {
+        let folder = tempfile::tempdir()?;
+        let this = std::env::current_exe()?;
+        let mut command = Command::new(&this);
+        if let Setup::Recorded(detail) = setup {
+            command = Command::new(warpglass);
+            command.args(["record", "--quiet", "--detail", detail, "-o"]);
+            command
+                .arg(folder.path().join("trace.wgt"))
+                .arg("--")
+                .arg(this);
+        }
+        command.arg(if setup == Setup::Floor {
+            "--floor"
+        } else {
+            "--worker"
+        });
+        let mut child = (command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn())
+            .with_context(|| format!("cannot start {command:?}"))?;
+        Ok(Self {
+            replies: BufReader::new(child.stdout.take().context("no stdout")?),
+            warpglass: warpglass.into(),
+            dispatches: 0,
+            setup,
+            child,
+            folder,
+        })
+    }
+
+    pub fn ask(&mut self, request: Request) -> Result<Reply> {
+        let stdin = self.child.stdin.as_mut().context("already finished")?;
+        writeln!(stdin, "{}", serde_json::to_string(&request)?)?;
+        let mut line = String::new();
+        self.replies.read_line(&mut line)?;
+        let reply: Reply = serde_json::from_str(&line)
+            .with_context(|| format!("the {} worker stopped answering", self.setup.name()))?;
+        self.dispatches = reply.dispatches;
+        Ok(reply)
+    }
+
+    /// Ends the worker. A cheap recording that lost work proves nothing, so that is an error.
+    pub fn finish(&mut self) -> Result<()> {
+        drop(self.child.stdin.take());
+        let name = self.setup.name();
+        ensure!(self.child.wait()?.success(), "the {name} worker failed");
+        if let Setup::Recorded(_) = self.setup {
+            let report: Value =
+                serde_json::from_slice(&self.query("report", &["--format", "json"])?)?;
+            let mut rows = report["rows"].as_array().into_iter().flatten();
+            let row = rows.find(|row| row["name"] == "spin" && row["kind"] == "dispatch");
+            ensure!(
+                row.is_some_and(|row| row["calls"] == self.dispatches && row["missing"] == 0)
+                    && report["complete"] == true
+                    && report["dropped"] == 0,
+                "the {name} trace should hold {} timed dispatches: {report}",
+                self.dispatches
+            );
+        }
+        Ok(())
+    }
+
+    pub fn trace_bytes(&self) -> Result<u64> {
+        Ok(self.folder.path().join("trace.wgt").metadata()?.len())
+    }
+
+    /// The reported duration of every dispatch, oldest first.
+    pub fn durations_ns(&self) -> Result<Vec<u64>> {
+        self.query("export", &["--format", "jsonl", "-o", "events.jsonl"])?;
+        let mut intervals = Vec::new();
+        for line in std::fs::read_to_string(self.folder.path().join("events.jsonl"))?.lines() {
+            let event: Value = serde_json::from_str(line)?;
+            if event["kind"] == "dispatch" {
+                let interval = event["start_ns"].as_u64().zip(event["end_ns"].as_u64());
+                intervals.push(interval.context("a dispatch has no time")?);
+            }
+        }
+        intervals.sort_unstable();
+        Ok(intervals.iter().map(|(start, end)| end - start).collect())
+    }
+
+    fn query(&self, verb: &str, options: &[&str]) -> Result<Vec<u8>> {
+        let output = (Command::new(&self.warpglass)
+            .args([verb, "trace.wgt"])
+            .args(options))
+        .current_dir(self.folder.path())
+        .stderr(Stdio::inherit())
+        .output()?;
+        ensure!(output.status.success(), "warpglass {verb} failed");
+        Ok(output.stdout)
+    }
+}

@@ -1,0 +1,212 @@
+//! The measured program. It answers one request a line, so that several configurations can take
+//! turns without paying for a device each time.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use ash::vk;
+use serde::{Deserialize, Serialize};
+
+use crate::{adapter::Adapter, allocations, commands::Commands, gpu::Gpu, median};
+
+/// Dispatches in a command buffer.
+pub const BATCH: u32 = 1000;
+/// Rounds of a long dispatch: about a tenth of a millisecond on a GPU.
+const LONG_ROUNDS: u32 = 12_000;
+/// Quick cases repeat for this long, and give their median.
+const SAMPLE: Duration = Duration::from_millis(25);
+
+/// What a command buffer holds.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Case {
+    pub long: bool,
+    pub barriers: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Request {
+    /// Measure one case.
+    Sample(Case),
+    /// Keep the queue full with this many buffers of long, barrier-separated dispatches.
+    Saturate(u32),
+    /// Run tiny barrier-separated dispatches until this many have run in all.
+    Reach(u64),
+}
+
+/// The answer to any request. Costs are for one dispatch, with its barrier if it has one.
+#[derive(Default, Clone, Serialize, Deserialize)]
+pub struct Reply {
+    /// From the call that submits to the return of the wait.
+    pub wall_ns: f64,
+    /// From beginning the command buffer to ending it.
+    pub record_ns: f64,
+    pub allocations: f64,
+    pub device: String,
+    pub dispatches: u64,
+    pub peak_rss_kib: u64,
+}
+
+struct Worker<'a> {
+    gpu: &'a Gpu,
+    kernel: vk::Pipeline,
+    /// For the floor: a timestamp after each dispatch, never read.
+    stamps: Option<vk::QueryPool>,
+    dispatches: u64,
+}
+
+/// Serves requests until stdin ends.
+pub fn serve(raw_timestamps: bool) -> Result<()> {
+    let adapter = Adapter::open(vk::API_VERSION_1_0)?;
+    let device = adapter.create_device(&[], Default::default())?;
+    let gpu = Gpu::new(adapter, device, 256)?;
+    let code = include_bytes!(concat!(env!("OUT_DIR"), "/work.spin.spv"));
+    let mut worker = Worker {
+        gpu: &gpu,
+        kernel: gpu.kernel(code, "spin", Some(b"spin"))?,
+        stamps: None,
+        dispatches: 0,
+    };
+    if raw_timestamps {
+        let info = vk::QueryPoolCreateInfo::default()
+            .query_type(vk::QueryType::TIMESTAMP)
+            .query_count(BATCH + 1);
+        // SAFETY: the device is alive.
+        let created = unsafe { gpu.device.create_query_pool(&info, None) };
+        worker.stamps = Some(gpu.own(created, ash::Device::destroy_query_pool)?);
+    }
+    let commands = worker.commands()?;
+    for line in std::io::stdin().lines() {
+        let request = serde_json::from_str(&line?)?;
+        // Another process has had the GPU: switching back is not part of any measurement.
+        worker.run(
+            &commands,
+            Case {
+                long: false,
+                barriers: true,
+            },
+        )?;
+        let reply = Reply {
+            device: gpu.adapter.name(),
+            ..match request {
+                Request::Sample(case) => worker.sample(&commands, case)?,
+                Request::Saturate(buffers) => worker.saturate(buffers)?,
+                Request::Reach(total) => worker.reach(&commands, total)?,
+            }
+        };
+        let reply = Reply {
+            dispatches: worker.dispatches,
+            peak_rss_kib: peak_rss_kib(),
+            ..reply
+        };
+        println!("{}", serde_json::to_string(&reply)?);
+    }
+    Ok(())
+}
+
+impl<'a> Worker<'a> {
+    fn commands(&self) -> Result<Commands<'a>> {
+        (self.gpu).commands(self.gpu.adapter.family, vk::CommandBufferLevel::PRIMARY)
+    }
+
+    fn record(&mut self, commands: &Commands, case: Case) -> Result<vk::CommandBuffer> {
+        let (device, buffer) = (&self.gpu.device, commands.buffer);
+        let stamp = |slot| {
+            if let Some(pool) = self.stamps {
+                let stage = vk::PipelineStageFlags::BOTTOM_OF_PIPE;
+                // SAFETY: the buffer is recording, and has reset this slot.
+                unsafe { device.cmd_write_timestamp(buffer, stage, pool, slot) };
+            }
+        };
+        commands.begin(vk::CommandBufferUsageFlags::ONE_TIME_SUBMIT)?;
+        if let Some(pool) = self.stamps {
+            // SAFETY: the buffer is recording, and the pool has this many slots.
+            unsafe { device.cmd_reset_query_pool(buffer, pool, 0, BATCH + 1) };
+        }
+        commands.bind(self.kernel);
+        commands.constant(if case.long { LONG_ROUNDS } else { 1 });
+        stamp(0);
+        for slot in 1..=BATCH {
+            commands.dispatch([1, 1, 1]);
+            stamp(slot);
+            if case.barriers {
+                commands.barrier();
+            }
+        }
+        self.dispatches += u64::from(BATCH);
+        Ok(commands.end()?)
+    }
+
+    fn run(&mut self, commands: &Commands, case: Case) -> Result<Reply> {
+        let (allocated, start) = (allocations::count(), Instant::now());
+        let buffer = self.record(commands, case)?;
+        let (allocated, recorded) = (allocations::count() - allocated, Instant::now());
+        self.gpu.run(&[buffer])?;
+        let each = |total: f64| total / f64::from(BATCH);
+        Ok(Reply {
+            wall_ns: each(recorded.elapsed().as_nanos() as f64),
+            record_ns: each((recorded - start).as_nanos() as f64),
+            allocations: each(allocated as f64),
+            ..Default::default()
+        })
+    }
+
+    fn sample(&mut self, commands: &Commands, case: Case) -> Result<Reply> {
+        let start = Instant::now();
+        let mut runs = Vec::new();
+        while runs.is_empty() || start.elapsed() < SAMPLE {
+            runs.push(self.run(commands, case)?);
+        }
+        Ok(Reply {
+            wall_ns: median(runs.iter().map(|run| run.wall_ns)),
+            record_ns: median(runs.iter().map(|run| run.record_ns)),
+            allocations: median(runs.iter().map(|run| run.allocations)),
+            ..Default::default()
+        })
+    }
+
+    fn saturate(&mut self, count: u32) -> Result<Reply> {
+        let case = Case {
+            long: true,
+            barriers: true,
+        };
+        let buffers = (0..count)
+            .map(|_| self.record(&self.commands()?, case))
+            .collect::<Result<Vec<_>>>()?;
+        let Gpu { device, queue, .. } = self.gpu;
+        let start = Instant::now();
+        // SAFETY: only this thread uses the queue, and each buffer is submitted once.
+        unsafe {
+            for buffer in buffers.chunks(1) {
+                let batch = vk::SubmitInfo::default().command_buffers(buffer);
+                device.queue_submit(*queue, &[batch], vk::Fence::null())?;
+            }
+            device.queue_wait_idle(*queue)?;
+        }
+        Ok(Reply {
+            wall_ns: start.elapsed().as_nanos() as f64 / f64::from(count * BATCH),
+            ..Default::default()
+        })
+    }
+
+    fn reach(&mut self, commands: &Commands, total: u64) -> Result<Reply> {
+        while self.dispatches < total {
+            self.run(
+                commands,
+                Case {
+                    long: false,
+                    barriers: true,
+                },
+            )?;
+        }
+        Ok(Reply::default())
+    }
+}
+
+fn peak_rss_kib() -> u64 {
+    // SAFETY: `rusage` is plain numbers, and the call only fills it.
+    unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        libc::getrusage(libc::RUSAGE_SELF, &mut usage);
+        usage.ru_maxrss as u64
+    }
+}
