@@ -33,10 +33,8 @@ fn compile(source: &Path, out_dir: &Path) -> Result<(), Box<dyn std::error::Erro
     };
     let stem = source.file_stem().unwrap_or_default().display();
     for entry in &module.entry_points {
-        let only = spv::PipelineOptions {
-            shader_stage: entry.stage,
-            entry_point: entry.name.clone(),
-        };
+        let only =
+            spv::PipelineOptions { shader_stage: entry.stage, entry_point: entry.name.clone() };
         let words = spv::write_vec(&module, &info, &options, Some(&only))?;
         let bytes: Vec<u8> = words.into_iter().flat_map(u32::to_le_bytes).collect();
         std::fs::write(out_dir.join(format!("{stem}.{}.spv", entry.name)), bytes)?;

@@ -28,13 +28,8 @@ use subject::{Setup, Subject};
 use worker::{BATCH, Case, Reply, Request};
 
 const AUTO: Setup = Setup::Recorded("auto");
-const SETUPS: [Setup; 5] = [
-    Setup::Unprofiled,
-    Setup::Floor,
-    Setup::Recorded("submit"),
-    AUTO,
-    Setup::Recorded("command"),
-];
+const SETUPS: [Setup; 5] =
+    [Setup::Unprofiled, Setup::Floor, Setup::Recorded("submit"), AUTO, Setup::Recorded("command")];
 
 fn main() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
@@ -62,10 +57,7 @@ fn main() -> Result<()> {
 
 /// Times every case in every setup, taking turns, and compares within each round.
 fn speed(warpglass: &Path, rounds: usize) -> Result<()> {
-    ensure!(
-        allocations::are_counted(),
-        "counting allocations needs glibc"
-    );
+    ensure!(allocations::are_counted(), "counting allocations needs glibc");
     let mut subjects = (SETUPS.iter().map(|&setup| Subject::start(warpglass, setup)))
         .collect::<Result<Vec<_>>>()?;
     let mut device = String::new();
@@ -91,11 +83,7 @@ fn speed(warpglass: &Path, rounds: usize) -> Result<()> {
 
 fn print_case(case: Case, samples: &[Vec<Reply>]) {
     let length = if case.long { "long" } else { "tiny" };
-    let barriers = if case.barriers {
-        "barriers"
-    } else {
-        "no barriers"
-    };
+    let barriers = if case.barriers { "barriers" } else { "no barriers" };
     println!(
         "\n{:<17} {:>9} {:>26} {:>23} {:>7} {:>18} {:>12}",
         format!("{length}, {barriers}"),
@@ -113,14 +101,8 @@ fn print_case(case: Case, samples: &[Vec<Reply>]) {
             AUTO if case.barriers => floor,
             _ => unprofiled,
         };
-        let ratio = |base| {
-            spread(
-                3,
-                own.iter()
-                    .zip(base)
-                    .map(|(a, b): (_, &Reply)| a.wall_ns / b.wall_ns),
-            )
-        };
+        let ratio =
+            |base| spread(3, own.iter().zip(base).map(|(a, b): (_, &Reply)| a.wall_ns / b.wall_ns));
         let pairs = || own.iter().zip(same_calls);
         println!(
             "  {:<15} {:>9.0} {:>26} {:>23} {:>7.0} {:>18} {:>12.3}",
@@ -141,12 +123,7 @@ fn sum(warpglass: &Path, buffers: u32) -> Result<()> {
     let reply = subject.ask(Request::Saturate(buffers))?;
     subject.finish()?;
     let count = buffers * BATCH;
-    let reported: u64 = subject
-        .durations_ns()?
-        .iter()
-        .rev()
-        .take(count as usize)
-        .sum();
+    let reported: u64 = subject.durations_ns()?.iter().rev().take(count as usize).sum();
     let (reported, host) = (reported as f64, reply.wall_ns * f64::from(count));
     println!(
         "\nSaturated queue, {count} dispatches: reported {:.3} ms, host {:.3} ms, ratio {:.4}",
@@ -165,18 +142,12 @@ fn size(warpglass: &Path, total: u64) -> Result<()> {
         for &stop in stops {
             let reply = subject.ask(Request::Reach(stop))?;
             let (name, mib) = (setup.name(), reply.peak_rss_kib as f64 / 1024.0);
-            println!(
-                "Peak memory, {name}, after {} dispatches: {mib:.1} MiB",
-                reply.dispatches
-            );
+            println!("Peak memory, {name}, after {} dispatches: {mib:.1} MiB", reply.dispatches);
         }
         subject.finish()?;
         if setup == AUTO {
             let bytes = subject.trace_bytes()?;
-            println!(
-                "Trace: {bytes} bytes, {:.2} a dispatch",
-                bytes as f64 / total as f64
-            );
+            println!("Trace: {bytes} bytes, {:.2} a dispatch", bytes as f64 / total as f64);
         }
     }
     Ok(())

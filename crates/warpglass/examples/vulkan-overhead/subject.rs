@@ -45,16 +45,9 @@ impl Subject {
         if let Setup::Recorded(detail) = setup {
             command = Command::new(warpglass);
             command.args(["record", "--quiet", "--detail", detail, "-o"]);
-            command
-                .arg(folder.path().join("trace.wgt"))
-                .arg("--")
-                .arg(this);
+            command.arg(folder.path().join("trace.wgt")).arg("--").arg(this);
         }
-        command.arg(if setup == Setup::Floor {
-            "--floor"
-        } else {
-            "--worker"
-        });
+        command.arg(if setup == Setup::Floor { "--floor" } else { "--worker" });
         let mut child = (command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn())
             .with_context(|| format!("cannot start {command:?}"))?;
         Ok(Self {
@@ -119,12 +112,10 @@ impl Subject {
     }
 
     fn query(&self, verb: &str, options: &[&str]) -> Result<Vec<u8>> {
-        let output = (Command::new(&self.warpglass)
-            .args([verb, "trace.wgt"])
-            .args(options))
-        .current_dir(self.folder.path())
-        .stderr(Stdio::inherit())
-        .output()?;
+        let output = (Command::new(&self.warpglass).args([verb, "trace.wgt"]).args(options))
+            .current_dir(self.folder.path())
+            .stderr(Stdio::inherit())
+            .output()?;
         ensure!(output.status.success(), "warpglass {verb} failed");
         Ok(output.stdout)
     }

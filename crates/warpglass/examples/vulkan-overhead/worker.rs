@@ -78,13 +78,7 @@ pub fn serve(raw_timestamps: bool) -> Result<()> {
     for line in std::io::stdin().lines() {
         let request = serde_json::from_str(&line?)?;
         // Another process has had the GPU: switching back is not part of any measurement.
-        worker.run(
-            &commands,
-            Case {
-                long: false,
-                barriers: true,
-            },
-        )?;
+        worker.run(&commands, Case { long: false, barriers: true })?;
         let reply = Reply {
             device: gpu.adapter.name(),
             ..match request {
@@ -93,11 +87,7 @@ pub fn serve(raw_timestamps: bool) -> Result<()> {
                 Request::Reach(total) => worker.reach(&commands, total)?,
             }
         };
-        let reply = Reply {
-            dispatches: worker.dispatches,
-            peak_rss_kib: peak_rss_kib(),
-            ..reply
-        };
+        let reply = Reply { dispatches: worker.dispatches, peak_rss_kib: peak_rss_kib(), ..reply };
         println!("{}", serde_json::to_string(&reply)?);
     }
     Ok(())
@@ -165,13 +155,9 @@ impl<'a> Worker<'a> {
     }
 
     fn saturate(&mut self, count: u32) -> Result<Reply> {
-        let case = Case {
-            long: true,
-            barriers: true,
-        };
-        let buffers = (0..count)
-            .map(|_| self.record(&self.commands()?, case))
-            .collect::<Result<Vec<_>>>()?;
+        let case = Case { long: true, barriers: true };
+        let buffers =
+            (0..count).map(|_| self.record(&self.commands()?, case)).collect::<Result<Vec<_>>>()?;
         let Gpu { device, queue, .. } = self.gpu;
         let start = Instant::now();
         // SAFETY: only this thread uses the queue, and each buffer is submitted once.
@@ -190,13 +176,7 @@ impl<'a> Worker<'a> {
 
     fn reach(&mut self, commands: &Commands, total: u64) -> Result<Reply> {
         while self.dispatches < total {
-            self.run(
-                commands,
-                Case {
-                    long: false,
-                    barriers: true,
-                },
-            )?;
+            self.run(commands, Case { long: false, barriers: true })?;
         }
         Ok(Reply::default())
     }

@@ -54,14 +54,7 @@ impl Adapter {
             });
             let best = usable.min_by_key(|(_, properties, _)| rank(properties.device_type));
             let (physical, properties, family) = best.context(ADVICE)?;
-            Ok(Self {
-                instance,
-                physical,
-                properties,
-                family,
-                has_debug_utils,
-                _loader: loader,
-            })
+            Ok(Self { instance, physical, properties, family, has_debug_utils, _loader: loader })
         }
     }
 
@@ -81,10 +74,7 @@ impl Adapter {
         let offered =
             unsafe { (self.instance).enumerate_device_extension_properties(self.physical) }?;
         // The first is needed by naga's SPIR-V 1.0; the second must be enabled where it is offered.
-        let if_offered = [
-            khr::storage_buffer_storage_class::NAME,
-            khr::portability_subset::NAME,
-        ];
+        let if_offered = [khr::storage_buffer_storage_class::NAME, khr::portability_subset::NAME];
         let names: Vec<_> = (if_offered.iter().filter(|name| lists(&offered, name)))
             .chain(extensions)
             .map(|name| name.as_ptr())

@@ -18,11 +18,8 @@ pub struct Commands<'a> {
 
 impl<'a> Commands<'a> {
     /// The one push constant that kernels may read.
-    pub const CONSTANT: vk::PushConstantRange = vk::PushConstantRange {
-        stage_flags: vk::ShaderStageFlags::COMPUTE,
-        offset: 0,
-        size: 4,
-    };
+    pub const CONSTANT: vk::PushConstantRange =
+        vk::PushConstantRange { stage_flags: vk::ShaderStageFlags::COMPUTE, offset: 0, size: 4 };
 
     /// See [`Gpu::commands`].
     pub fn new(gpu: &'a Gpu, family: u32, level: vk::CommandBufferLevel) -> Result<Self> {
@@ -44,9 +41,7 @@ impl<'a> Commands<'a> {
     /// Starts a recording, in place of the last one, which must have finished running.
     pub fn begin(&self, usage: vk::CommandBufferUsageFlags) -> VkResult<&Self> {
         let inherited = vk::CommandBufferInheritanceInfo::default();
-        let info = vk::CommandBufferBeginInfo::default()
-            .flags(usage)
-            .inheritance_info(&inherited);
+        let info = vk::CommandBufferBeginInfo::default().flags(usage).inheritance_info(&inherited);
         // SAFETY: the buffer is not pending, and its pool allows resets.
         unsafe { self.gpu.device.begin_command_buffer(self.buffer, &info) }?;
         Ok(self)
@@ -61,12 +56,7 @@ impl<'a> Commands<'a> {
 
     /// Binds a kernel and the data buffer.
     pub fn bind(&self, kernel: vk::Pipeline) -> &Self {
-        let Gpu {
-            device,
-            layout,
-            set,
-            ..
-        } = self.gpu;
+        let Gpu { device, layout, set, .. } = self.gpu;
         let point = vk::PipelineBindPoint::COMPUTE;
         // SAFETY: the buffer is recording, and the kernel was made with this layout.
         unsafe {
@@ -98,9 +88,8 @@ impl<'a> Commands<'a> {
         let stages = Stage::COMPUTE_SHADER | Stage::TRANSFER;
         let writes = Access::SHADER_WRITE | Access::TRANSFER_WRITE;
         let reads = Access::SHADER_READ | Access::TRANSFER_READ | Access::HOST_READ;
-        let memory = [vk::MemoryBarrier::default()
-            .src_access_mask(writes)
-            .dst_access_mask(writes | reads)];
+        let memory =
+            [vk::MemoryBarrier::default().src_access_mask(writes).dst_access_mask(writes | reads)];
         let (later, flags) = (stages | Stage::HOST, vk::DependencyFlags::empty());
         // SAFETY: the buffer is recording, outside a render pass, for a queue that can compute.
         unsafe {
@@ -126,12 +115,7 @@ impl<'a> Commands<'a> {
 
     /// Copies the start of the data buffer to where [`Gpu::downloaded`] reads.
     pub fn download(&self, bytes: u64) -> &Self {
-        let Gpu {
-            device,
-            data,
-            staging,
-            ..
-        } = self.gpu;
+        let Gpu { device, data, staging, .. } = self.gpu;
         let region = vk::BufferCopy::default().size(bytes);
         // SAFETY: the buffer is recording, and callers stay within both buffers.
         unsafe { device.cmd_copy_buffer(self.buffer, *data, *staging, &[region]) };

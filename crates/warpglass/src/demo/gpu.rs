@@ -71,9 +71,7 @@ impl Gpu {
         let object = created?;
         let mut destructors = (self.destructors.lock()).unwrap_or_else(PoisonError::into_inner);
         // SAFETY: `drop` runs this once, on an idle device, and newest object first.
-        destructors.push(Box::new(move |device| unsafe {
-            destroy(device, object, None)
-        }));
+        destructors.push(Box::new(move |device| unsafe { destroy(device, object, None) }));
         Ok(object)
     }
 
@@ -92,9 +90,8 @@ impl Gpu {
             .find(|(_, kind)| kind.property_flags.contains(properties))
             .context("the device has no suitable memory")?;
         let mut flags_info = vk::MemoryAllocateFlagsInfo::default().flags(flags);
-        let mut info = vk::MemoryAllocateInfo::default()
-            .allocation_size(needs.size)
-            .memory_type_index(index);
+        let mut info =
+            vk::MemoryAllocateInfo::default().allocation_size(needs.size).memory_type_index(index);
         if !flags.is_empty() {
             info = info.push_next(&mut flags_info);
         }
@@ -149,12 +146,8 @@ impl Gpu {
             .descriptor_type(kind)
             .descriptor_count(1)
             .stage_flags(vk::ShaderStageFlags::COMPUTE)];
-        let sizes = [vk::DescriptorPoolSize::default()
-            .ty(kind)
-            .descriptor_count(1)];
-        let buffers = [vk::DescriptorBufferInfo::default()
-            .buffer(self.data)
-            .range(vk::WHOLE_SIZE)];
+        let sizes = [vk::DescriptorPoolSize::default().ty(kind).descriptor_count(1)];
+        let buffers = [vk::DescriptorBufferInfo::default().buffer(self.data).range(vk::WHOLE_SIZE)];
         // SAFETY: each structure borrows what it points to, and every handle is this device's.
         unsafe {
             let info = vk::DescriptorSetLayoutCreateInfo::default().bindings(&bindings);
@@ -168,9 +161,7 @@ impl Gpu {
             let created = self.device.create_pipeline_layout(&info, None);
             self.layout = self.own(created, Device::destroy_pipeline_layout)?;
 
-            let info = vk::DescriptorPoolCreateInfo::default()
-                .max_sets(1)
-                .pool_sizes(&sizes);
+            let info = vk::DescriptorPoolCreateInfo::default().max_sets(1).pool_sizes(&sizes);
             let created = self.device.create_descriptor_pool(&info, None);
             let info = vk::DescriptorSetAllocateInfo::default()
                 .descriptor_pool(self.own(created, Device::destroy_descriptor_pool)?)
@@ -188,9 +179,8 @@ impl Gpu {
     /// Gives an object the name that tools show.
     pub fn name(&self, object: impl vk::Handle, name: &[u8]) -> Result<()> {
         let name = CString::new(name)?;
-        let info = vk::DebugUtilsObjectNameInfoEXT::default()
-            .object_handle(object)
-            .object_name(&name);
+        let info =
+            vk::DebugUtilsObjectNameInfoEXT::default().object_handle(object).object_name(&name);
         if let Some(debug_utils) = &self.debug_utils {
             // SAFETY: the extension is enabled, and the object is this device's.
             unsafe { debug_utils.set_debug_utils_object_name(&info) }?;
@@ -221,9 +211,8 @@ impl Gpu {
     /// A compute pipeline for one entry point of some SPIR-V.
     pub fn kernel(&self, code: &[u8], entry: &str, name: Option<&[u8]>) -> Result<vk::Pipeline> {
         let entry = CString::new(entry)?;
-        let stage = vk::PipelineShaderStageCreateInfo::default()
-            .module(self.module(code)?)
-            .name(&entry);
+        let stage =
+            vk::PipelineShaderStageCreateInfo::default().module(self.module(code)?).name(&entry);
         let pipeline = self.own(self.pipeline(stage), ash::Device::destroy_pipeline)?;
         if let Some(name) = name {
             self.name(pipeline, name)?;

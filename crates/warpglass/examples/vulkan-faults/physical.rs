@@ -1,0 +1,131 @@
+//! What the physical device claims to be.
+
+use std::ffi::{CStr, c_char};
+
+use ash::{ext, khr, vk};
+
+use crate::{faults::FAULTS, loader::instance_of};
+
+hooks! {
+    b"vkEnumerateDeviceExtensionProperties" => extensions,
+    b"vkGetPhysicalDeviceProperties" => properties,
+    b"vkGetPhysicalDeviceProperties2" | b"vkGetPhysicalDeviceProperties2KHR" => properties2,
+    b"vkGetPhysicalDeviceFeatures2" | b"vkGetPhysicalDeviceFeatures2KHR" => features2,
+    b"vkGetPhysicalDeviceQueueFamilyProperties" => families,
+    b"vkGetPhysicalDeviceQueueFamilyProperties2" | b"vkGetPhysicalDeviceQueueFamilyProperties2KHR" => families2,
+}
+
+pub fn is_hidden(extension: &CStr) -> bool {
+    let calibration = [ext::calibrated_timestamps::NAME, khr::calibrated_timestamps::NAME];
+    FAULTS.no_calibration && calibration.contains(&extension)
+        || FAULTS.no_host_reset && extension == ext::host_query_reset::NAME
+}
+
+/// Answers either half of Vulkan's count-then-fill idiom.
+unsafe fn enumerate<T, Out>(
+    items: &[T],
+    count: &mut u32,
+    out: *mut Out,
+    fill: impl Fn(*mut Out, &T),
+) -> vk::Result {
+    if out.is_null() || *count as usize > items.len() {
+        *count = items.len() as u32;
+    }
+    if !out.is_null() {
+        (0..*count as usize).for_each(|index| fill(out.add(index), &items[index]));
+    }
+    match (*count as usize) < items.len() {
+        true => vk::Result::INCOMPLETE,
+        false => vk::Result::SUCCESS,
+    }
+}
+
+unsafe extern "system" fn extensions(
+    physical: vk::PhysicalDevice,
+    layer: *const c_char,
+    count: &mut u32,
+    out: *mut vk::ExtensionProperties,
+) -> vk::Result {
+    let next = &instance_of(physical).next;
+    if !layer.is_null() {
+        return (next.fp_v1_0().enumerate_device_extension_properties)(physical, layer, count, out);
+    }
+    let mut all =
+        next.enumerate_device_extension_properties(physical).expect("lavapipe lists them");
+    all.retain(|extension| !extension.extension_name_as_c_str().is_ok_and(is_hidden));
+    enumerate(&all, count, out, |out, extension| out.write(*extension))
+}
+
+unsafe extern "system" fn properties(
+    physical: vk::PhysicalDevice,
+    out: *mut vk::PhysicalDeviceProperties,
+) {
+    out.write(instance_of(physical).next.get_physical_device_properties(physical));
+    (*out).limits.timestamp_period = FAULTS.period.unwrap_or(1.0);
+}
+
+unsafe extern "system" fn properties2(
+    physical: vk::PhysicalDevice,
+    out: *mut vk::PhysicalDeviceProperties2,
+) {
+    let next: vk::PFN_vkGetPhysicalDeviceProperties2 =
+        instance_of(physical).promoted("vkGetPhysicalDeviceProperties2");
+    next(physical, out);
+    (*out).properties.limits.timestamp_period = FAULTS.period.unwrap_or(1.0);
+}
+
+unsafe extern "system" fn features2(
+    physical: vk::PhysicalDevice,
+    out: *mut vk::PhysicalDeviceFeatures2,
+) {
+    let next: vk::PFN_vkGetPhysicalDeviceFeatures2 =
+        instance_of(physical).promoted("vkGetPhysicalDeviceFeatures2");
+    next(physical, out);
+    let mut node = out.cast::<vk::BaseOutStructure>();
+    while FAULTS.no_host_reset && !node.is_null() {
+        match (*node).s_type {
+            vk::StructureType::PHYSICAL_DEVICE_VULKAN_1_2_FEATURES => {
+                (*node.cast::<vk::PhysicalDeviceVulkan12Features>()).host_query_reset = vk::FALSE;
+            }
+            vk::StructureType::PHYSICAL_DEVICE_HOST_QUERY_RESET_FEATURES => {
+                (*node.cast::<vk::PhysicalDeviceHostQueryResetFeatures>()).host_query_reset =
+                    vk::FALSE;
+            }
+            _ => {}
+        }
+        node = (*node).p_next;
+    }
+}
+
+unsafe fn claimed_families(physical: vk::PhysicalDevice) -> Vec<vk::QueueFamilyProperties> {
+    let real =
+        (instance_of(physical).next).get_physical_device_queue_family_properties(physical)[0];
+    let main = real.timestamp_valid_bits(FAULTS.bits.unwrap_or(64));
+    if !FAULTS.queues {
+        return vec![main];
+    }
+    let compute = vk::QueueFlags::COMPUTE | vk::QueueFlags::TRANSFER;
+    vec![
+        main.queue_count(2),
+        main.queue_flags(vk::QueueFlags::TRANSFER),
+        main.queue_flags(compute).timestamp_valid_bits(0),
+    ]
+}
+
+unsafe extern "system" fn families(
+    physical: vk::PhysicalDevice,
+    count: &mut u32,
+    out: *mut vk::QueueFamilyProperties,
+) {
+    let _ = enumerate(&claimed_families(physical), count, out, |out, family| out.write(*family));
+}
+
+unsafe extern "system" fn families2(
+    physical: vk::PhysicalDevice,
+    count: &mut u32,
+    out: *mut vk::QueueFamilyProperties2,
+) {
+    let _ = enumerate(&claimed_families(physical), count, out, |out, family| {
+        (*out).queue_family_properties = *family;
+    });
+}

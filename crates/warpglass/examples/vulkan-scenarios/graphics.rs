@@ -1,0 +1,101 @@
+//! Draws, and the render passes that limit where a timestamp may go.
+
+use anyhow::Result;
+use ash::{ext, vk};
+
+use crate::canvas::Canvas;
+use crate::gpu::Gpu;
+use crate::kit::{self, ONCE, REUSED, SIMULTANEOUS};
+
+const INLINE: vk::SubpassContents = vk::SubpassContents::INLINE;
+
+/// Three runs of a pass that draws `sky` once and `ground` twice.
+fn three_passes(gpu: &Gpu, views: u32) -> Result<()> {
+    let canvas = Canvas::new(gpu, views)?;
+    let (sky, ground) = (canvas.triangle("sky")?, canvas.triangle("ground")?);
+    let buffer = gpu.record(REUSED, |commands| {
+        canvas.in_pass(commands, INLINE, || _ = commands.draw(sky).draw(ground).draw(ground));
+    })?;
+    (0..3).try_for_each(|_| gpu.bracketed(&[buffer]))
+}
+
+pub fn pass() -> Result<()> {
+    three_passes(&kit::plain()?, 1)
+}
+
+/// As `pass`, with three views.
+pub fn multiview() -> Result<()> {
+    let mut features = vk::PhysicalDeviceMultiviewFeatures::default().multiview(true);
+    let info = vk::DeviceCreateInfo::default().push_next(&mut features);
+    three_passes(&kit::open(vk::API_VERSION_1_1, &[], info)?, 3)
+}
+
+/// Eight commands, each a different way to draw one triangle with pipeline `kinds`.
+pub fn draw_kinds() -> Result<()> {
+    let mut core = vk::PhysicalDeviceVulkan12Features::default().draw_indirect_count(true);
+    let mut multi = vk::PhysicalDeviceMultiDrawFeaturesEXT::default().multi_draw(true);
+    let info = vk::DeviceCreateInfo::default().push_next(&mut core).push_next(&mut multi);
+    let gpu = kit::open(vk::API_VERSION_1_2, &[ext::multi_draw::NAME], info)?;
+    let multi = ext::multi_draw::Device::new(&gpu.adapter.instance, &gpu.device);
+    let canvas = Canvas::new(&gpu, 1)?;
+    let pipeline = canvas.triangle("kinds")?;
+    // Arguments for either indirect draw, then indices, the second of which is also the count.
+    let words = [3, 1, 0, 0, 0, 0, 1, 2];
+    let (indices, count) = (20, 24);
+    let usage = vk::BufferUsageFlags::INDIRECT_BUFFER | vk::BufferUsageFlags::INDEX_BUFFER;
+    let (data, address) = gpu.mapped_buffer(32, usage)?;
+    unsafe { address.cast::<[u32; 8]>().write(words) };
+    gpu.once(|commands| {
+        canvas.in_pass(commands, INLINE, || unsafe {
+            let (device, buffer) = (&gpu.device, commands.buffer);
+            commands.draw(pipeline);
+            device.cmd_bind_index_buffer(buffer, data, indices, vk::IndexType::UINT32);
+            device.cmd_draw_indexed(buffer, 3, 1, 0, 0, 0);
+            device.cmd_draw_indirect(buffer, data, 0, 1, 20);
+            device.cmd_draw_indexed_indirect(buffer, data, 0, 1, 20);
+            device.cmd_draw_indirect_count(buffer, data, 0, data, count, 1, 20);
+            device.cmd_draw_indexed_indirect_count(buffer, data, 0, data, count, 1, 20);
+            let plain = vk::MultiDrawInfoEXT::default().vertex_count(3);
+            (multi.fp().cmd_draw_multi_ext)(buffer, 1, &plain, 1, 0, 8);
+            let indexed = vk::MultiDrawIndexedInfoEXT::default().index_count(3);
+            (multi.fp().cmd_draw_multi_indexed_ext)(
+                buffer,
+                1,
+                &indexed,
+                1,
+                0,
+                12,
+                std::ptr::null(),
+            );
+        });
+    })
+}
+
+/// Two runs of a pass that holds only secondaries: one drawing `single` twice, and one drawing
+/// `repeated` twice that is itself executed twice.
+pub fn secondary_pass() -> Result<()> {
+    let gpu = kit::plain()?;
+    let canvas = Canvas::new(&gpu, 1)?;
+    let single = canvas.secondary(canvas.triangle("single")?, REUSED)?;
+    let repeated = canvas.secondary(canvas.triangle("repeated")?, SIMULTANEOUS)?;
+    let buffer = gpu.record(REUSED, |commands| {
+        let contents = vk::SubpassContents::SECONDARY_COMMAND_BUFFERS;
+        canvas.in_pass(commands, contents, || _ = commands.execute(&[single, repeated, repeated]));
+    })?;
+    (0..2).try_for_each(|_| gpu.bracketed(&[buffer]))
+}
+
+/// One pass in three buffers, each drawing `piece` once.
+pub fn suspended() -> Result<()> {
+    use vk::RenderingFlags as Flags;
+    let mut features = vk::PhysicalDeviceVulkan13Features::default().dynamic_rendering(true);
+    let info = vk::DeviceCreateInfo::default().push_next(&mut features);
+    let gpu = kit::open(vk::API_VERSION_1_3, &[], info)?;
+    let mut canvas = Canvas::new(&gpu, 1)?;
+    canvas.pass = vk::RenderPass::null();
+    let pipeline = canvas.triangle("piece")?;
+    gpu.once(|commands| canvas.prepare(commands))?;
+    let pieces = [Flags::SUSPENDING, Flags::RESUMING | Flags::SUSPENDING, Flags::RESUMING]
+        .map(|flags| gpu.record(ONCE, |commands| canvas.piece(commands, flags, pipeline)));
+    gpu.bracketed(&pieces.into_iter().collect::<Result<Vec<_>>>()?)
+}
