@@ -1,5 +1,13 @@
 //! The `warpglass` command.
 
+mod agent;
+mod apis;
+mod demo;
+mod doctor;
+mod env;
+mod record;
+mod variables;
+
 use clap::{Parser, Subcommand};
 use std::process::ExitCode;
 
@@ -15,7 +23,12 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    Record(record::Record),
+    Doctor(doctor::Doctor),
+    Demo(demo::Demo),
+    Env(env::Env),
+}
 
 fn main() -> ExitCode {
     run(Cli::parse()).unwrap_or_else(|error| {
@@ -25,5 +38,10 @@ fn main() -> ExitCode {
 }
 
 fn run(cli: Cli) -> anyhow::Result<ExitCode> {
-    match cli.command {}
+    match cli.command {
+        Command::Record(command) => command.run(),
+        Command::Doctor(command) => command.run(),
+        Command::Demo(command) => command.run(),
+        Command::Env(command) => command.run(),
+    }
 }

@@ -57,7 +57,7 @@ impl Follower {
     }
 
     /// Visits all that is left once the recording is over.
-    pub fn finish(mut self, visitor: impl FnMut(&Catalog, Event<'_>)) -> io::Result<()> {
+    pub fn drain(&mut self, visitor: impl FnMut(&Catalog, Event<'_>)) -> io::Result<()> {
         self.read(true, visitor)
     }
 

@@ -2,9 +2,12 @@
 //! nothing of the profiler.
 
 mod adapter;
+mod command;
 mod commands;
 mod gpu;
 mod reference;
+
+pub use command::Demo;
 
 use anyhow::{Result, ensure};
 use ash::vk;

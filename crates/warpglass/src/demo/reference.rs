@@ -32,9 +32,7 @@ fn mandelbrot(real: i32, imaginary: i32) -> i32 {
 }
 
 fn image(pixel: impl Fn(i32, i32) -> i32) -> Vec<i32> {
-    (0..SIDE * SIDE)
-        .map(|i| pixel(i % SIDE, i / SIDE))
-        .collect()
+    (0..SIDE * SIDE).map(|i| pixel(i % SIDE, i / SIDE)).collect()
 }
 
 fn at(image: &[i32], x: i32, y: i32) -> i32 {

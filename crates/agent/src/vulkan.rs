@@ -1,0 +1,10 @@
+//! What the Vulkan loader looks for.
+
+use std::ffi::c_void;
+
+/// # Safety
+/// `interface` points to the loader's `VkNegotiateLayerInterface`.
+#[unsafe(no_mangle)]
+unsafe extern "system" fn vkNegotiateLoaderLayerInterfaceVersion(_interface: *mut c_void) -> i32 {
+    -3
+}

@@ -1,0 +1,64 @@
+//! Links the `warpglass-agent` binary as a shared library.
+//!
+//! `cargo install` copies only binaries, so the injected library has to be one.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::{Path, PathBuf};
+use std::{env, fs, io};
+
+/// All that the library exports.
+const EXPORTS: &[&str] = &[
+    "warpglass_build_id",
+    // Vulkan
+    "vkNegotiateLoaderLayerInterfaceVersion",
+];
+
+/// Crates of the workspace that are no part of the library.
+const NOT_INJECTED: &[&str] = &["warpglass", "report", "wgpu"];
+
+pub fn link() -> io::Result<()> {
+    let pass = |argument: &str| println!("cargo::rustc-link-arg-bin=warpglass-agent={argument}");
+    let script = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets it")).join("exports.map");
+    fs::write(&script, format!("{{ global: {}; local: *; }};\n", EXPORTS.join("; ")))?;
+    pass("-shared");
+    // The loader unloads layers, while our thread and exit handler live on.
+    pass("-Wl,-z,nodelete");
+    pass("-Wl,-z,defs");
+    pass("-Wl,-e,warpglass_not_a_program");
+    pass(&format!("-Wl,--version-script={}", script.display()));
+    for symbol in EXPORTS {
+        pass(&format!("-Wl,--undefined={symbol}"));
+    }
+    println!("cargo::rustc-env=WARPGLASS_BUILD_ID={}", build_id()?);
+    Ok(())
+}
+
+/// The version, and in a checkout a hash of the library's sources, which `cargo run` does not rebuild.
+fn build_id() -> io::Result<String> {
+    let mut hasher = DefaultHasher::new();
+    if Path::new("../agent/src").is_dir() {
+        for package in sorted_entries(Path::new(".."))? {
+            let source = package.join("src");
+            if source.is_dir() && !NOT_INJECTED.iter().any(|name| package.ends_with(name)) {
+                println!("cargo::rerun-if-changed={}", source.display());
+                hash_tree(&source, &mut hasher)?;
+            }
+        }
+    }
+    Ok(format!("{}+{:016x}", env!("CARGO_PKG_VERSION"), hasher.finish()))
+}
+
+fn hash_tree(path: &Path, hasher: &mut DefaultHasher) -> io::Result<()> {
+    if path.is_dir() {
+        sorted_entries(path)?.iter().try_for_each(|entry| hash_tree(entry, hasher))
+    } else {
+        fs::read(path).map(|bytes| bytes.hash(hasher))
+    }
+}
+
+fn sorted_entries(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut paths =
+        fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+    paths.sort();
+    Ok(paths)
+}

@@ -1,0 +1,107 @@
+//! Finding the library that is injected into programs.
+
+use anyhow::{Context, Result, ensure};
+use std::ffi::{CStr, c_char};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::{env, fs, io};
+use warpglass_runtime::create_private_folder;
+
+const REBUILD: &str = "install warpglass again, or in a checkout run `cargo build` first";
+
+/// The injected library that belongs to this command.
+pub struct Agent {
+    library: PathBuf,
+}
+
+impl Agent {
+    /// Looks beside this command, and checks that both come from one build.
+    pub fn locate() -> Result<Self> {
+        let command = env::current_exe()
+            .and_then(fs::canonicalize)
+            .context("cannot find this command's own file")?;
+        let library = command.with_file_name("warpglass-agent");
+        ensure!(library.is_file(), "the injected library {library:?} is missing: {REBUILD}");
+        // SAFETY: our library runs nothing when it is loaded, and this function of it returns a
+        // static C string.
+        let build_id = unsafe {
+            let loaded = libloading::Library::new(&library)
+                .with_context(|| format!("cannot load {library:?}: {REBUILD}"))?;
+            let build_id =
+                loaded.get::<extern "C" fn() -> *const c_char>(b"warpglass_build_id\0")?;
+            CStr::from_ptr(build_id()).to_string_lossy().into_owned()
+        };
+        ensure!(
+            build_id == env!("WARPGLASS_BUILD_ID"),
+            "{library:?} is from another build: {REBUILD}"
+        );
+        Ok(Self { library })
+    }
+
+    /// The library's absolute path.
+    pub fn library(&self) -> &Path {
+        &self.library
+    }
+
+    /// Stores a small file that a loader must find, and returns the folder that `relative` is in.
+    ///
+    /// The folder is private to the user and this installation, and outlasts the command, because
+    /// the variables that `env` prints refer to it.
+    pub fn install_file(&self, relative: &str, contents: &[u8]) -> Result<PathBuf> {
+        let mut hasher = DefaultHasher::new();
+        self.library.hash(&mut hasher);
+        // SAFETY: this call cannot fail.
+        let user = unsafe { libc::geteuid() };
+        let cache = env::var_os("XDG_CACHE_HOME")
+            .map(PathBuf::from)
+            .or_else(|| Some(env::home_dir()?.join(".cache")));
+        let private = format!("warpglass-{user}");
+        let candidates = [
+            cache.map(|cache| cache.join("warpglass")),
+            Some(env::temp_dir().join(&private)),
+            Some(Path::new("/dev/shm").join(&private)),
+        ];
+        let mut last_error = io::Error::from(io::ErrorKind::NotFound);
+        // Search paths are lists with colons between their parts.
+        for root in candidates
+            .into_iter()
+            .flatten()
+            .filter(|root| root.is_absolute() && !root.to_string_lossy().contains(':'))
+        {
+            let folder = root.join(format!("{:016x}", hasher.finish()));
+            match claim(&root, user)
+                .and_then(|()| write_atomically(&folder.join(relative), contents))
+            {
+                Ok(()) => return Ok(folder),
+                Err(error) => last_error = error,
+            }
+        }
+        Err(last_error).with_context(|| {
+            format!("cannot write {relative} in the cache or the temporary folder")
+        })
+    }
+}
+
+/// Makes `folder`, and checks that no other user can change what loaders find there.
+fn claim(folder: &Path, user: u32) -> io::Result<()> {
+    create_private_folder(folder)?;
+    let metadata = fs::symlink_metadata(folder)?;
+    let is_ours = metadata.is_dir() && metadata.uid() == user && metadata.mode() & 0o022 == 0;
+    if is_ours {
+        Ok(())
+    } else {
+        Err(io::Error::other(format!("{folder:?} is open to other users")))
+    }
+}
+
+fn write_atomically(path: &Path, contents: &[u8]) -> io::Result<()> {
+    if fs::read(path).is_ok_and(|present| present == contents) {
+        return Ok(());
+    }
+    create_private_folder(path.parent().unwrap_or(path))?;
+    let temporary = path.with_extension(std::process::id().to_string());
+    fs::write(&temporary, contents).and_then(|()| fs::rename(&temporary, path)).inspect_err(|_| {
+        let _ = fs::remove_file(&temporary);
+    })
+}

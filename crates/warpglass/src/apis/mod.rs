@@ -1,0 +1,54 @@
+//! What the command knows of each API: how to get into a program, and whether that can work here.
+
+mod vulkan;
+
+use crate::agent::Agent;
+use crate::record::Options;
+use crate::variables::Variables;
+use anyhow::Result;
+use warpglass_trace::Api;
+
+/// Every API that this build records.
+pub const BACK_ENDS: &[BackEnd] = &[vulkan::BACK_END];
+
+/// One API's part in `record`, `env` and `doctor`.
+pub struct BackEnd {
+    pub api: Api,
+    /// Sets the variables that get the library into a program that uses the API. It runs for every
+    /// program, so it is quick and loads no driver.
+    pub inject: fn(&Agent, &Options, &mut Variables) -> Result<()>,
+    /// Looks at this machine, for `doctor` and for an API that `--api` names.
+    pub examine: fn() -> Diagnosis,
+    /// A likely reason why a program that used this API left no stream.
+    pub explain_silence: fn() -> Option<String>,
+}
+
+/// What can be recorded here.
+#[derive(Debug, Default)]
+pub struct Diagnosis {
+    /// A line for each device, or other fact of interest.
+    pub found: Vec<String>,
+    /// What limits recording.
+    pub warnings: Vec<Problem>,
+    /// What prevents it.
+    pub obstacle: Option<Problem>,
+}
+
+/// Something wrong, and what to do about it.
+#[derive(Debug)]
+pub struct Problem {
+    pub cause: String,
+    pub fix: String,
+}
+
+impl Problem {
+    pub fn new(cause: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self { cause: cause.into(), fix: fix.into() }
+    }
+}
+
+impl From<Problem> for Diagnosis {
+    fn from(obstacle: Problem) -> Self {
+        Self { obstacle: Some(obstacle), ..Self::default() }
+    }
+}

@@ -1,0 +1,64 @@
+//! `warpglass env`: the variables that record a program started by something else.
+
+use crate::agent::Agent;
+use crate::record::{Destination, Options};
+use anyhow::Result;
+use std::io::{self, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::process::ExitCode;
+
+/// Print the variables that record a program started by something else
+///
+/// The trace stays a folder, which every command reads:
+///
+///   eval "$(warpglass env -o game.wgt)"; ./launcher; warpglass report game.wgt
+#[derive(clap::Args)]
+#[command(verbatim_doc_comment)]
+pub struct Env {
+    #[command(flatten)]
+    options: Options,
+    /// How to print them
+    #[arg(long, value_enum, default_value_t = Format::Shell)]
+    format: Format,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Format {
+    /// `export NAME=VALUE`, quoted for a POSIX shell
+    Shell,
+    /// `NAME=VALUE`, unquoted, as in a container's env file
+    Plain,
+}
+
+impl Env {
+    pub fn run(self) -> Result<ExitCode> {
+        let mut variables = self.options.variables(&Agent::locate()?)?;
+        let mut destination = Destination::claim(&self.options, "warpglass")?;
+        variables.set(warpglass_runtime::settings::OUTPUT, destination.path());
+        destination.keep();
+        if let Some(stream) = destination.stream() {
+            stream.end();
+        }
+        let mut text = Vec::new();
+        for (name, value) in variables.iter() {
+            text.extend(match self.format {
+                Format::Shell => {
+                    [b"export ", name.as_bytes(), b"=", &quote(value.as_bytes()), b"\n"].concat()
+                }
+                Format::Plain => [name.as_bytes(), b"=", value.as_bytes(), b"\n"].concat(),
+            });
+        }
+        io::stdout().write_all(&text)?;
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn quote(word: &[u8]) -> Vec<u8> {
+    if !word.is_empty()
+        && word.iter().all(|byte| byte.is_ascii_alphanumeric() || b"/._-:,+".contains(byte))
+    {
+        return word.to_vec();
+    }
+    let parts: Vec<&[u8]> = word.split(|&byte| byte == b'\'').collect();
+    [b"'", &parts.join(&br"'\''"[..])[..], b"'"].concat()
+}

@@ -1,0 +1,135 @@
+//! The path that a trace goes to.
+
+use super::Options;
+use anyhow::{Context, Result, bail, ensure};
+use std::fs;
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use warpglass_runtime::{settings, this_process, warn};
+use warpglass_trace::{Origin, Stream};
+
+/// A fresh folder for streams. Unless it is [kept](Self::keep), dropping it undoes everything.
+pub struct Destination {
+    path: PathBuf,
+    /// Where the trace that `--force` replaces waits until the program has started.
+    replaced: Option<PathBuf>,
+    stream: Option<Stream>,
+    kept: bool,
+}
+
+impl Destination {
+    /// Makes the folder, and the recorder's own stream in it.
+    pub fn claim(options: &Options, program: &str) -> Result<Self> {
+        let process = this_process(Origin::Recorder);
+        let (mut path, replaced) = match &options.output {
+            Some(path) => {
+                let path = std::path::absolute(settings::expand_output(path, &process))?;
+                let replaced = set_aside(&path, options.force)?;
+                (path, replaced)
+            }
+            None => (std::path::absolute(default_name(program))?, None),
+        };
+        let mut created = create_folder(&path);
+        if options.output.is_none()
+            && created.as_ref().is_err_and(|error| error.kind() == ErrorKind::AlreadyExists)
+        {
+            path.set_extension(format!("{}.wgt", process.pid));
+            created = create_folder(&path);
+        }
+        let mut destination = Self { path, replaced, stream: None, kept: false };
+        match created.and_then(|()| Stream::create(&destination.path, process)) {
+            Ok(stream) => destination.stream = Some(stream),
+            // Lack of room costs the trace, never the program.
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::FileTooLarge
+                ) =>
+            {
+                warn(&format!("there is no room for a trace at {:?}: {error}", destination.path));
+            }
+            Err(error) => {
+                // Whatever is there now is not ours to remove.
+                destination.kept = error.kind() == ErrorKind::AlreadyExists;
+                return Err(error).with_context(|| format!("cannot create {:?}", destination.path));
+            }
+        }
+        Ok(destination)
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The recorder's stream, unless there was no room for it.
+    pub fn stream(&self) -> Option<&Stream> {
+        self.stream.as_ref()
+    }
+
+    /// Makes the claim final, and deletes the trace that this one replaces.
+    pub fn keep(&mut self) {
+        self.kept = true;
+        if let Some(replaced) = self.replaced.take() {
+            let _ = fs::remove_file(&replaced).or_else(|_| fs::remove_dir_all(&replaced));
+        }
+    }
+}
+
+impl Drop for Destination {
+    fn drop(&mut self) {
+        if !self.kept {
+            let _ = fs::remove_dir_all(&self.path);
+            if let Some(replaced) = &self.replaced {
+                let _ = fs::rename(replaced, &self.path);
+            }
+        }
+    }
+}
+
+fn create_folder(path: &Path) -> io::Result<()> {
+    fs::create_dir_all(path.parent().unwrap_or(path))?;
+    fs::DirBuilder::new().mode(0o700).create(path)
+}
+
+/// Moves an existing trace out of the way, if that is allowed.
+fn set_aside(path: &Path, force: bool) -> Result<Option<PathBuf>> {
+    let Ok(metadata) = fs::symlink_metadata(path) else { return Ok(None) };
+    if metadata.is_dir() {
+        let belongs = |name: &str| name.ends_with(".wgs") || name.starts_with("packing-");
+        let mut entries = fs::read_dir(path).with_context(|| format!("cannot read {path:?}"))?;
+        let is_trace = entries
+            .all(|entry| entry.is_ok_and(|entry| belongs(&entry.file_name().to_string_lossy())));
+        ensure!(
+            is_trace,
+            "{path:?} is a folder with other files in it: name the trace itself, as in -o FOLDER/run.wgt"
+        );
+    } else if !metadata.is_file() {
+        bail!("{path:?} is a link or a special file, which a trace does not replace");
+    }
+    ensure!(force, "{path:?} exists: choose another path, or replace it with --force");
+    let aside = path.with_file_name(format!(".warpglass-replaced-{}", std::process::id()));
+    fs::rename(path, &aside).with_context(|| format!("cannot replace {path:?}"))?;
+    Ok(Some(aside))
+}
+
+/// `PROGRAM-DATE-TIME.wgt`.
+fn default_name(program: &str) -> String {
+    let name = Path::new(program).file_name().unwrap_or_default().to_string_lossy();
+    let tame = |c: char| if c.is_alphanumeric() || "._-+".contains(c) { c } else { '_' };
+    format!("{}-{}.wgt", name.chars().take(48).map(tame).collect::<String>(), local_time())
+}
+
+fn local_time() -> String {
+    // SAFETY: all-zero is a valid `tm`, and both pointers are valid.
+    let time = unsafe {
+        let mut time: libc::tm = std::mem::zeroed();
+        libc::localtime_r(&libc::time(std::ptr::null_mut()), &mut time);
+        time
+    };
+    let (year, month) = (time.tm_year + 1900, time.tm_mon + 1);
+    format!(
+        "{year}{month:02}{:02}-{:02}{:02}{:02}",
+        time.tm_mday, time.tm_hour, time.tm_min, time.tm_sec
+    )
+}

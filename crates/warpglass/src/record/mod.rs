@@ -1,0 +1,195 @@
+//! `warpglass record`: run a program, save a trace, print the summary.
+
+mod child;
+mod destination;
+mod live;
+mod options;
+
+pub use destination::Destination;
+pub use options::{ALL_APIS, Options};
+
+use crate::agent::Agent;
+use crate::apis::BACK_ENDS;
+use anyhow::{Context, Result};
+use child::Child;
+use live::{Listener, Live, Printer};
+use std::ffi::OsString;
+use std::io::ErrorKind;
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+use std::process::{Command, ExitCode};
+use std::time::{Duration, Instant};
+use warpglass_runtime::settings::{self, parse_switch};
+use warpglass_runtime::warn;
+use warpglass_trace::{HostNs, Origin, Run, Trace};
+
+/// How long processes that outlive the program get to start using a GPU, or to end.
+const GRACE: Duration = Duration::from_secs(3);
+
+/// Run a program, save a trace and print where the GPU's time went
+#[derive(clap::Args)]
+pub struct Record {
+    #[command(flatten)]
+    recorder: Recorder,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
+    command: Vec<OsString>,
+}
+
+/// Everything about a recording but its program.
+#[derive(clap::Args)]
+pub struct Recorder {
+    #[command(flatten)]
+    pub options: Options,
+    /// Print no summary
+    #[arg(short, long, env = "WARPGLASS_QUIET", value_parser = parse_switch)]
+    pub quiet: bool,
+    /// Print each command as it completes, with its launch size
+    #[arg(short, long, env = "WARPGLASS_VERBOSE", value_parser = parse_switch)]
+    pub verbose: bool,
+}
+
+impl Record {
+    pub fn run(self) -> Result<ExitCode> {
+        let (program, arguments) = self.command.split_first().context("no program was given")?;
+        self.recorder.record(&program.to_string_lossy(), Command::new(program).args(arguments))
+    }
+}
+
+impl Recorder {
+    /// Records `command`, known to the user as `program`, and gives its exit status.
+    pub fn record(&self, program: &str, command: &mut Command) -> Result<ExitCode> {
+        child::survive_file_size_limit();
+        let variables = self.options.variables(&Agent::locate()?)?;
+        let mut destination = Destination::claim(&self.options, program)?;
+        let mut run = Run {
+            program: program.to_owned(),
+            detail: self.options.detail.as_str().to_owned(),
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+            ..Run::default()
+        };
+        destination.stream().inspect(|stream| stream.run(run.clone()));
+
+        command.envs(variables.iter()).env(settings::OUTPUT, destination.path());
+        let child =
+            match Child::spawn(command.env(settings::STARTED_NS, HostNs::now().0.to_string())) {
+                Ok(child) => child,
+                Err(error) => {
+                    warn(&format!("cannot run {program:?}: {error}"));
+                    // What a shell would give.
+                    return Ok(ExitCode::from(if error.kind() == ErrorKind::NotFound {
+                        127
+                    } else {
+                        126
+                    }));
+                }
+            };
+        destination.keep();
+        let path = destination.path();
+        let live = Live::start(path, self.listeners());
+        let status = child.wait().context("lost track of the program")?;
+        (run.ended, run.exit_code, run.signal) =
+            (Some(HostNs::now()), status.code(), status.signal());
+        let all_ended = wait_for_descendants(path);
+        if let Some(live) = live {
+            live.finish();
+        }
+
+        if let Some(stream) = destination.stream() {
+            if let Some(reason) = self.explain_silence(path) {
+                stream.note("nothing-recorded", &reason);
+            }
+            stream.run(run);
+            stream.end();
+        }
+        // Whatever goes wrong with the trace, the exit status is the program's.
+        if let Err(error) = self.deliver(path, all_ended) {
+            warn(&format!("{error:#}"));
+        }
+        Ok(ExitCode::from(
+            status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8,
+        ))
+    }
+
+    fn listeners(&self) -> Vec<Box<dyn Listener>> {
+        let mut listeners: Vec<Box<dyn Listener>> = Vec::new();
+        if self.verbose {
+            listeners.push(Box::new(Printer::default()));
+        }
+        listeners
+    }
+
+    /// Why no process wrote a stream, if none did.
+    fn explain_silence(&self, path: &Path) -> Option<String> {
+        let trace = Trace::open(path).ok()?;
+        if !trace.damage().is_empty()
+            || trace.catalogs().iter().any(|catalog| catalog.process().origin != Origin::Recorder)
+        {
+            return None;
+        }
+        let back_ends = BACK_ENDS.iter().filter(|back_end| self.options.records(back_end.api));
+        let apis: Vec<_> = back_ends.clone().map(|back_end| back_end.api.as_str()).collect();
+        let mut reason = format!(
+            "No process opened a GPU through an API that was being recorded ({}). One that clears its environment, \
+             or runs setuid or in a container, is out of reach. `warpglass doctor` shows what works here.",
+            apis.join(", ")
+        );
+        for hint in back_ends.filter_map(|back_end| (back_end.explain_silence)()) {
+            reason = format!("{reason} {hint}");
+        }
+        Some(reason)
+    }
+
+    fn deliver(&self, path: &Path, all_ended: bool) -> Result<()> {
+        anyhow::ensure!(
+            path.exists(),
+            "the trace's folder {path:?} is gone, and what was recorded with it"
+        );
+        if !all_ended {
+            warn(
+                "some processes are still running, so the trace stays a folder that they can add to",
+            );
+        } else if let Err(error) = warpglass_trace::pack(path) {
+            warn(&format!("the trace stays a folder, because it cannot be packed: {error}"));
+        }
+        if !self.quiet {
+            warn(&format!("trace saved to {path:?}"));
+        }
+        Ok(())
+    }
+}
+
+/// Waits for processes that outlive the program for as long as one of them is recording, and says
+/// whether all have ended. A daemon that never touches a GPU must not hold us for ever.
+fn wait_for_descendants(folder: &Path) -> bool {
+    let is_recording = || {
+        Trace::open(folder).is_ok_and(|trace| {
+            trace.catalogs().iter().any(|catalog| {
+                catalog.process().origin != Origin::Recorder
+                    && !catalog.ended()
+                    && child::is_running(catalog.process().pid)
+            })
+        })
+    };
+    let mut deadline = Instant::now() + GRACE;
+    let mut announced = false;
+    while child::has_descendants() {
+        if child::was_interrupted() {
+            // They were most likely interrupted too, and need only a moment.
+            deadline = deadline.min(Instant::now() + GRACE / 6);
+        }
+        if Instant::now() > deadline {
+            if child::was_interrupted() || !is_recording() {
+                return false;
+            }
+            if !std::mem::replace(&mut announced, true) {
+                warn(
+                    "waiting for the program's children, which are still recording (Ctrl-C stops waiting)",
+                );
+            }
+            deadline = Instant::now() + GRACE;
+        }
+        std::thread::sleep(Duration::from_millis(5));
+    }
+    true
+}

@@ -1,0 +1,46 @@
+//! The environment variables that make a program record itself.
+
+use std::collections::BTreeMap;
+use std::env;
+use std::ffi::{OsStr, OsString};
+
+/// Variables to set, on top of those that this command was given.
+#[derive(Debug, Default)]
+pub struct Variables(BTreeMap<String, OsString>);
+
+impl Variables {
+    /// Sets a variable.
+    pub fn set(&mut self, name: &str, value: impl AsRef<OsStr>) {
+        self.0.insert(name.to_owned(), value.as_ref().to_owned());
+    }
+
+    /// Sets a variable unless the user has.
+    pub fn suggest(&mut self, name: &str, value: impl AsRef<OsStr>) {
+        if env::var_os(name).is_none() {
+            self.set(name, value);
+        }
+    }
+
+    /// What the program would see, unless that is empty.
+    pub fn get(&self, name: &str) -> Option<OsString> {
+        self.0.get(name).cloned().or_else(|| env::var_os(name)).filter(|value| !value.is_empty())
+    }
+
+    /// Puts `entry` first in a list with colons, keeping the user's entries, or else `default`.
+    pub fn prepend(&mut self, name: &str, entry: impl AsRef<OsStr>, default: Option<&str>) {
+        let mut list = entry.as_ref().to_owned();
+        let present = self.get(name).or(default.map(OsString::from));
+        for other in
+            present.iter().flat_map(env::split_paths).filter(|other| other != entry.as_ref())
+        {
+            list.push(":");
+            list.push(other);
+        }
+        self.set(name, list);
+    }
+
+    /// Each variable with its value, by name.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &OsStr)> {
+        self.0.iter().map(|(name, value)| (name.as_str(), value.as_os_str()))
+    }
+}
