@@ -3,9 +3,13 @@
 mod agent;
 mod apis;
 mod demo;
+mod destination;
 mod doctor;
 mod env;
+mod export;
 mod record;
+mod report;
+mod selection;
 mod variables;
 
 use clap::{Parser, Subcommand};
@@ -25,6 +29,8 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Record(record::Record),
+    Report(report::Report),
+    Export(export::Export),
     Doctor(doctor::Doctor),
     Demo(demo::Demo),
     Env(env::Env),
@@ -40,6 +46,8 @@ fn main() -> ExitCode {
 fn run(cli: Cli) -> anyhow::Result<ExitCode> {
     match cli.command {
         Command::Record(command) => command.run(),
+        Command::Report(command) => command.run(),
+        Command::Export(command) => command.run(),
         Command::Doctor(command) => command.run(),
         Command::Demo(command) => command.run(),
         Command::Env(command) => command.run(),

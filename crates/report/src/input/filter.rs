@@ -1,0 +1,116 @@
+//! Choosing part of a trace.
+
+use super::ProcessInfo;
+use std::str::FromStr;
+use std::time::Duration;
+
+/// Which events to keep. An empty list keeps all; otherwise any one of its entries must match.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Filter {
+    /// The name of a GPU span, or of one of its members.
+    pub names: Vec<Pattern>,
+    /// The name of one of the zones round a span.
+    pub zones: Vec<Pattern>,
+    /// The process.
+    pub processes: Vec<ProcessSelector>,
+    /// Leaves out what ended before this time from the trace's start.
+    pub from: Option<Duration>,
+    /// Leaves out what began after this time from the trace's start.
+    pub to: Option<Duration>,
+}
+
+impl Filter {
+    /// Whether it keeps everything.
+    pub fn is_empty(&self) -> bool {
+        self.names.is_empty()
+            && self.zones.is_empty()
+            && self.processes.is_empty()
+            && self.from.is_none()
+            && self.to.is_none()
+    }
+}
+
+/// A whole name, in which `*` stands for any text.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Pattern(String);
+
+impl Pattern {
+    /// Whether all of `name` fits.
+    pub fn matches(&self, name: &str) -> bool {
+        let Some((first, rest)) = self.0.split_once('*') else {
+            return self.0 == name;
+        };
+        let (middle, last) = rest.rsplit_once('*').unwrap_or(("", rest));
+        let inner = name.strip_prefix(first).and_then(|name| name.strip_suffix(last));
+        let after = |text: &'_ str, part: &str| text.find(part).map(|at| at + part.len());
+        inner.is_some_and(|inner| {
+            middle
+                .split('*')
+                .try_fold(inner, |text, part| Some(&text[after(text, part)?..]))
+                .is_some()
+        })
+    }
+}
+
+impl From<&str> for Pattern {
+    fn from(text: &str) -> Self {
+        Self(text.to_owned())
+    }
+}
+
+/// Picks processes: `4242`, `rank:3`, `host:node1` or a program's name.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ProcessSelector {
+    /// By id.
+    Pid(u32),
+    /// By rank.
+    Rank(u32),
+    /// By machine.
+    Host(Pattern),
+    /// By program.
+    Program(Pattern),
+}
+
+impl ProcessSelector {
+    pub(super) fn matches(&self, process: &ProcessInfo) -> bool {
+        match self {
+            Self::Pid(pid) => process.pid == *pid,
+            Self::Rank(rank) => process.rank == Some(*rank),
+            Self::Host(host) => host.matches(&process.host),
+            Self::Program(program) => program.matches(&process.program),
+        }
+    }
+}
+
+impl FromStr for ProcessSelector {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let text = text.trim();
+        let (key, value) = text.split_once([':', '=', ' ']).unwrap_or(("", text));
+        let value = value.trim();
+        let number = || value.parse().map_err(|_| format!("expected a number, as in {key}:3"));
+        Ok(match key.to_lowercase().as_str() {
+            "rank" => Self::Rank(number()?),
+            "pid" => Self::Pid(number()?),
+            "host" => Self::Host(value.into()),
+            _ => text.parse().map_or_else(|_| Self::Program(text.into()), Self::Pid),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_star_stands_for_any_text_and_nothing_else_is_special() {
+        let fits = |pattern, name| Pattern::from(pattern).matches(name);
+        assert!(fits("blur", "blur") && !fits("blur", "blur2"));
+        assert!(fits("*gemm*", "sm90_gemm") && fits("a*b*c", "abbc") && fits("*", ""));
+        assert!(!fits("ab*ba", "aba") && !fits("a*c*b*d", "abcd"));
+        assert!(fits("f<[1], ?>", "f<[1], ?>") && !fits("f?", "fx"));
+    }
+}

@@ -1,0 +1,297 @@
+//! Any number of traces, joined on one clock and filtered.
+
+mod align;
+mod filter;
+mod source;
+
+pub use filter::{Filter, Pattern, ProcessSelector};
+pub use source::Source;
+
+use crate::Error;
+use align::{Aligner, shifted};
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+use source::Stream;
+use std::cell::OnceCell;
+use std::path::Path;
+use std::time::Duration;
+use warpglass_trace::{
+    Api, Catalog, Damage, Device, Event, HostNs, KernelId, NameSource, Origin, QueueId, ReadError,
+    Trace, Window,
+};
+
+/// A process, however many streams it wrote.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct ProcessInfo {
+    /// Its machine.
+    pub host: String,
+    /// Its id there.
+    pub pid: u32,
+    /// Its rank in a distributed job.
+    pub rank: Option<u32>,
+    /// Its program.
+    pub program: String,
+}
+
+impl ProcessInfo {
+    /// Such as `python 4242` or `rank 3 (node1, python 4242)`.
+    pub fn label(&self) -> String {
+        let program = if self.program.is_empty() { "process" } else { &self.program };
+        match self.rank {
+            Some(rank) => format!("rank {rank} ({}, {program} {})", self.host, self.pid),
+            None => format!("{program} {}", self.pid),
+        }
+    }
+}
+
+/// A queue of one process.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct QueueInfo {
+    /// Its position in [`Input::processes`].
+    pub process: usize,
+    /// Its position in [`Input::devices`].
+    pub device: usize,
+    /// Its API.
+    pub api: Api,
+    /// Its name.
+    pub name: String,
+}
+
+/// The traces to read.
+///
+/// Times are on the monotonic clock of the machine that started first. Those of other machines are
+/// moved onto it by way of their wall clocks.
+#[derive(Default)]
+pub struct Input {
+    traces: Vec<Trace>,
+    streams: Vec<Stream>,
+    processes: Vec<ProcessInfo>,
+    devices: Vec<Device>,
+    queues: Vec<QueueInfo>,
+    filter: Filter,
+    start: HostNs,
+    clocks: usize,
+    progress: Option<Box<dyn Fn(u64)>>,
+}
+
+impl Input {
+    /// Opens the traces at `paths`.
+    pub fn open(paths: &[impl AsRef<Path>], filter: Filter) -> Result<Self, Error> {
+        if filter.from.zip(filter.to).is_some_and(|(from, to)| from > to) {
+            return Err(Error::Filter("--from is later than --to".to_owned()));
+        }
+        let traces: Vec<_> = paths.iter().map(Trace::open).collect::<Result<_, _>>()?;
+        refuse_repeats(&traces, paths)?;
+        let mut input = Self { filter, ..Self::default() };
+        input.join(&traces);
+        input.traces = traces;
+        input.select_processes()?;
+        input.select_kernels();
+        Ok(input)
+    }
+
+    /// Has `progress` told of each part of [`Self::event_bytes`] that a visit has read.
+    pub fn on_progress(&mut self, progress: impl Fn(u64) + 'static) {
+        self.progress = Some(Box::new(progress));
+    }
+
+    /// The unpacked size of all events, as a measure of the work of one visit.
+    pub fn event_bytes(&self) -> u64 {
+        self.traces.iter().map(Trace::event_bytes).sum()
+    }
+
+    /// When the first recording started: the moment that [`Filter::from`] counts from.
+    pub fn start(&self) -> HostNs {
+        self.start
+    }
+
+    /// The filter.
+    pub fn filter(&self) -> &Filter {
+        &self.filter
+    }
+
+    /// Every process, including `record` itself and those that the filter leaves out.
+    pub fn processes(&self) -> &[ProcessInfo] {
+        &self.processes
+    }
+
+    /// Every device, once.
+    pub fn devices(&self) -> &[Device] {
+        &self.devices
+    }
+
+    /// Every queue, including some that have no work.
+    pub fn queues(&self) -> &[QueueInfo] {
+        &self.queues
+    }
+
+    /// How many different host clocks were aligned by wall clock.
+    pub(crate) fn clocks(&self) -> usize {
+        self.clocks
+    }
+
+    /// The streams that the filter keeps, oldest first.
+    pub fn sources(&self) -> impl ExactSizeIterator<Item = Source<'_>> {
+        self.streams.iter().enumerate().map(|(index, stream)| {
+            let catalog = &self.traces[stream.trace].catalogs()[stream.catalog];
+            Source { input: self, stream, catalog, index }
+        })
+    }
+
+    /// Gives `visitor` every event that the filter keeps, stream by stream, and returns all damage.
+    pub fn visit<'a, E: From<ReadError>>(
+        &'a self,
+        mut visitor: impl FnMut(&Source<'a>, Event<'_>) -> Result<(), E>,
+    ) -> Result<Vec<Damage>, E> {
+        let mut damage: Vec<_> = self.traces.iter().flat_map(Trace::damage).cloned().collect();
+        let is_filtered = !(self.filter.names.is_empty() && self.filter.zones.is_empty());
+        for source in self.sources() {
+            let Stream { trace, catalog, shift_ns, .. } = *source.stream;
+            let progress = |bytes| self.progress.iter().for_each(|progress| progress(bytes));
+            let is_plain = !is_filtered && shift_ns == 0;
+            let pass_on = |event: Event<'_>| {
+                if is_plain { visitor(&source, event) } else { source.pass_on(event, &mut visitor) }
+            };
+            damage.extend(self.traces[trace].visit_stream(
+                catalog,
+                self.window(shift_ns),
+                progress,
+                pass_on,
+            )?);
+        }
+        Ok(damage)
+    }
+
+    /// The filter's times on the clock of a stream.
+    fn window(&self, shift_ns: i64) -> Window {
+        let own = |offset: Duration| {
+            let offset_ns = offset.as_nanos().try_into().unwrap_or(u64::MAX);
+            shifted(HostNs(self.start.0.saturating_add(offset_ns)), shift_ns.saturating_neg())
+        };
+        Window {
+            from: self.filter.from.filter(|from| !from.is_zero()).map_or(Window::ALL.from, own),
+            to: self.filter.to.map_or(Window::ALL.to, own),
+        }
+    }
+
+    fn join(&mut self, traces: &[Trace]) {
+        let mut catalogs: Vec<_> = catalogs_of(traces).collect();
+        catalogs.sort_by_key(|(_, catalog)| catalog.process().started_unix_ns);
+        let mut aligner = Aligner::default();
+        let (mut processes, mut queues) = (FxHashMap::default(), FxHashMap::default());
+        let mut start = None;
+        for (trace, catalog) in catalogs {
+            let own = catalog.process();
+            let shift_ns = aligner.shift_ns(trace, own);
+            if own.started.0 != 0 {
+                start = start.into_iter().chain([shifted(own.started, shift_ns)]).min();
+            }
+            let process = *processes.entry((trace, &own.host, own.pid)).or_insert_with(|| {
+                let (host, program) = (own.host.clone(), own.program.clone());
+                self.processes.push(ProcessInfo { host, pid: own.pid, rank: own.rank, program });
+                self.processes.len() - 1
+            });
+            let ids = (0..=catalog.queues().len() as u32).map(QueueId);
+            let queues = ids.map(|id| {
+                let queue = catalog.queue(id);
+                let device = self.device_index(catalog.device(queue.device));
+                let info = QueueInfo { process, device, api: queue.api, name: queue.name.clone() };
+                *queues.entry(info).or_insert_with_key(|info| {
+                    self.queues.push(info.clone());
+                    self.queues.len() - 1
+                })
+            });
+            let queues = queues.collect();
+            let kernels = catalog.kernels();
+            let has_symbols = kernels.iter().any(|kernel| {
+                kernel.name_source == NameSource::Symbol && kernel.name.starts_with('_')
+            });
+            let demangled = vec![OnceCell::new(); if has_symbols { kernels.len() } else { 0 }];
+            let (catalog, selected) = (catalog.index(), Vec::new());
+            self.streams.push(Stream {
+                trace,
+                catalog,
+                process,
+                shift_ns,
+                queues,
+                demangled,
+                selected,
+            });
+        }
+        (self.start, self.clocks) = (start.unwrap_or_default(), aligner.clocks());
+    }
+
+    fn device_index(&mut self, device: &Device) -> usize {
+        let is_same = |known: &Device| match device.uuid.as_str() {
+            "" => known == device,
+            uuid => known.uuid == uuid,
+        };
+        self.devices.iter().position(is_same).unwrap_or_else(|| {
+            self.devices.push(device.clone());
+            self.devices.len() - 1
+        })
+    }
+
+    fn select_processes(&mut self) -> Result<(), Error> {
+        let selectors = &self.filter.processes;
+        if selectors.is_empty() {
+            return Ok(());
+        }
+        let is_recorder = |source: &Source<'_>| source.catalog.process().origin == Origin::Recorder;
+        let is_chosen = |source: &Source<'_>| {
+            !is_recorder(source)
+                && selectors.iter().any(|selector| selector.matches(source.process()))
+        };
+        if !self.sources().any(|source| is_chosen(&source)) {
+            let recorded = self.sources().filter(|source| !is_recorder(source));
+            let labels: Vec<_> = recorded.take(8).map(|source| source.process().label()).collect();
+            let known = crate::text::printable(&labels.join(", ")).into_owned();
+            return Err(Error::Filter(format!(
+                "--process matches none of the processes, such as: {known}"
+            )));
+        }
+        let kept: Vec<_> =
+            self.sources().map(|source| is_recorder(&source) || is_chosen(&source)).collect();
+        let mut kept = kept.into_iter();
+        self.streams.retain(|_| kept.next() == Some(true));
+        Ok(())
+    }
+
+    fn select_kernels(&mut self) {
+        if self.filter.names.is_empty() {
+            return;
+        }
+        let select = |source: Source<'_>| {
+            let ids = (0..source.catalog.kernels().len() as u32).map(KernelId);
+            ids.map(|id| source.is_named_by_filter(id)).collect()
+        };
+        let selections: Vec<_> = self.sources().map(select).collect();
+        for (stream, selected) in self.streams.iter_mut().zip(selections) {
+            stream.selected = selected;
+        }
+    }
+}
+
+fn catalogs_of(traces: &[Trace]) -> impl Iterator<Item = (usize, &Catalog)> {
+    let numbered = traces.iter().enumerate();
+    numbered.flat_map(|(index, trace)| trace.catalogs().iter().map(move |catalog| (index, catalog)))
+}
+
+fn refuse_repeats(traces: &[Trace], paths: &[impl AsRef<Path>]) -> Result<(), Error> {
+    let mut seen = FxHashMap::default();
+    for (trace, catalog) in catalogs_of(traces) {
+        let process = catalog.process();
+        let identity =
+            (&process.host, process.pid, process.rank, process.started.0, process.started_unix_ns);
+        let first = *seen.entry(identity).or_insert(trace);
+        if first != trace && process.started_unix_ns != 0 {
+            return Err(Error::Repeated(
+                paths[first].as_ref().into(),
+                paths[trace].as_ref().into(),
+            ));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,78 @@
+//! Where the GPU's time went: totals, rows, gaps and whatever is missing.
+
+mod collect;
+mod histogram;
+mod model;
+mod recording;
+mod rows;
+mod sorter;
+mod sweep;
+mod tally;
+
+pub use collect::{Collector, calls_of};
+pub use histogram::Histogram;
+pub use model::*;
+
+use crate::{Error, Input};
+use std::cmp::Reverse;
+use warpglass_trace::Kind;
+
+impl Summary {
+    /// Reads `input` once.
+    pub fn of(input: &Input, by: GroupBy) -> Result<Self, Error> {
+        let mut collector = Collector::new(input, by);
+        let damage = input.visit(|source, event| collector.add(source, event))?;
+        collector.finish(damage)
+    }
+
+    /// Keeps the `limit` longest rows of zones, and the `limit` longest of the others.
+    pub fn keep_top(&mut self, limit: usize) {
+        let mut longest: Vec<_> = (0..self.rows.len()).collect();
+        longest.sort_by_key(|&index| Reverse(weight(&self.rows[index])));
+        let (mut is_kept, mut taken) = (vec![false; self.rows.len()], [0, 0]);
+        for index in longest {
+            let taken = &mut taken[usize::from(self.rows[index].kind == Kind::Zone)];
+            is_kept[index] = *taken < limit;
+            *taken += 1;
+        }
+        self.omitted_rows += is_kept.iter().filter(|is_kept| !**is_kept).count() as u64;
+        let mut is_kept = is_kept.into_iter();
+        self.rows.retain(|_| is_kept.next() == Some(true));
+    }
+}
+
+/// What makes a row more important than another.
+pub(crate) fn weight(row: &Row) -> (u64, u64, u64) {
+    (row.total_ns, row.busy_ns, row.calls)
+}
+
+fn name_rows(rows: &mut [Row]) {
+    for row in rows {
+        row.short_name.clone_from(&row.name);
+    }
+}
+
+fn order_rows(rows: &mut Vec<Row>, by: GroupBy) {
+    let is_zone = |row: &Row| row.kind == Kind::Zone;
+    match by {
+        GroupBy::Zone => rows.retain(is_zone),
+        // A zone is known by name from the zones inside it, even if none of its own spans is here.
+        GroupBy::Name | GroupBy::Shape => rows.retain(|row| row.calls > 0),
+        _ => {}
+    }
+    rows.sort_unstable_by(|a, b| {
+        let key = |row: &Row| {
+            (is_zone(row), row.frame.is_none(), row.frame, Reverse(weight(row)), row.kind, row.api)
+        };
+        let shape = |row: &Row| {
+            (row.grid, row.block, row.process.as_ref().map(|process| (process.rank, process.pid)))
+        };
+        (key(a), &a.name, &a.zones, &a.variant, shape(a)).cmp(&(
+            key(b),
+            &b.name,
+            &b.zones,
+            &b.variant,
+            shape(b),
+        ))
+    });
+}

@@ -1,0 +1,43 @@
+//! What the definitions say about the recording as a whole.
+
+use super::{Alignment, Summary};
+use crate::Input;
+use rustc_hash::FxHashSet;
+use std::collections::BTreeMap;
+use warpglass_trace::{Loss, Origin};
+
+/// Fills in all that needs no event.
+pub fn describe(input: &Input, summary: &mut Summary) {
+    let mut losses = BTreeMap::<&str, u64>::new();
+    let mut notes = FxHashSet::default();
+    for source in input.sources() {
+        let catalog = source.catalog();
+        summary.runs.extend(catalog.run().cloned());
+        summary.notes.extend(catalog.notes().iter().filter(|&note| notes.insert(note)).cloned());
+        for loss in catalog.losses() {
+            let count = losses.entry(&loss.reason).or_default();
+            *count = count.saturating_add(loss.count);
+            summary.dropped = summary.dropped.saturating_add(loss.count);
+        }
+        let fits = catalog.queues().iter().filter_map(|queue| catalog.clock_fit(queue.clock?));
+        summary.clock_error_ns = summary.clock_error_ns.max(fits.map(|fit| fit.error_ns()).max());
+        if !catalog.ended() {
+            let who = match catalog.process().origin {
+                Origin::Recorder => "warpglass record".to_owned(),
+                _ => source.process().label(),
+            };
+            let sentence = format!("{who} did not close its recording");
+            if summary.damage.last() != Some(&sentence) {
+                summary.damage.push(sentence);
+            }
+        }
+    }
+    summary.losses = losses
+        .into_iter()
+        .map(|(reason, count)| Loss { count, reason: reason.to_owned() })
+        .collect();
+    summary.complete = summary.damage.is_empty();
+    summary.filtered = !input.filter().is_empty();
+    summary.alignment =
+        (input.clocks() > 1).then(|| Alignment { clocks: input.clocks(), error_ns: None });
+}

@@ -1,0 +1,225 @@
+//! Finding the row that an event belongs to.
+
+use super::tally::Tally;
+use super::{GroupBy, Row, RowKind};
+use crate::{Input, Source};
+use rustc_hash::FxHashMap;
+use warpglass_trace::{Api, KernelId, Kind, Launch, Zones};
+
+/// The most rows of zones, and the most of all else. Labels may hold frame numbers.
+pub const MAX_ROWS: usize = 50_000;
+
+/// The most bytes that the names of zones' rows may take.
+const MAX_ZONE_NAME_BYTES: usize = 16 << 20;
+
+/// The name of the row that gathers everything past the limit.
+const OVERFLOW: &str = "(other)";
+
+/// Stands for no row.
+pub const NO_ROW: u32 = u32::MAX;
+
+type Size = Option<[u32; 3]>;
+
+#[derive(PartialEq, Eq, Hash)]
+enum Key<'a> {
+    Kernel { api: Api, kind: Kind, name: &'a str, variant: &'a str, grid: Size, block: Size },
+    Queue(usize),
+    Process(usize),
+    Frame { process: usize, index: Option<u64> },
+    Overflow { api: Api, kind: RowKind },
+}
+
+/// The rows so far.
+pub struct Rows<'a> {
+    input: &'a Input,
+    by: GroupBy,
+    pub tallies: Vec<Tally>,
+    keyed: FxHashMap<Key<'a>, u32>,
+    /// By API and the row of the enclosing zone, where that counts; then by name.
+    zones: FxHashMap<(Api, u32), FxHashMap<Box<str>, u32>>,
+    zone_rows: usize,
+    zone_name_bytes: usize,
+    /// For the current stream, by kernel: the row that it last had.
+    recent: Vec<(u32, Api)>,
+    shapes: FxHashMap<(KernelId, Api, Size, Size), u32>,
+}
+
+impl<'a> Rows<'a> {
+    pub fn new(input: &'a Input, by: GroupBy) -> Self {
+        let (keyed, zones, shapes) = Default::default();
+        let (tallies, recent) = Default::default();
+        Self { input, by, tallies, keyed, zones, zone_rows: 0, zone_name_bytes: 0, recent, shapes }
+    }
+
+    /// Forgets the ids of the stream before `source`.
+    pub fn begin(&mut self, source: &Source<'_>) {
+        self.recent.clear();
+        self.recent.resize(source.catalog().kernels().len(), (NO_ROW, Api::Other));
+        self.shapes.clear();
+    }
+
+    #[inline]
+    pub fn tally(&mut self, row: u32) -> &mut Tally {
+        &mut self.tallies[row as usize]
+    }
+
+    /// The row of a kernel.
+    #[inline]
+    pub fn of_kernel(
+        &mut self,
+        source: &Source<'a>,
+        api: Api,
+        id: KernelId,
+        launch: &Launch,
+    ) -> u32 {
+        if self.by == GroupBy::Shape {
+            return self.of_shape(source, api, id, launch);
+        }
+        match self.recent.get(id.0 as usize) {
+            Some(&(row, known)) if row != NO_ROW && known == api => row,
+            _ => {
+                let row = self.define_kernel(source, api, id, None);
+                if let Some(recent) = self.recent.get_mut(id.0 as usize) {
+                    *recent = (row, api);
+                }
+                row
+            }
+        }
+    }
+
+    fn of_shape(&mut self, source: &Source<'a>, api: Api, id: KernelId, launch: &Launch) -> u32 {
+        let key = (id, api, launch.grid, launch.block);
+        if let Some(&row) = self.shapes.get(&key) {
+            return row;
+        }
+        let row = self.define_kernel(source, api, id, Some(launch));
+        if self.shapes.len() < 2 * MAX_ROWS {
+            self.shapes.insert(key, row);
+        }
+        row
+    }
+
+    fn define_kernel(
+        &mut self,
+        source: &Source<'a>,
+        api: Api,
+        id: KernelId,
+        shape: Option<&Launch>,
+    ) -> u32 {
+        let (kernel, name) = (source.catalog().kernel(id), source.kernel_name(id));
+        let variant = shape.map(|_| kernel.variant.as_str());
+        let (grid, block) = shape.map_or((None, None), |launch| (launch.grid, launch.block));
+        let key = Key::Kernel {
+            api,
+            kind: kernel.kind,
+            name,
+            variant: variant.unwrap_or(""),
+            grid,
+            block,
+        };
+        let row = self.find(key, api, RowKind::Of(kernel.kind), || Row {
+            name: name.to_owned(),
+            name_source: Some(kernel.name_source),
+            symbol: (name != kernel.name).then(|| kernel.name.clone()),
+            variant: variant.map(str::to_owned),
+            attributes: kernel.attributes.clone(),
+            ..Row::default()
+        });
+        self.tally(row)
+            .row
+            .attributes
+            .retain(|key, value| kernel.attributes.get(key) == Some(value));
+        row
+    }
+
+    /// The row of a queue, process or frame, whichever the summary is by.
+    pub fn of_place(&mut self, queue: usize, frame: Option<u64>) -> u32 {
+        let info = &self.input.queues()[queue];
+        let process = &self.input.processes()[info.process];
+        let (key, kind) = match self.by {
+            GroupBy::Queue => (Key::Queue(queue), RowKind::Queue),
+            GroupBy::Process => (Key::Process(info.process), RowKind::Process),
+            _ => (Key::Frame { process: info.process, index: frame }, RowKind::Of(Kind::Frame)),
+        };
+        let row = self.find(key, info.api, kind, || {
+            let (name, frame) = match (kind, frame) {
+                (RowKind::Queue, _) => (info.name.clone(), None),
+                (RowKind::Process, _) => (process.label(), None),
+                (_, Some(index)) => (format!("frame {index}"), frame),
+                (_, None) => ("(no frame)".to_owned(), None),
+            };
+            Row { name, frame, process: Some(process.clone()), ..Row::default() }
+        });
+        let api = &mut self.tally(row).row.api;
+        if *api != info.api {
+            *api = Api::Other;
+        }
+        row
+    }
+
+    fn find(&mut self, key: Key<'a>, api: Api, kind: RowKind, new: impl FnOnce() -> Row) -> u32 {
+        if let Some(&row) = self.keyed.get(&key) {
+            return row;
+        }
+        if self.keyed.len() >= MAX_ROWS {
+            return self.overflow(api, kind);
+        }
+        let row = add(&mut self.tallies, Row { api, kind, ..new() });
+        self.keyed.insert(key, row);
+        row
+    }
+
+    fn overflow(&mut self, api: Api, kind: RowKind) -> u32 {
+        *self.keyed.entry(Key::Overflow { api, kind }).or_insert_with(|| {
+            let name = OVERFLOW.to_owned();
+            add(&mut self.tallies, Row { name, api, kind, overflow: true, ..Row::default() })
+        })
+    }
+
+    /// The rows of the innermost of `zones` and of the zone round it.
+    pub fn of_zone(&mut self, api: Api, zones: &Zones, name: &str) -> (u32, u32) {
+        let outer_depth = zones.len().saturating_sub(1);
+        if self.by != GroupBy::Zone {
+            let outer =
+                zones.iter().nth_back(1).map_or(NO_ROW, |outer| self.zone(api, NO_ROW, outer));
+            return (self.zone(api, NO_ROW, name), outer);
+        }
+        let outer =
+            zones.iter().take(outer_depth).fold(NO_ROW, |outer, name| self.zone(api, outer, name));
+        (self.zone(api, outer, name), outer)
+    }
+
+    fn zone(&mut self, api: Api, outer: u32, name: &str) -> u32 {
+        if let Some(&row) = self.zones.get(&(api, outer)).and_then(|names| names.get(name)) {
+            return row;
+        }
+        let kind = RowKind::Of(Kind::Zone);
+        if self.zone_rows >= MAX_ROWS || self.zone_name_bytes >= MAX_ZONE_NAME_BYTES {
+            return self.overflow(api, kind);
+        }
+        let mut zones = Vec::new();
+        if self.by == GroupBy::Zone {
+            zones.extend(
+                self.tallies.get(outer as usize).iter().flat_map(|outer| &outer.row.zones).cloned(),
+            );
+            zones.push(name.to_owned());
+        }
+        self.zone_rows += 1;
+        self.zone_name_bytes +=
+            name.len() + zones.iter().map(|zone| zone.len() + size_of::<String>()).sum::<usize>();
+        let row = add(
+            &mut self.tallies,
+            Row { name: name.to_owned(), api, kind, zones, ..Row::default() },
+        );
+        self.zones.entry((api, outer)).or_default().insert(name.into(), row);
+        row
+    }
+}
+
+fn add(tallies: &mut Vec<Tally>, mut row: Row) -> u32 {
+    row.self_ns = (row.kind == Kind::Zone).then_some(0);
+    let mut tally = Tally::default();
+    tally.row = row;
+    tallies.push(tally);
+    tallies.len() as u32 - 1
+}

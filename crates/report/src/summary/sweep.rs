@@ -1,0 +1,179 @@
+//! One pass over all intervals in order of time, for every union and gap.
+
+use super::rows::NO_ROW;
+use super::sorter::Piece;
+use super::{Bound, Gaps, Idle};
+use crate::Input;
+
+/// How many of the longest gaps are kept.
+const LONGEST_GAPS: usize = 5;
+
+/// The most zones that are followed at once on a queue; real ones nest at most 255 deep.
+const MAX_OPEN_ZONES: usize = 1024;
+
+/// The part that an interval plays.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    Kernel,
+    Copy,
+    /// A submission round commands that have their own intervals.
+    Envelope,
+    Zone,
+}
+
+impl Role {
+    /// The [`Piece::lane`] of this role on a queue.
+    #[inline]
+    pub fn on(self, queue: usize) -> u32 {
+        (queue as u32) << 2 | self as u32
+    }
+}
+
+/// The length of the union of intervals that come in order of their starts.
+#[derive(Clone, Copy, Default)]
+pub struct Union {
+    pub ns: u64,
+    end: u64,
+}
+
+impl Union {
+    #[inline]
+    fn add(&mut self, start: u64, end: u64) {
+        self.ns += end.saturating_sub(start.max(self.end));
+        self.end = self.end.max(end);
+    }
+}
+
+/// A gap between two rows.
+#[derive(Clone, Copy)]
+pub struct RowGap {
+    pub start: u64,
+    pub ns: u64,
+    pub after: u32,
+    pub before: u32,
+}
+
+#[derive(Clone, Default)]
+struct QueueState {
+    process: usize,
+    has_only_zones: bool,
+    busy: Union,
+    open_zones: Vec<Piece>,
+}
+
+/// The state of the pass, and then its results.
+#[derive(Default)]
+pub struct Sweep {
+    pub first_start: Option<u64>,
+    pub busy: Union,
+    pub rows: Vec<Union>,
+    pub processes: Vec<Union>,
+    pub longest: Vec<RowGap>,
+    idle: Idle,
+    queues: Vec<QueueState>,
+    commands: Union,
+    kernels: Union,
+    /// The end and the row of the work with a row that ends last so far.
+    latest: Option<(u64, u32)>,
+    /// A gap that no work with a row has followed yet, by its start.
+    unnamed_gap: Option<u64>,
+}
+
+impl Sweep {
+    /// `has_work` says of each queue whether it has a timed span other than zones.
+    pub fn new(input: &Input, has_work: &[bool], rows: usize) -> Self {
+        let queues = input.queues().iter().zip(has_work).map(|(queue, has_work)| QueueState {
+            process: queue.process,
+            has_only_zones: !has_work,
+            ..QueueState::default()
+        });
+        Self {
+            queues: queues.collect(),
+            rows: vec![Union::default(); rows],
+            processes: vec![Union::default(); input.processes().len()],
+            ..Self::default()
+        }
+    }
+
+    #[inline]
+    pub fn add(&mut self, piece: Piece) {
+        let Piece { start, end, row, lane } = piece;
+        let plays = |role: Role| lane & 3 == role as u32;
+        let queue = &mut self.queues[lane as usize >> 2];
+        if !queue.open_zones.is_empty() {
+            queue.open_zones.retain(|zone| zone.end > start);
+        }
+        if plays(Role::Zone) && !queue.has_only_zones {
+            if let Some(union) = self.rows.get_mut(row as usize) {
+                // Work that began earlier may reach into the zone.
+                union.add(start, end.min(queue.busy.end));
+                if queue.open_zones.len() < MAX_OPEN_ZONES {
+                    queue.open_zones.push(piece);
+                }
+            }
+            return;
+        }
+        for zone in &queue.open_zones {
+            self.rows[zone.row as usize].add(start, end.min(zone.end));
+        }
+        queue.busy.add(start, end);
+        self.processes[queue.process].add(start, end);
+        if !plays(Role::Envelope) {
+            self.commands.add(start, end);
+            if !plays(Role::Copy) {
+                self.kernels.add(start, end);
+            }
+        }
+        match self.first_start {
+            None => self.first_start = Some(start),
+            Some(_) if start > self.busy.end => self.gap(self.busy.end, start - self.busy.end),
+            Some(_) => {}
+        }
+        self.busy.add(start, end);
+        if let Some(union) = self.rows.get_mut(row as usize) {
+            union.add(start, end);
+            if self.latest.is_none_or(|(latest, _)| end >= latest) {
+                self.latest = Some((end, row));
+            }
+            if let Some(start) = self.unnamed_gap.take() {
+                let unnamed = self.longest.iter_mut().filter(|gap| gap.start >= start);
+                unnamed.for_each(|gap| gap.before = row);
+            }
+        }
+    }
+
+    #[inline]
+    fn gap(&mut self, start: u64, ns: u64) {
+        let Gaps { count, total_ns } = match ns {
+            ..10_000 => &mut self.idle.under_10us,
+            10_000..1_000_000 => &mut self.idle.under_1ms,
+            _ => &mut self.idle.from_1ms,
+        };
+        (*count, *total_ns) = (*count + 1, *total_ns + ns);
+        if self.longest.get(LONGEST_GAPS - 1).is_none_or(|shortest| ns > shortest.ns) {
+            let after = self.latest.map_or(NO_ROW, |(_, row)| row);
+            let place = self.longest.partition_point(|gap| gap.ns >= ns);
+            self.longest.insert(place, RowGap { start, ns, after, before: NO_ROW });
+            self.longest.truncate(LONGEST_GAPS);
+            self.unnamed_gap.get_or_insert(start);
+        }
+    }
+
+    pub fn wall_ns(&self) -> u64 {
+        self.first_start.map_or(0, |start| self.busy.end - start)
+    }
+
+    /// The idle time, without its longest gaps.
+    pub fn idle(&self) -> Idle {
+        let idle = &self.idle;
+        let copy_only_ns = self.commands.ns - self.kernels.ns;
+        let parts = [
+            (idle.from_1ms.total_ns, Bound::Host),
+            (idle.under_10us.total_ns + idle.under_1ms.total_ns, Bound::Launches),
+            (copy_only_ns, Bound::Copies),
+            (self.busy.ns - copy_only_ns, Bound::Kernels),
+        ];
+        let largest = parts.into_iter().filter(|(ns, _)| *ns > 0).max_by_key(|(ns, _)| *ns);
+        Idle { copy_only_ns, bound_by: largest.map(|(_, bound)| bound), ..idle.clone() }
+    }
+}

@@ -1,0 +1,56 @@
+//! The filters that every command that reads traces takes.
+
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use std::path::Path;
+use std::time::Duration;
+use warpglass_report::{Filter, Input, ProcessSelector};
+use warpglass_runtime::settings::parse_duration;
+
+/// Reading fewer bytes of events than this is too quick for a progress bar.
+const LONG_WORK_BYTES: u64 = 32 << 20;
+
+/// Which part of the traces to read.
+#[derive(clap::Args, Clone, Debug, Default)]
+#[command(next_help_heading = "Filters")]
+pub struct Selection {
+    /// Keep kernels, passes and zones of this name; * stands for any text [repeatable]
+    #[arg(long, value_name = "PATTERN")]
+    name: Vec<String>,
+    /// Keep work inside a zone of this name; * stands for any text [repeatable]
+    #[arg(long, value_name = "PATTERN")]
+    zone: Vec<String>,
+    /// Keep a process: its id, its program, rank:N or host:NAME [repeatable]
+    #[arg(long, value_name = "WHICH")]
+    process: Vec<ProcessSelector>,
+    /// Leave out what ended before this time from the trace's start, such as 1.5s
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    from: Option<Duration>,
+    /// Leave out what began after this time from the trace's start
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    to: Option<Duration>,
+}
+
+impl Selection {
+    /// Opens `traces` as one input. A long visit shows its progress until the input is dropped.
+    pub fn open(&self, traces: &[impl AsRef<Path>]) -> anyhow::Result<Input> {
+        let mut filter = Filter::default();
+        filter.names = self.name.iter().map(|name| name.as_str().into()).collect();
+        filter.zones = self.zone.iter().map(|zone| zone.as_str().into()).collect();
+        (filter.processes, filter.from, filter.to) = (self.process.clone(), self.from, self.to);
+        let mut input = Input::open(traces, filter)?;
+        let total = input.event_bytes();
+        if total >= LONG_WORK_BYTES {
+            let style = ProgressStyle::with_template("reading {wide_bar} {percent:>3}% {eta:>4}")?;
+            let bar =
+                ProgressBar::new(total).with_style(style).with_finish(ProgressFinish::AndClear);
+            input.on_progress(move |bytes| {
+                // A command that visits twice starts the bar again.
+                if bar.position() >= total {
+                    bar.reset();
+                }
+                bar.inc(bytes);
+            });
+        }
+        Ok(input)
+    }
+}
