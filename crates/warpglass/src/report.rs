@@ -81,7 +81,6 @@ impl Report {
 }
 
 /// Prints the table for the trace at `path` on stderr.
-#[allow(dead_code, reason = "`record` calls it")]
 pub fn print_summary(path: &Path) -> anyhow::Result<()> {
     let summary = Summary::of(&Selection::default().open(&[path])?, GroupBy::Name)?;
     let out = io::BufWriter::new(io::stderr());
