@@ -38,6 +38,8 @@ pub struct Faults {
     pub lose_device: bool,
     /// `queues`: family 0 has two queues; family 1 only copies; family 2 has no timestamps.
     pub queues: bool,
+    /// `skip-resets`: queries are never reset, for a validation layer beneath this one to notice.
+    pub skip_resets: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -77,6 +79,7 @@ pub static FAULTS: LazyLock<Faults> = LazyLock::new(|| {
             ("pools", _) => faults.pools = Some(number() as u32),
             ("no-memory", "") => faults.no_memory = true,
             ("lose-device", "") => faults.lose_device = true,
+            ("skip-resets", "") => faults.skip_resets = true,
             ("queues", "") => faults.queues = true,
             _ => panic!("unknown fault {item}"),
         }

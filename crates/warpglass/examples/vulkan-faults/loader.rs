@@ -19,15 +19,10 @@ hooks! {
 /// An instance, as the next layer offers it.
 pub struct Instance {
     pub next: ash::Instance,
+    // Looked up at creation: later, the loader answers with the top of the chain.
+    pub properties2: Option<vk::PFN_vkGetPhysicalDeviceProperties2>,
+    pub features2: Option<vk::PFN_vkGetPhysicalDeviceFeatures2>,
     get_proc_addr: vk::PFN_vkGetInstanceProcAddr,
-}
-
-impl Instance {
-    /// The next layer's function by its core name, or else its KHR name.
-    pub unsafe fn promoted<F>(&self, name: &str) -> F {
-        let get = |name: &CStr| (self.get_proc_addr)(self.next.handle(), name.as_ptr());
-        first_of(get, name, &["", "KHR"])
-    }
 }
 
 /// A device, as the next layer offers it, and what this layer knows of it.
@@ -54,19 +49,15 @@ impl Device {
     /// The next layer's function by whichever of its names is enabled.
     pub unsafe fn promoted<F>(&self, name: &str) -> F {
         let get = |name: &CStr| (self.get_proc_addr)(self.next.handle(), name.as_ptr());
-        first_of(get, name, &["", "KHR", "EXT"])
+        first_of(get, name).expect("only functions that exist are hooked")
     }
 }
 
-unsafe fn first_of<F>(
-    get: impl Fn(&CStr) -> vk::PFN_vkVoidFunction,
-    name: &str,
-    suffixes: &[&str],
-) -> F {
-    let found = suffixes.iter().find_map(|suffix| {
+unsafe fn first_of<F>(get: impl Fn(&CStr) -> vk::PFN_vkVoidFunction, name: &str) -> Option<F> {
+    let found = ["", "KHR", "EXT"].iter().find_map(|suffix| {
         get(&std::ffi::CString::new(format!("{name}{suffix}")).expect("a plain name"))
     });
-    std::mem::transmute_copy(&found.expect("only functions that exist are hooked"))
+    found.map(|function| std::mem::transmute_copy(&function))
 }
 
 static INSTANCES: Mutex<BTreeMap<usize, Arc<Instance>>> = Mutex::new(BTreeMap::new());
@@ -162,16 +153,20 @@ unsafe extern "system" fn create_instance(
 ) -> vk::Result {
     let link = take_link(info.p_next, vk::StructureType::LOADER_INSTANCE_CREATE_INFO);
     let get_proc_addr = link.get_instance_proc_addr;
-    let create: vk::PFN_vkCreateInstance = first_of(
-        |name| get_proc_addr(vk::Instance::null(), name.as_ptr()),
-        "vkCreateInstance",
-        &[""],
-    );
+    let global = |name: &CStr| get_proc_addr(vk::Instance::null(), name.as_ptr());
+    let create: vk::PFN_vkCreateInstance =
+        first_of(global, "vkCreateInstance").expect("a next layer");
     let result = create(info, allocator, out);
     if result == vk::Result::SUCCESS {
         let next =
             ash::Instance::load(&ash::StaticFn { get_instance_proc_addr: get_proc_addr }, *out);
-        let instance = Arc::new(Instance { next, get_proc_addr });
+        let get = |name: &CStr| get_proc_addr(*out, name.as_ptr());
+        let instance = Arc::new(Instance {
+            properties2: first_of(get, "vkGetPhysicalDeviceProperties2"),
+            features2: first_of(get, "vkGetPhysicalDeviceFeatures2"),
+            next,
+            get_proc_addr,
+        });
         INSTANCES.lock().expect("a panic aborts").insert(key(*out), instance);
     }
     result

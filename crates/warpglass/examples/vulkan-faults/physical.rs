@@ -68,8 +68,7 @@ unsafe extern "system" fn properties2(
     physical: vk::PhysicalDevice,
     out: *mut vk::PhysicalDeviceProperties2,
 ) {
-    let next: vk::PFN_vkGetPhysicalDeviceProperties2 =
-        instance_of(physical).promoted("vkGetPhysicalDeviceProperties2");
+    let next = instance_of(physical).properties2.expect("hooked only if it exists");
     next(physical, out);
     (*out).properties.limits.timestamp_period = FAULTS.period.unwrap_or(1.0);
 }
@@ -78,8 +77,7 @@ unsafe extern "system" fn features2(
     physical: vk::PhysicalDevice,
     out: *mut vk::PhysicalDeviceFeatures2,
 ) {
-    let next: vk::PFN_vkGetPhysicalDeviceFeatures2 =
-        instance_of(physical).promoted("vkGetPhysicalDeviceFeatures2");
+    let next = instance_of(physical).features2.expect("hooked only if it exists");
     next(physical, out);
     let mut node = out.cast::<vk::BaseOutStructure>();
     while FAULTS.no_host_reset && !node.is_null() {

@@ -12,6 +12,7 @@ use crate::loader::device_of;
 hooks! {
     b"vkCreateQueryPool" => create_pool,
     b"vkGetQueryPoolResults" => get_results,
+    b"vkCmdResetQueryPool" => reset,
     b"vkCmdDispatch" => dispatch,
     b"vkCmdWriteTimestamp" => write_timestamp,
     b"vkCmdBeginRenderPass" => begin_pass,
@@ -176,6 +177,17 @@ unsafe extern "system" fn get_results(
     match state.queries.falsify(&device.clock, layout, data.cast(), data.cast(), true) {
         true => result,
         false => vk::Result::NOT_READY,
+    }
+}
+
+unsafe extern "system" fn reset(
+    buffer: vk::CommandBuffer,
+    pool: vk::QueryPool,
+    first: u32,
+    count: u32,
+) {
+    if !FAULTS.skip_resets {
+        device_of(buffer).next.cmd_reset_query_pool(buffer, pool, first, count);
     }
 }
 

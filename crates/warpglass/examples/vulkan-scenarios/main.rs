@@ -38,6 +38,7 @@ const SCENARIOS: &[(&str, Scenario)] = &[
     ("transfers", timing::transfers),
     ("own-queries", timing::own_queries),
     ("submit2", timing::submit2),
+    ("hazard", timing::hazard),
     ("resubmit", buffers::resubmit),
     ("simultaneous", buffers::simultaneous),
     ("secondaries", buffers::secondaries),

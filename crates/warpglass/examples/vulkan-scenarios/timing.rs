@@ -165,3 +165,8 @@ pub fn submit2() -> Result<()> {
         Ok(device.queue_wait_idle(gpu.queue)?)
     })
 }
+
+/// Wrong on purpose: two fills race, which only synchronization validation notices.
+pub fn hazard() -> Result<()> {
+    kit::plain()?.once(|commands| _ = commands.clear(4).clear(4))
+}
