@@ -161,5 +161,7 @@ vocabulary! {
         NoClock = 12 "the GPU's clock was never calibrated",
         NeverSubmitted = 13 "never submitted",
         Unclosed = 14 "never closed",
+        /// A timestamp of the zones library that was switched off, dropped or taken long ago.
+        NotKept = 15 "not recorded, or no longer kept",
     }
 }
