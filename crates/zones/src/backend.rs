@@ -1,0 +1,287 @@
+//! What a profiler needs from a GPU API. Only warpglass's own crates use this: it is not stable.
+//!
+//! Timestamps are written to the *slots* of *blocks*. A thread keeps a block until it is full or the
+//! frame ends. The frame's blocks then travel in a *batch*, which brings their values to the host.
+
+use crate::lane::OpenZone;
+use crate::sheet::Entry;
+use crate::{Label, Options, Profiler, Timestamp};
+use std::task::Poll;
+pub use warpglass_trace::{Api, Clock, Device, HostNs, Interval, Missing};
+
+/// Why a profiler could not be made.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The API's library is missing, or lacks a function.
+    #[error("cannot load the driver: {0}")]
+    Driver(String),
+    /// A call of the API failed.
+    #[error("{call} failed with error {code}")]
+    Call {
+        /// The function.
+        call: &'static str,
+        /// What it returned.
+        code: i32,
+    },
+    /// The device has no such queue family.
+    #[error("the device has no queue family {0}")]
+    NoSuchQueueFamily(u32),
+}
+
+/// Where a device can write timestamps. Each level includes those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Timestamps {
+    /// Nowhere: GPU zones keep their names and nesting, and have no times.
+    None,
+    /// At the edges of passes.
+    PassBoundaries,
+    /// Between the commands of an encoder, outside passes.
+    OutsidePasses,
+    /// Between any two commands.
+    Anywhere,
+}
+
+/// What a profiler can measure.
+///
+/// ```
+/// use warpglass_zones::{Options, Profiler, Timestamps};
+///
+/// let capabilities = Profiler::cpu_only(Options::new()).capabilities();
+/// assert_eq!(capabilities.timestamps, Timestamps::None);
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Capabilities {
+    /// Where zones get times.
+    pub timestamps: Timestamps,
+    /// Whether the driver relates its clock to the host's. If not, zones are placed by when their
+    /// work was submitted, and may seem to start early. Durations are exact either way.
+    pub calibrated: bool,
+    /// The length of one tick of the device's clock.
+    pub period_ns: f64,
+}
+
+/// A queue, as its back end describes it.
+#[derive(Clone, Debug)]
+pub struct Description {
+    /// Its API.
+    pub api: Api,
+    /// Its device.
+    pub device: Device,
+    /// Its name, unless the application gives one.
+    pub queue: String,
+    /// Its clock.
+    pub clock: Clock,
+    /// Where it can write timestamps.
+    pub timestamps: Timestamps,
+    /// Whether [`Backend::calibrate`] works.
+    pub calibrated: bool,
+    /// How many zones to keep blocks ready for, if a new block is of no use until a batch has
+    /// prepared it.
+    pub reserve: Option<usize>,
+}
+
+/// A block, and how many of its slots a frame took.
+#[derive(Debug)]
+pub struct Used<Block> {
+    /// The block.
+    pub block: Block,
+    /// Slots from 0 up to this were handed out. Some may never have been written.
+    pub slots: u32,
+    /// What each slot held when it was last read.
+    pub(crate) previous: Vec<u64>,
+}
+
+/// What a batch has to do.
+#[derive(Debug)]
+pub struct Cargo<'a, Block> {
+    /// The blocks to read, and then to make fit for another frame.
+    pub used: &'a [Used<Block>],
+    /// Blocks that only need making fit. Empty unless [`Backend::RESETS_BLOCKS`].
+    pub prepare: &'a [Used<Block>],
+}
+
+/// One GPU API's timestamps on one queue. No method may wait for the GPU.
+pub trait Backend: Send + Sync + Sized + 'static {
+    /// A pool of timestamp slots.
+    type Block: Send;
+    /// The means of bringing one frame's values to the host. It is reused.
+    type Batch: Default + Send;
+
+    /// Slots in a block; at least 64.
+    const SLOTS: u32;
+    /// Whether a batch can clean a block that work may have written late. If not, it is dropped.
+    const RESETS_BLOCKS: bool;
+
+    /// Makes a block, if the driver allows.
+    fn create_block(&self) -> Option<Self::Block>;
+
+    /// Starts `batch`, after all the work submitted so far.
+    fn submit(&self, batch: &mut Self::Batch, cargo: Cargo<'_, Self::Block>)
+    -> Result<(), Missing>;
+
+    /// Lets the API make progress. No lock of the profiler is held.
+    fn pump(&self) {}
+
+    /// Once `batch` is done, appends a raw value for each used slot to `values`, zero where there is
+    /// none. May give a reading of the clock that the batch took on the queue. Batches are read in
+    /// order.
+    fn read(
+        &self,
+        batch: &mut Self::Batch,
+        used: &[Used<Self::Block>],
+        values: &mut Vec<u64>,
+    ) -> Poll<Result<Option<u64>, Missing>>;
+
+    /// A raw reading of the clock, and when it was taken.
+    fn calibrate(&self) -> Option<(u64, Interval<HostNs>)> {
+        None
+    }
+
+    /// Frees everything that blocks and batches refer to. Called once, and only if the GPU is done.
+    fn close(&self) {}
+}
+
+/// A back end whose commands are recorded through a plain handle, such as a command buffer.
+pub trait Commands: Backend {
+    /// Where commands go.
+    type Target: Copy;
+    /// A point of the pipeline.
+    type Stage: Copy;
+
+    /// Records a timestamp at `stage`, or by default once all earlier work is done.
+    ///
+    /// # Safety
+    /// The caller may record commands to `target`.
+    unsafe fn write(
+        &self,
+        target: Self::Target,
+        block: &Self::Block,
+        slot: u32,
+        stage: Option<Self::Stage>,
+    ) -> Result<(), Missing>;
+
+    /// Opens a debug label, and says whether it did.
+    ///
+    /// # Safety
+    /// As for [`Self::write`].
+    unsafe fn push_label(&self, _target: Self::Target, _name: &str, _color: u32) -> bool {
+        false
+    }
+
+    /// Closes the label that [`Self::push_label`] opened.
+    ///
+    /// # Safety
+    /// As for [`Self::write`].
+    unsafe fn pop_label(&self, _target: Self::Target) {}
+}
+
+/// The back end of [`Profiler::cpu_only`].
+#[derive(Debug)]
+pub struct NoGpu;
+
+impl Backend for NoGpu {
+    type Block = ();
+    type Batch = ();
+    const SLOTS: u32 = 64;
+    const RESETS_BLOCKS: bool = false;
+
+    fn create_block(&self) -> Option<()> {
+        None
+    }
+
+    fn submit(&self, (): &mut (), _: Cargo<'_, ()>) -> Result<(), Missing> {
+        Err(Missing::Unsupported)
+    }
+
+    fn read(
+        &self,
+        (): &mut (),
+        _: &[Used<()>],
+        _: &mut Vec<u64>,
+    ) -> Poll<Result<Option<u64>, Missing>> {
+        Poll::Ready(Err(Missing::Unsupported))
+    }
+}
+
+/// Makes a profiler.
+pub fn profiler<B: Backend>(backend: B, description: Description, options: Options) -> Profiler<B> {
+    Profiler::start(backend, description, options)
+}
+
+/// The profiler's back end.
+#[inline]
+pub fn of<B: Backend>(profiler: &Profiler<B>) -> &B {
+    &profiler.backend
+}
+
+/// Opens a zone of an enabled profiler. `write` is given its block, first slot and last slot; it is
+/// not called if the device is not at the level `needs`, or the zone is dropped.
+#[inline]
+#[track_caller]
+pub fn begin<B: Backend>(
+    profiler: &Profiler<B>,
+    label: Label<'_>,
+    needs: Timestamps,
+    write: impl FnOnce(&B::Block, u32, u32) -> Result<(), Missing>,
+) -> OpenZone {
+    profiler.open(Entry::GpuZone, &label.located(), needs, write)
+}
+
+/// Closes a zone. `write` is given its block and last slot, if it has any and its frame is not over.
+#[inline]
+pub fn end<B: Backend>(
+    profiler: &Profiler<B>,
+    zone: OpenZone,
+    write: impl FnOnce(&B::Block, u32) -> Result<(), Missing>,
+) {
+    profiler.close(zone, write);
+}
+
+/// Takes a timestamp of an enabled profiler.
+#[inline]
+pub fn timestamp<B: Backend>(
+    profiler: &Profiler<B>,
+    views: u32,
+    needs: Timestamps,
+    write: impl FnOnce(&B::Block, u32) -> Result<(), Missing>,
+) -> Timestamp {
+    let label = Label::new("").views(views);
+    Timestamp(profiler.open(Entry::Stamp, &label, needs, |block, slot, _| write(block, slot)).0)
+}
+
+/// If zones are also debug labels, gives `push` the name and colour, and returns what it does.
+#[inline]
+pub fn label<B: Backend>(
+    profiler: &Profiler<B>,
+    label: &Label<'_>,
+    push: impl FnOnce(&str, u32) -> bool,
+) -> bool {
+    thread_local!(static NAME: std::cell::Cell<String> = const { std::cell::Cell::new(String::new()) });
+    profiler.options.labels && {
+        let mut name = NAME.try_with(std::cell::Cell::take).unwrap_or_default();
+        name.clear();
+        label.write_name(&mut name);
+        let pushed = push(&name, label.color);
+        let _ = NAME.try_with(|cell| cell.set(name));
+        pushed
+    }
+}
+
+/// As [`Profiler::end_frame`], with `submit` in place of [`Backend::submit`].
+pub fn end_frame<B: Backend>(
+    profiler: &Profiler<B>,
+    submit: impl FnOnce(&mut B::Batch, Cargo<'_, B::Block>) -> Result<(), Missing>,
+) {
+    profiler.end_frame_by(submit);
+}
+
+/// The parts of a zone or timestamp, for keeping it in a C struct.
+pub trait Handle {
+    /// Takes it apart. All zeros stand for one that was never recorded.
+    fn into_words(self) -> [u32; 4];
+    /// Puts it together. Wrong words are harmless.
+    fn from_words(words: [u32; 4]) -> Self;
+}

@@ -1,0 +1,271 @@
+//! Frames between their end and their results.
+
+use crate::backend::{Backend, Cargo, Description, Used};
+use crate::lane::lanes_in_use;
+use crate::output::Outputs;
+use crate::timeline::Timeline;
+use crate::{Frame, Missing, Profiler, Timestamps};
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::task::Poll;
+use warpglass_runtime::lock;
+use warpglass_trace::{HostNs, Interval};
+
+/// Work that was recorded in a frame and not submitted in it may yet be, and would then write into
+/// its blocks. So those are not used again for this many frames.
+const RESTING_FRAMES: u64 = 32;
+
+const CALIBRATION_INTERVAL_NS: u64 = 100_000_000;
+
+struct Pending<B: Backend> {
+    /// The batch that is sent at the start has no frame.
+    frame: Option<Frame>,
+    used: Vec<Used<B::Block>>,
+    /// `Ok(None)` if there was nothing to send.
+    batch: Result<Option<B::Batch>, Missing>,
+    sent: HostNs,
+}
+
+pub(crate) struct Flight<B: Backend> {
+    pending: VecDeque<Pending<B>>,
+    spare_batches: Vec<B::Batch>,
+    spare_lists: Vec<Vec<Used<B::Block>>>,
+    /// Blocks, and the frame after which each may be used again.
+    resting: VecDeque<(u64, Used<B::Block>)>,
+    to_prepare: Vec<Used<B::Block>>,
+    values: Vec<u64>,
+    timeline: Timeline,
+    calibrated_at: Option<HostNs>,
+    pub outputs: Outputs,
+    frames_ended: u64,
+    frame_began: HostNs,
+    pub is_closed: bool,
+}
+
+impl<B: Backend> Flight<B> {
+    pub fn new(description: &Description, outputs: Outputs) -> Self {
+        Self {
+            pending: VecDeque::new(),
+            spare_batches: Vec::new(),
+            spare_lists: Vec::new(),
+            resting: VecDeque::new(),
+            to_prepare: Vec::new(),
+            values: Vec::new(),
+            timeline: Timeline::new(&description.clock),
+            calibrated_at: None,
+            outputs,
+            frames_ended: 0,
+            frame_began: HostNs::now(),
+            is_closed: false,
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.pending.is_empty()
+    }
+
+    /// Prepares the first blocks, and reads the clock while the queue is likely to be idle.
+    pub fn start(&mut self, profiler: &Profiler<B>) {
+        if profiler.capabilities.timestamps > Timestamps::None {
+            self.choose_blocks_to_prepare(profiler, 0);
+            self.send(profiler, None, Vec::new(), |batch, cargo| {
+                profiler.backend.submit(batch, cargo)
+            });
+        }
+    }
+
+    /// Takes what the threads have recorded, and sends for its timestamps. A frame without records
+    /// is kept only if `keeps_empty`.
+    pub fn end_frame(
+        &mut self,
+        profiler: &Profiler<B>,
+        keeps_empty: bool,
+        submit: impl FnOnce(&mut B::Batch, Cargo<'_, B::Block>) -> Result<(), Missing>,
+    ) {
+        self.frames_ended += 1;
+        let mut contents = lock(&profiler.recycled).contents.pop().unwrap_or_default();
+        let mut used = self.spare_lists.pop().unwrap_or_default();
+        let (mut dropped, mut lacking_blocks) = (0, 0);
+        for lane in &profiler.lanes[..lanes_in_use()] {
+            let mut lane = lock(&lane.0);
+            dropped += std::mem::take(&mut lane.dropped);
+            lacking_blocks += (2 * std::mem::take(&mut lane.starved)).div_ceil(B::SLOTS as usize);
+            if !lane.sheet.records.is_empty() {
+                let blank = lock(&profiler.recycled).sheets.pop().unwrap_or_default();
+                contents.sheets.push(lane.turn_page(blank));
+                used.append(&mut lane.blocks);
+            }
+        }
+        let now = HostNs::now();
+        let frame = Frame {
+            index: self.frames_ended,
+            time: Interval::new(std::mem::replace(&mut self.frame_began, now), now),
+            dropped,
+            scale: self.timeline.scale,
+            contents,
+            recycled: Arc::clone(&profiler.recycled),
+        };
+        self.count_dropped(profiler, dropped);
+
+        let is_behind = self.pending.len() >= profiler.options.max_pending_frames;
+        if frame.contents.sheets.is_empty() && (is_behind || !keeps_empty) {
+            lock(&profiler.dropped).frames += u64::from(keeps_empty);
+            self.spare_lists.push(used);
+        } else {
+            self.choose_blocks_to_prepare(profiler, used.len() + lacking_blocks);
+            self.outputs.expect(&frame);
+            self.send(profiler, Some(frame), used, submit);
+        }
+        self.update_accepting(profiler);
+    }
+
+    fn count_dropped(&mut self, profiler: &Profiler<B>, zones: u64) {
+        if zones > 0 {
+            lock(&profiler.dropped).zones += zones;
+            self.outputs.count_dropped(zones);
+        }
+    }
+
+    fn update_accepting(&self, profiler: &Profiler<B>) {
+        let accepts = !self.is_closed && self.pending.len() < profiler.options.max_pending_frames;
+        profiler.accepting.store(accepts, Ordering::Relaxed);
+    }
+
+    fn choose_blocks_to_prepare(&mut self, profiler: &Profiler<B>, blocks_a_frame: usize) {
+        while self.resting.front().is_some_and(|(until, _)| *until < self.frames_ended) {
+            let rested = self.resting.pop_front().filter(|_| B::RESETS_BLOCKS);
+            self.to_prepare.extend(rested.map(|(_, block)| block));
+        }
+        if let Some(zones) = profiler.reserve.filter(|_| !self.is_closed) {
+            let wanted = (2 * zones).div_ceil(B::SLOTS as usize).max(2 * blocks_a_frame);
+            let at_hand = lock(&profiler.spare_blocks).len() + self.to_prepare.len();
+            self.to_prepare.extend((at_hand..wanted).map_while(|_| profiler.new_block()));
+        }
+    }
+
+    fn send(
+        &mut self,
+        profiler: &Profiler<B>,
+        frame: Option<Frame>,
+        used: Vec<Used<B::Block>>,
+        submit: impl FnOnce(&mut B::Batch, Cargo<'_, B::Block>) -> Result<(), Missing>,
+    ) {
+        let sent = HostNs::now();
+        let batch = if frame.is_some() && used.is_empty() && self.to_prepare.is_empty() {
+            Ok(None)
+        } else {
+            let mut batch = self.spare_batches.pop().unwrap_or_default();
+            match submit(&mut batch, Cargo { used: &used, prepare: &self.to_prepare }) {
+                Ok(()) => {
+                    lock(&profiler.spare_blocks).append(&mut self.to_prepare);
+                    Ok(Some(batch))
+                }
+                Err(reason) => {
+                    self.spare_batches.push(batch);
+                    Err(reason)
+                }
+            }
+        };
+        self.pending.push_back(Pending { frame, used, batch, sent });
+    }
+
+    /// Finishes the frames that the GPU is done with; or if `gives_up`, all of them. Returns whether
+    /// the GPU was done with each that was finished.
+    pub fn collect(&mut self, profiler: &Profiler<B>, gives_up: bool) -> bool {
+        let mut was_done = true;
+        while let Some(Pending { batch, used, .. }) = self.pending.front_mut() {
+            self.values.clear();
+            let read = match batch {
+                Ok(Some(batch)) if was_done => profiler.backend.read(batch, used, &mut self.values),
+                Ok(Some(_)) => Poll::Pending,
+                Ok(None) => Poll::Ready(Ok(None)),
+                Err(reason) => Poll::Ready(Err(*reason)),
+            };
+            let read = match read {
+                Poll::Ready(read) => read,
+                Poll::Pending if gives_up => {
+                    was_done = false;
+                    Err(Missing::InFlight)
+                }
+                Poll::Pending => break,
+            };
+            if let Some(pending) = self.pending.pop_front() {
+                self.finish(profiler, pending, read);
+            }
+        }
+        self.update_accepting(profiler);
+        was_done
+    }
+
+    fn finish(
+        &mut self,
+        profiler: &Profiler<B>,
+        Pending { mut frame, mut used, batch, sent }: Pending<B>,
+        read: Result<Option<u64>, Missing>,
+    ) {
+        let seen = HostNs::now();
+        if let Ok(marker) = read {
+            self.forget_stale_values(&mut used);
+            let began = frame.iter().flat_map(|it| &it.contents.sheets).map(|it| it.began).min();
+            let any_value = self.values.iter().copied().find(|&value| value != 0);
+            let loose = marker.map(|raw| (raw, sent)).or(any_value.zip(began));
+            self.read_clock(profiler, loose.map(|(raw, from)| (raw, Interval::new(from, seen))));
+        }
+
+        let mut is_suspect = read.is_err();
+        let mut values = read.map(|_| self.values.as_slice());
+        for sheet in frame.iter_mut().flat_map(|frame| &mut frame.contents.sheets) {
+            let split = values.and_then(|values| {
+                values.split_at_checked(sheet.slots as usize).ok_or(Missing::NotReported)
+            });
+            values = split.map(|(_, rest)| rest);
+            is_suspect |= self.timeline.resolve(sheet, split.map(|(own, _)| own), seen);
+        }
+
+        used.iter_mut().for_each(|block| block.slots = 0);
+        if is_suspect {
+            let until = self.frames_ended + RESTING_FRAMES;
+            self.resting.extend(used.drain(..).map(|block| (until, block)));
+        } else {
+            lock(&profiler.spare_blocks).append(&mut used);
+        }
+        self.spare_lists.push(used);
+        self.spare_batches.extend(batch.ok().flatten());
+
+        if let Some(mut frame) = frame {
+            let dropped_before = frame.dropped;
+            frame.scale = self.timeline.scale;
+            frame.link();
+            self.count_dropped(profiler, frame.dropped - dropped_before);
+            self.outputs.write(&frame);
+            profiler.publish(frame, self.is_closed);
+        }
+    }
+
+    /// Where slots cannot be cleared, one that was not written still holds its old value.
+    fn forget_stale_values(&mut self, used: &mut [Used<B::Block>]) {
+        let mut rest = self.values.as_mut_slice();
+        for block in used {
+            let (values, later) = rest.split_at_mut(rest.len().min(block.slots as usize));
+            rest = later;
+            for (value, previous) in values.iter_mut().zip(&mut block.previous) {
+                let is_stale = std::mem::replace(previous, *value) == *value;
+                *value = if is_stale { 0 } else { *value };
+            }
+        }
+    }
+
+    /// Calibrates now and then if the driver can, and otherwise makes do with `loose`.
+    fn read_clock(&mut self, profiler: &Profiler<B>, loose: Option<(u64, Interval<HostNs>)>) {
+        let now = HostNs::now();
+        if self.calibrated_at.is_some_and(|at| now.since(at) < CALIBRATION_INTERVAL_NS) {
+            return;
+        }
+        let tight = profiler.backend.calibrate();
+        self.calibrated_at = tight.map(|_| now);
+        if let Some((raw, when)) = tight.or(loose) {
+            self.outputs.clock_sample(self.timeline.observe(raw, when));
+        }
+    }
+}

@@ -1,0 +1,273 @@
+//! Statistics for each name, over all frames since the last reset.
+
+use crate::sheet::Entry;
+use crate::{Frame, Missing};
+use hdrhistogram::Histogram;
+use rustc_hash::FxHashMap;
+use std::fmt::{self, Write};
+use std::sync::Mutex;
+use std::time::Duration;
+use warpglass_runtime::lock;
+
+/// Names beyond this many share one interval.
+const MAX_NAMES: usize = 1024;
+const OTHER: &str = "(other)";
+
+/// Percentiles count anything longer as an hour.
+const LONGEST_NS: u64 = 3_600_000_000_000;
+
+/// Names are cut to this many characters in tables.
+const SHOWN_CHARACTERS: usize = 60;
+
+/// Where time was spent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Processor {
+    /// In a GPU zone, or between two timestamps.
+    Gpu,
+    /// In a CPU zone, or in a duration of the caller's own.
+    Cpu,
+}
+
+impl fmt::Display for Processor {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.pad(if *self == Self::Gpu { "GPU" } else { "CPU" })
+    }
+}
+
+/// The statistics of one name. Times are `None` until an iteration has one.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct IntervalStats {
+    /// The name of the zones, timestamp pairs or durations.
+    pub name: String,
+    /// Where the time was spent.
+    pub processor: Processor,
+    /// How many iterations have a time.
+    pub iterations: u64,
+    /// How many more have none. They are in no other figure.
+    pub missing: u64,
+    /// The mean number of iterations in a frame.
+    pub iterations_per_frame: f64,
+    /// The time of all iterations.
+    pub total: Duration,
+    /// The mean time in a frame.
+    pub per_frame: Option<Duration>,
+    /// The mean time of an iteration.
+    pub per_iteration: Option<Duration>,
+    /// The shortest iteration.
+    pub min: Option<Duration>,
+    /// The longest iteration.
+    pub max: Option<Duration>,
+    /// The median iteration, to within 1%.
+    pub p50: Option<Duration>,
+    /// The 90th percentile, to within 1%.
+    pub p90: Option<Duration>,
+    /// The 99th percentile, to within 1%.
+    pub p99: Option<Duration>,
+}
+
+/// A profiler's named intervals.
+///
+/// Every zone is one *iteration* of the interval with its name, and so is each call of
+/// [`add_between`](crate::Profiler::add_between) or [`add_duration`](crate::Profiler::add_duration).
+/// Past 1,024 names, the rest are gathered as `(other)`.
+///
+/// ```
+/// use std::time::Duration;
+/// use warpglass_zones::{Options, Processor, Profiler};
+///
+/// let profiler = Profiler::cpu_only(Options::new());
+/// profiler.add_duration("decode", Duration::from_millis(2));
+/// profiler.add_duration("decode", Duration::from_millis(4));
+/// profiler.end_frame();
+///
+/// let intervals = profiler.intervals();
+/// let decode = intervals.get("decode", Processor::Cpu).unwrap();
+/// assert_eq!(decode.per_iteration, Some(Duration::from_millis(3)));
+/// assert_eq!(decode.per_frame, Some(Duration::from_millis(6)));
+/// assert!(intervals.table().contains("decode"));
+///
+/// intervals.reset();
+/// assert!(intervals.all().is_empty());
+/// ```
+pub struct Intervals(pub(crate) Mutex<Tally>);
+
+#[derive(Default)]
+pub(crate) struct Tally {
+    frames: u64,
+    by_name: [FxHashMap<Box<str>, usize>; 2],
+    rows: Vec<Row>,
+    /// The row that was used last, which is often the next one wanted.
+    latest: usize,
+}
+
+struct Row {
+    name: Box<str>,
+    processor: Processor,
+    iterations: u64,
+    missing: u64,
+    total_ns: u64,
+    min_ns: u64,
+    max_ns: u64,
+    histogram: Histogram<u32>,
+}
+
+impl Intervals {
+    /// The statistics of one name, if it has been seen.
+    pub fn get(&self, name: &str, processor: Processor) -> Option<IntervalStats> {
+        let tally = lock(&self.0);
+        Some(tally.rows[*tally.by_name[processor as usize].get(name)?].stats(tally.frames))
+    }
+
+    /// The statistics of every name: those of the GPU first, each group from the largest total down.
+    pub fn all(&self) -> Vec<IntervalStats> {
+        let tally = lock(&self.0);
+        let mut all: Vec<_> = tally.rows.iter().map(|row| row.stats(tally.frames)).collect();
+        all.sort_by_key(|stats| (stats.processor, std::cmp::Reverse(stats.total)));
+        all
+    }
+
+    /// How many frames the statistics cover.
+    pub fn frames(&self) -> u64 {
+        lock(&self.0).frames
+    }
+
+    /// Forgets everything. Frames that are still on the GPU count towards the new statistics.
+    pub fn reset(&self) {
+        *lock(&self.0) = Tally::default();
+    }
+
+    /// [`all`](Self::all) as a table of plain text, for a log or a fixed-width overlay.
+    pub fn table(&self) -> String {
+        let all = self.all();
+        let names: Vec<_> = all.iter().map(|stats| shown(&stats.name)).collect();
+        let width =
+            names.iter().map(|name| name.chars().count()).fold("interval".len(), usize::max);
+        let mut table = String::new();
+        let mut line = |name: &str, processor: &dyn fmt::Display, cells: &[String]| {
+            let _ = write!(table, "{name:width$}  {processor:3}");
+            cells.iter().for_each(|cell| _ = write!(table, " {cell:>10}"));
+            table.push('\n');
+        };
+        let headings =
+            ["time/frame", "iter/frame", "time/iter", "min", "p50", "p99", "max", "missing"];
+        line("interval", &"on", &headings.map(String::from));
+        let time = |time: Option<Duration>| time.map_or("-".into(), |time| format!("{time:.2?}"));
+        for (stats, name) in all.iter().zip(&names) {
+            let cells = [
+                time(stats.per_frame),
+                format!("{:.2}", stats.iterations_per_frame),
+                time(stats.per_iteration),
+                time(stats.min),
+                time(stats.p50),
+                time(stats.p99),
+                time(stats.max),
+                stats.missing.to_string(),
+            ];
+            line(name, &stats.processor, &cells);
+        }
+        table
+    }
+}
+
+impl fmt::Debug for Intervals {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_list().entries(self.all()).finish()
+    }
+}
+
+/// A name, cut short and with its control characters escaped, so that it stays on its line.
+pub(crate) fn shown(name: &str) -> String {
+    let mut text = String::new();
+    for (count, character) in name.chars().enumerate() {
+        if count == SHOWN_CHARACTERS {
+            text.push('…');
+            break;
+        } else if character.is_control() {
+            text.extend(character.escape_default());
+        } else {
+            text.push(character);
+        }
+    }
+    text
+}
+
+impl Tally {
+    pub fn add_frame(&mut self, frame: &Frame) {
+        self.frames += 1;
+        for sheet in &frame.contents.sheets {
+            for record in &sheet.records {
+                let processor = match record.entry {
+                    Entry::GpuZone => Processor::Gpu,
+                    Entry::CpuZone | Entry::Duration => Processor::Cpu,
+                    Entry::Stamp | Entry::TooDeep => continue,
+                };
+                self.add(sheet.name(record), processor, record.length_ns(frame.scale));
+            }
+        }
+    }
+
+    #[inline]
+    pub fn add(&mut self, name: &str, processor: Processor, length_ns: Result<u64, Missing>) {
+        let is_wanted = |row: &Row| row.processor == processor && *row.name == *name;
+        if !self.rows.get(self.latest).is_some_and(is_wanted) {
+            let known = self.by_name[processor as usize].get(name).copied();
+            self.latest = known.unwrap_or_else(|| self.new_row(name, processor));
+        }
+        let row = &mut self.rows[self.latest];
+        let Ok(length_ns) = length_ns else {
+            row.missing += 1;
+            return;
+        };
+        row.iterations += 1;
+        row.total_ns = row.total_ns.saturating_add(length_ns);
+        (row.min_ns, row.max_ns) = (row.min_ns.min(length_ns), row.max_ns.max(length_ns));
+        row.histogram.saturating_record(length_ns);
+    }
+
+    #[cold]
+    fn new_row(&mut self, name: &str, processor: Processor) -> usize {
+        let name = if self.rows.len() < MAX_NAMES { name } else { OTHER };
+        let by_name = &mut self.by_name[processor as usize];
+        if let Some(&index) = by_name.get(name) {
+            return index;
+        }
+        by_name.insert(name.into(), self.rows.len());
+        self.rows.push(Row {
+            name: name.into(),
+            processor,
+            iterations: 0,
+            missing: 0,
+            total_ns: 0,
+            min_ns: u64::MAX,
+            max_ns: 0,
+            histogram: Histogram::new_with_max(LONGEST_NS, 2).expect("the bounds are valid"),
+        });
+        self.rows.len() - 1
+    }
+}
+
+impl Row {
+    fn stats(&self, frames: u64) -> IntervalStats {
+        let frames = frames.max(1);
+        let timed = |ns: u64| (self.iterations > 0).then(|| Duration::from_nanos(ns));
+        let percentile = |quantile| {
+            timed(self.histogram.value_at_quantile(quantile).max(self.min_ns).min(self.max_ns))
+        };
+        IntervalStats {
+            name: self.name.to_string(),
+            processor: self.processor,
+            iterations: self.iterations,
+            missing: self.missing,
+            iterations_per_frame: self.iterations as f64 / frames as f64,
+            total: Duration::from_nanos(self.total_ns),
+            per_frame: timed(self.total_ns / frames),
+            per_iteration: timed(self.total_ns / self.iterations.max(1)),
+            min: timed(self.min_ns),
+            max: timed(self.max_ns),
+            p50: percentile(0.5),
+            p90: percentile(0.9),
+            p99: percentile(0.99),
+        }
+    }
+}

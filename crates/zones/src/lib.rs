@@ -1,0 +1,67 @@
+//! Named GPU zones and interval statistics inside an application.
+//!
+//! A [`Profiler`] serves one queue or stream. Any thread opens *zones* round its commands, and the
+//! application ends each *frame* once that frame's work is submitted. A few frames later, without
+//! ever waiting for the GPU, the profiler has a [`Frame`]: a tree of [`Zone`]s, each with a time or
+//! the reason why it has none. Every zone also adds to the named [`Intervals`].
+//!
+//! | API | Start with |
+//! |---|---|
+//! | Vulkan, through ash | the `vulkan` module (feature `ash`) |
+//! | CUDA streams | the `cuda` module (feature `cuda`) |
+//! | wgpu | the `warpglass-wgpu` crate |
+//! | No GPU | [`Profiler::cpu_only`] |
+//!
+//! ```
+//! use warpglass_zones::{Options, Profiler};
+//!
+//! let profiler = Profiler::cpu_only(Options::new());
+//! for _ in 0..3 {
+//!     {
+//!         let _update = profiler.cpu_zone("update");
+//!         let _physics = profiler.cpu_zone("physics");
+//!     }
+//!     profiler.end_frame();
+//!     while let Some(frame) = profiler.take_frame() {
+//!         let update = frame.cpu_zones().next().unwrap();
+//!         assert_eq!(update.children().next().unwrap().name(), "physics");
+//!     }
+//! }
+//! println!("{}", profiler.intervals().table());
+//! ```
+//!
+//! `WARPGLASS_OUTPUT=run.wgt` also writes a trace for `warpglass report`, and `WARPGLASS_ZONES=0`
+//! starts with zones switched off. Without the default feature `enable`, zones compile to nothing.
+
+#[doc(hidden)]
+pub mod backend;
+mod commands;
+#[cfg(feature = "cuda")]
+pub mod cuda;
+mod flight;
+mod frame;
+mod intervals;
+mod label;
+mod lane;
+mod options;
+mod output;
+mod profiler;
+mod sheet;
+mod stamps;
+mod timeline;
+#[cfg(feature = "ash")]
+pub mod vulkan;
+
+pub use backend::{Capabilities, Error, NoGpu, Timestamps};
+pub use commands::ZoneGuard;
+pub use frame::{Frame, Zone};
+pub use intervals::{IntervalStats, Intervals, Processor};
+pub use label::Label;
+pub use lane::OpenZone;
+pub use options::{MAX_DEPTH, Options};
+pub use profiler::{CpuZoneGuard, Dropped, Profiler};
+pub use stamps::Timestamp;
+pub use warpglass_trace::Missing;
+
+/// Whether zones are compiled in.
+const COMPILED: bool = cfg!(feature = "enable");

@@ -1,0 +1,98 @@
+//! How a profiler behaves.
+
+use warpglass_runtime::settings;
+
+/// Zones nested deeper than this are dropped and counted.
+pub const MAX_DEPTH: usize = 64;
+
+/// Switches zones on or off at the start, whatever the application chose.
+const ZONES: &str = "WARPGLASS_ZONES";
+
+/// The settings of a [`Profiler`](crate::Profiler).
+///
+/// ```
+/// use warpglass_zones::{Options, Profiler};
+///
+/// let profiler = Profiler::cpu_only(Options::new().name("render").enabled(false).kept_frames(2));
+/// assert!(!profiler.is_enabled());
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Options {
+    pub(crate) name: Option<String>,
+    pub(crate) enabled: bool,
+    pub(crate) labels: bool,
+    pub(crate) max_zones: usize,
+    pub(crate) max_pending_frames: usize,
+    pub(crate) kept_frames: usize,
+}
+
+impl Options {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self {
+            name: None,
+            enabled: true,
+            labels: false,
+            max_zones: 1 << 20,
+            max_pending_frames: 64,
+            kept_frames: 8,
+        }
+    }
+
+    /// Names the queue's track in traces.
+    pub fn name(self, name: impl Into<String>) -> Self {
+        Self { name: Some(name.into()), ..self }
+    }
+
+    /// Whether zones start switched on, as they do by default. `WARPGLASS_ZONES` overrides this, and
+    /// so does `WARPGLASS_OUTPUT`, which asks for a trace.
+    pub fn enabled(self, enabled: bool) -> Self {
+        Self { enabled, ..self }
+    }
+
+    /// Whether each zone is also a debug label, for tools such as RenderDoc. Off by default, and
+    /// always on under `warpglass record`, which thereby learns the zone of each command.
+    pub fn labels(self, labels: bool) -> Self {
+        Self { labels, ..self }
+    }
+
+    /// How many zones, timestamps and durations one thread may record in one frame; further ones are
+    /// dropped and counted. The default is 1,048,576, and the most is 16,777,216.
+    pub fn max_zones(self, count: usize) -> Self {
+        Self { max_zones: count.min(1 << 24), ..self }
+    }
+
+    /// How many frames may await the GPU; further ones are dropped and counted. The default is 64.
+    pub fn max_pending_frames(self, count: usize) -> Self {
+        Self { max_pending_frames: count.max(1), ..self }
+    }
+
+    /// How many finished frames wait to be taken; older ones are dropped and counted. The default
+    /// is 8.
+    pub fn kept_frames(self, count: usize) -> Self {
+        Self { kept_frames: count, ..self }
+    }
+
+    /// These options, as the `WARPGLASS_` variables amend them.
+    pub(crate) fn with_variables(self) -> Self {
+        let traced = warpglass_runtime::Settings::from_env().output.is_some();
+        let switch = settings::variable(ZONES, settings::parse_switch);
+        Self {
+            enabled: switch.unwrap_or(self.enabled || traced),
+            labels: self.labels || is_under_record(),
+            ..self
+        }
+    }
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+/// Whether `warpglass record` started this process.
+pub(crate) fn is_under_record() -> bool {
+    std::env::var_os(settings::STARTED_NS).is_some()
+}

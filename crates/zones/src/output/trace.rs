@@ -1,0 +1,185 @@
+//! Writing zones to the trace that `WARPGLASS_OUTPUT` names.
+
+use crate::backend::Description;
+use crate::options::is_under_record;
+use crate::{Frame, Processor, Timestamps, Zone};
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use std::hash::BuildHasher;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use warpglass_runtime::{Collector, Generation, Session, Settings};
+use warpglass_trace as trace;
+use warpglass_trace::{
+    Api, ClockId, ClockSample, EventWriter, HostKind, HostNs, HostSpan, Interval, Kernel, KernelId,
+    Kind, NameSource, Origin, Queue, QueueId, Span, Ticks, Zones,
+};
+
+/// Zones beyond this many distinct ones are stored without their location and colour.
+const MAX_DEFINED_ZONES: usize = 1 << 15;
+
+/// Of the clock samples in this long, only the one with the tightest lower bound is stored.
+const SAMPLE_INTERVAL_NS: u64 = 100_000_000;
+
+pub(super) struct TraceOutput {
+    session: &'static Session,
+    generation: Generation,
+    writer: EventWriter,
+    queue: QueueId,
+    clock: Option<ClockId>,
+    period_ns: f64,
+    stored_at: Option<HostNs>,
+    best_sample: Option<ClockSample>,
+    /// Under `record`, frames are the program's presents.
+    writes_frames: bool,
+    definitions: FxHashMap<u64, KernelId>,
+    stack: Zones,
+    awaited: Arc<Awaited>,
+}
+
+/// Counts the zones that a program leaves on the GPU if it exits without shutting down. By then its
+/// device may be gone, so they cannot be fetched.
+struct Awaited(&'static Session, AtomicU64);
+
+struct AtExit(Arc<Awaited>);
+
+impl Collector for AtExit {
+    fn poll(&self) -> bool {
+        Arc::strong_count(&self.0) > 1
+    }
+
+    fn finish(&self) {
+        let Awaited(session, zones) = &*self.0;
+        let reason = "the program exited without shutting its profiler down";
+        session.stream().loss(zones.swap(0, Ordering::Relaxed), reason);
+    }
+}
+
+fn record_count(frame: &Frame) -> u64 {
+    frame.contents.sheets.iter().map(|sheet| sheet.records.len() as u64).sum()
+}
+
+impl TraceOutput {
+    pub fn open(description: &Description) -> Option<Self> {
+        let settings = Settings::from_env();
+        if description.api != Api::Other && !settings.records(description.api) {
+            return None;
+        }
+        let session = Session::open(settings, Origin::Library)?;
+        let stream = session.stream();
+        let has_clock = description.timestamps > Timestamps::None;
+        let clock = has_clock.then(|| stream.clock(description.clock.clone()));
+        let device = stream.device(description.device.clone());
+        let awaited = Arc::new(Awaited(session, AtomicU64::new(0)));
+        session.register(Arc::new(AtExit(Arc::clone(&awaited))));
+        Some(Self {
+            session,
+            generation: Generation::current(),
+            writer: stream.writer(),
+            queue: stream.queue(Queue::new(device, description.api, &description.queue, clock)),
+            clock,
+            period_ns: description.clock.period_ns,
+            stored_at: None,
+            best_sample: None,
+            writes_frames: !is_under_record(),
+            definitions: FxHashMap::default(),
+            stack: Zones::new(),
+            awaited,
+        })
+    }
+
+    pub fn expect(&mut self, frame: &Frame) {
+        self.awaited.1.fetch_add(record_count(frame), Ordering::Relaxed);
+    }
+
+    pub fn count_dropped(&mut self, zones: u64) {
+        if self.generation.is_current() {
+            self.session
+                .stream()
+                .loss(zones, "zones went past a limit of the application's profiler");
+        }
+    }
+
+    pub fn clock_sample(&mut self, sample: ClockSample) {
+        let is_better = self.best_sample.is_none_or(|best| {
+            let elapsed_ns =
+                sample.ticks.0.wrapping_sub(best.ticks.0) as i64 as f64 * self.period_ns;
+            sample.earliest.since(best.earliest) as f64 >= elapsed_ns
+        });
+        if is_better {
+            self.best_sample = Some(sample);
+        }
+        if self.stored_at.is_none_or(|at| sample.latest.since(at) >= SAMPLE_INTERVAL_NS) {
+            self.stored_at = Some(sample.latest);
+            self.store_sample();
+        }
+    }
+
+    fn store_sample(&mut self) {
+        if let (Some(clock), Some(sample)) = (self.clock, self.best_sample.take())
+            && self.generation.is_current()
+        {
+            self.session.stream().clock_sample(clock, sample);
+        }
+    }
+
+    pub fn write(&mut self, frame: &Frame) {
+        self.awaited.1.fetch_sub(record_count(frame), Ordering::Relaxed);
+        if !self.generation.is_current() || !self.session.settings().in_window(frame.time.end) {
+            return;
+        }
+        let index = self.writes_frames.then_some(frame.index);
+        for zone in frame.gpu_zones().chain(frame.cpu_zones()) {
+            self.write_tree(zone, index);
+        }
+        if let Some(index) = index {
+            self.writer.frame(&trace::Frame { queue: self.queue, index, time: frame.time });
+        }
+        self.writer.flush();
+    }
+
+    /// Readers expect a zone after its contents.
+    fn write_tree(&mut self, zone: Zone<'_>, frame: Option<u64>) {
+        let record = zone.record;
+        self.stack.push(zone.name());
+        zone.children().for_each(|child| self.write_tree(child, frame));
+        if zone.processor() == Processor::Gpu {
+            let ticks = Interval::new(Ticks(record.start), Ticks(record.end));
+            let time = record.missing.map_or(Ok(ticks), Err);
+            let mut span = Span::new(self.queue, Kind::Zone, self.definition(zone), time);
+            (span.zones, span.frame, span.launch.work) = (&self.stack, frame, record.work);
+            self.writer.span(&span);
+            self.stack.truncate(zone.depth());
+        } else {
+            self.stack.truncate(zone.depth());
+            let time = Interval::new(HostNs(record.start), HostNs(record.end));
+            let mut span = HostSpan::new(HostKind::Zone, zone.name(), record.thread, time);
+            span.zones = &self.stack;
+            self.writer.host(&span);
+        }
+    }
+
+    fn definition(&mut self, zone: Zone<'_>) -> Option<KernelId> {
+        let site = zone.record.site;
+        let key =
+            FxBuildHasher.hash_one((zone.name(), site.file.as_ptr(), site.line, zone.color()));
+        let known = self.definitions.get(&key).copied();
+        if known.is_some() || self.definitions.len() == MAX_DEFINED_ZONES {
+            return known;
+        }
+        let mut kernel = Kernel::new(Kind::Zone, zone.name(), NameSource::Label);
+        if !site.file.is_empty() {
+            kernel.attributes.insert("file".into(), site.file.into());
+            kernel.attributes.insert("line".into(), site.line.to_string());
+        }
+        kernel.attributes.extend(zone.color().map(|rgb| ("color".into(), format!("#{rgb:06x}"))));
+        let id = self.session.stream().kernel(kernel);
+        self.definitions.insert(key, id);
+        Some(id)
+    }
+}
+
+impl Drop for TraceOutput {
+    fn drop(&mut self) {
+        self.store_sample();
+    }
+}

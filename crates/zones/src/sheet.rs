@@ -1,0 +1,181 @@
+//! What one thread recorded in one frame, and how it becomes a tree.
+
+use crate::label::Site;
+use crate::{Label, MAX_DEPTH, Missing};
+use warpglass_trace::HostNs;
+
+pub(crate) const NO_INDEX: u32 = u32::MAX;
+
+/// A sheet takes no more records once its names fill this.
+const MAX_TEXT_BYTES: usize = 256 << 20;
+
+/// Bounds the search for a zone's parent.
+const MAX_CANDIDATES: usize = 4 * MAX_DEPTH;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Entry {
+    GpuZone,
+    CpuZone,
+    Stamp,
+    /// A duration of the caller's own.
+    Duration,
+    /// A zone beyond [`MAX_DEPTH`].
+    TooDeep,
+}
+
+#[derive(Debug)]
+pub(crate) struct Record {
+    pub entry: Entry,
+    pub missing: Option<Missing>,
+    pub is_open: bool,
+    pub depth: u8,
+    name: (u32, u32),
+    pub site: Site,
+    pub color: u32,
+    pub thread: u32,
+    pub work: Option<u64>,
+    /// On the GPU, indices into the sheet's values until those are read, and then ticks. On the CPU,
+    /// nanoseconds.
+    pub start: u64,
+    pub end: u64,
+    /// Where the closing timestamp goes.
+    pub block: u32,
+    pub last_slot: u32,
+    /// The zone that the thread had open round this one, which need not be its parent.
+    pub opened_in: u32,
+    pub parent: u32,
+    pub first_child: u32,
+    pub next_sibling: u32,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Sheet {
+    pub lane: u32,
+    /// Counts the lane's sheets from 1.
+    pub epoch: u32,
+    /// When the first record was made; none of its work can have started earlier.
+    pub began: HostNs,
+    pub records: Vec<Record>,
+    /// How many timestamp slots the records took.
+    pub slots: u32,
+    pub has_stamps: bool,
+    pub text: String,
+}
+
+impl Sheet {
+    #[inline]
+    pub fn has_room_for_a_name(&self) -> bool {
+        self.text.len() < MAX_TEXT_BYTES
+    }
+
+    #[inline]
+    pub fn push(&mut self, entry: Entry, label: &Label<'_>) -> &mut Record {
+        let (index, name_start) = (self.records.len(), self.text.len() as u32);
+        label.write_name(&mut self.text);
+        self.has_stamps |= entry == Entry::Stamp;
+        self.records.push(Record {
+            entry,
+            missing: None,
+            is_open: false,
+            depth: 0,
+            name: (name_start, self.text.len() as u32),
+            site: label.site.unwrap_or_default(),
+            color: label.color,
+            thread: warpglass_runtime::thread_id(),
+            work: label.work,
+            start: 0,
+            end: 0,
+            block: 0,
+            last_slot: 0,
+            opened_in: NO_INDEX,
+            parent: NO_INDEX,
+            first_child: NO_INDEX,
+            next_sibling: NO_INDEX,
+        });
+        &mut self.records[index]
+    }
+
+    #[inline]
+    pub fn name(&self, record: &Record) -> &str {
+        &self.text[record.name.0 as usize..record.name.1 as usize]
+    }
+
+    pub fn clear(&mut self) {
+        self.records.clear();
+        self.text.clear();
+        (self.slots, self.has_stamps) = (0, false);
+    }
+
+    /// Links the zones into trees, once their times are known. `root` is given each outermost zone,
+    /// last first. Returns how many zones were too deep.
+    pub fn link(&mut self, mut root: impl FnMut(Entry, u32)) -> u64 {
+        // A GPU zone was recorded when it opened. One that never closed holds nothing.
+        for index in 0..self.records.len() {
+            if let Some(outer) = self.records.get(self.records[index].opened_in as usize) {
+                if outer.is_open {
+                    self.records[index].opened_in = outer.opened_in;
+                }
+                self.settle(index, Record::may_hold_on_gpu);
+            }
+        }
+        let (mut too_deep, mut latest_on_cpu) = (0, NO_INDEX);
+        for index in (0..self.records.len()).rev() {
+            // A CPU zone was recorded when it closed, so its parent comes after it.
+            if self.records[index].entry == Entry::CpuZone {
+                self.records[index].opened_in = latest_on_cpu;
+                self.settle(index, Record::holds_on_cpu);
+                self.records[index].opened_in = self.records[index].parent;
+                latest_on_cpu = index as u32;
+            }
+            match self.records[index] {
+                Record { entry: Entry::Stamp | Entry::Duration, .. } => {}
+                Record { entry: Entry::TooDeep, .. } => too_deep += 1,
+                Record { entry, parent: NO_INDEX, .. } => root(entry, index as u32),
+                Record { parent, .. } => {
+                    let first = &mut self.records[parent as usize].first_child;
+                    self.records[index].next_sibling = std::mem::replace(first, index as u32);
+                }
+            }
+        }
+        too_deep
+    }
+
+    /// Puts a zone under the innermost of those that were open round it that `holds` it.
+    #[inline]
+    fn settle(&mut self, index: usize, holds: fn(&Record, &Record) -> bool) {
+        let mut candidate = self.records[index].opened_in;
+        for _ in 0..MAX_CANDIDATES {
+            let Some(outer) = self.records.get(candidate as usize) else { return };
+            if holds(outer, &self.records[index]) {
+                let (depth, grandparent) = (outer.depth + 1, outer.parent);
+                let outer_is_kept = outer.entry != Entry::TooDeep;
+                let record = &mut self.records[index];
+                if usize::from(depth) < MAX_DEPTH {
+                    (record.parent, record.depth) = (candidate, depth);
+                } else {
+                    let parent = if outer_is_kept { candidate } else { grandparent };
+                    (record.parent, record.depth, record.entry) =
+                        (parent, depth - 1, Entry::TooDeep);
+                }
+                return;
+            }
+            candidate = outer.opened_in;
+        }
+    }
+}
+
+impl Record {
+    /// A thread may fill several command buffers at once. The times show which of its open zones an
+    /// inner one really belongs to.
+    fn may_hold_on_gpu(&self, inner: &Self) -> bool {
+        match (self.missing, inner.missing) {
+            (None, None) => inner.start <= self.end && inner.end >= self.start,
+            (Some(Missing::NeverSubmitted), None) => false,
+            _ => true,
+        }
+    }
+
+    fn holds_on_cpu(&self, inner: &Self) -> bool {
+        self.thread == inner.thread && self.start <= inner.start && inner.end <= self.end
+    }
+}

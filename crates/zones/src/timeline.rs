@@ -1,0 +1,104 @@
+//! Turning a queue's raw timestamps into checked ticks, and ticks into host time.
+
+use crate::Missing;
+use crate::sheet::{Entry, Sheet};
+use warpglass_trace::clock::LiveClock;
+use warpglass_trace::{Clock, ClockSample, HostNs, Interval, Ticks};
+
+/// How fast an uncalibrated estimate sinks, so that it can follow a clock that runs fast.
+const SINK_RATE: f64 = 50e-6;
+
+/// A line from ticks to host time.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Scale {
+    ticks: u64,
+    host_ns: u64,
+    period_ns: f64,
+}
+
+impl Scale {
+    #[inline]
+    pub fn host_ns(self, ticks: u64) -> u64 {
+        let elapsed_ns = ticks.wrapping_sub(self.ticks) as i64 as f64 * self.period_ns;
+        self.host_ns.saturating_add_signed(elapsed_ns as i64)
+    }
+
+    #[inline]
+    pub fn length_ns(self, ticks: u64) -> u64 {
+        (ticks as i64 as f64 * self.period_ns + 0.5) as i64 as u64
+    }
+}
+
+pub(crate) struct Timeline {
+    clock: LiveClock,
+    pub scale: Scale,
+}
+
+impl Timeline {
+    pub fn new(clock: &Clock) -> Self {
+        let scale = Scale { period_ns: clock.period_ns, ..Scale::default() };
+        Self { clock: LiveClock::new(clock), scale }
+    }
+
+    /// Learns that the clock showed `raw` during `when`.
+    ///
+    /// Work seldom starts long after it is submitted, but is often seen long after it ends. So the
+    /// estimate is the latest of the lower bounds.
+    pub fn observe(&mut self, raw: u64, when: Interval<HostNs>) -> ClockSample {
+        let is_first = self.clock.anchor().is_none();
+        let sample = self.clock.observe(raw, when);
+        let expected = if is_first { 0 } else { self.scale.host_ns(sample.ticks.0) };
+        let sunk = expected.saturating_sub(self.scale.host_ns) as f64 * SINK_RATE;
+        let estimate = expected.saturating_sub(sunk as u64).min(when.end.0).max(when.start.0);
+        (self.scale.ticks, self.scale.host_ns) = (sample.ticks.0, estimate);
+        sample
+    }
+
+    /// Gives each GPU record its ticks, or the reason why it has none. `values` holds the sheet's
+    /// slots, read at `seen`. Returns whether a slot that should have been written was not.
+    pub fn resolve(
+        &self,
+        sheet: &mut Sheet,
+        values: Result<&[u64], Missing>,
+        seen: HostNs,
+    ) -> bool {
+        let possible = match self.clock.possible(Interval::new(sheet.began, seen)) {
+            Some(ticks) if self.clock.could_wrap(ticks.start, ticks.end) => {
+                Err(Missing::AmbiguousWrap)
+            }
+            ticks => ticks.ok_or(Missing::NoClock),
+        };
+        let mut has_unwritten = false;
+        for record in &mut sheet.records {
+            if !matches!(record.entry, Entry::GpuZone | Entry::Stamp) || record.missing.is_some() {
+                continue;
+            }
+            let ticks = values.and_then(|values| {
+                let (start, end) = (values[record.start as usize], values[record.end as usize]);
+                has_unwritten |= start == 0 || (end == 0 && !record.is_open);
+                match (start, end) {
+                    _ if record.is_open => Err(Missing::Unclosed),
+                    (0, 0) => Err(Missing::NeverSubmitted),
+                    (0, _) | (_, 0) => Err(Missing::NotReported),
+                    _ => self.extend(start, end, possible?),
+                }
+            });
+            match ticks {
+                Ok(ticks) => (record.start, record.end) = (ticks.start.0, ticks.end.0),
+                Err(reason) => record.missing = Some(reason),
+            }
+        }
+        has_unwritten
+    }
+
+    #[inline]
+    fn extend(
+        &self,
+        start: u64,
+        end: u64,
+        possible: Interval<Ticks>,
+    ) -> Result<Interval<Ticks>, Missing> {
+        let start = self.clock.extend(start, possible)?;
+        Ok(Interval::new(start, self.clock.extend(end, Interval::new(start, possible.end))?))
+    }
+}
