@@ -3,4 +3,5 @@
 //! They stand apart from the back ends, so that a program which links a back end through the zones
 //! library exports none of them. The command's build script lists each symbol.
 
+mod opencl;
 mod vulkan;

@@ -9,6 +9,12 @@ use std::{env, fs, io};
 /// All that the library exports.
 const EXPORTS: &[&str] = &[
     "warpglass_build_id",
+    // OpenCL
+    "clGetLayerInfo",
+    "clInitLayer",
+    "clInitLayerWithProperties",
+    "clDeinitLayer",
+    "clGetExtensionFunctionAddress",
     // Vulkan
     "vkNegotiateLoaderLayerInterfaceVersion",
 ];

@@ -1,5 +1,6 @@
 //! What the command knows of each API: how to get into a program, and whether that can work here.
 
+mod opencl;
 mod vulkan;
 
 use crate::agent::Agent;
@@ -9,7 +10,7 @@ use anyhow::Result;
 use warpglass_trace::Api;
 
 /// Every API that this build records.
-pub const BACK_ENDS: &[BackEnd] = &[vulkan::BACK_END];
+pub const BACK_ENDS: &[BackEnd] = &[vulkan::BACK_END, opencl::BACK_END];
 
 /// One API's part in `record`, `env` and `doctor`.
 pub struct BackEnd {

@@ -63,11 +63,7 @@ pub fn tools() -> PathBuf {
 /// A file in [`tools`], such as `venv/bin/python`. Its absence fails the test.
 pub fn tool(relative: &str) -> PathBuf {
     let path = tools().join(relative);
-    assert!(
-        path.exists(),
-        "{} is missing: run `scripts/setup test`",
-        path.display()
-    );
+    assert!(path.exists(), "{} is missing: run `scripts/setup test`", path.display());
     path
 }
 
@@ -175,11 +171,7 @@ impl Record {
 
     /// Pairs the trace with the outcome of [`Self::command`].
     pub fn finish(self, output: Finished) -> Recording {
-        Recording {
-            trace: self.trace(),
-            folder: self.folder,
-            output,
-        }
+        Recording { trace: self.trace(), folder: self.folder, output }
     }
 }
 

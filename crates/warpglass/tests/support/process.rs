@@ -53,12 +53,7 @@ impl Running {
         command.stderr(stderr.try_clone().expect("a second descriptor"));
         let description = format!("{command:?}");
         match command.process_group(0).spawn() {
-            Ok(child) => Self {
-                child,
-                description,
-                stdout,
-                stderr,
-            },
+            Ok(child) => Self { child, description, stdout, stderr },
             Err(error) => panic!("cannot start {description}: {error}"),
         }
     }

@@ -1,0 +1,243 @@
+//! The functions that enqueue work.
+
+#![allow(non_snake_case, reason = "hooks keep the specification's names")]
+
+use super::Outcome;
+use crate::ffi::{self, Info, Object, Table};
+use crate::recorder::{Name, Recorder};
+use crate::route::beneath;
+use std::ffi::{CStr, c_void};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use warpglass_runtime::guard;
+use warpglass_trace::{HostNs, Interval, Kind, Launch};
+
+type Pointer = *mut c_void;
+type Sizes = *const usize;
+type Events = *const Object;
+
+/// Makes the program's call with an event to time it by, and hands that to the recorder.
+///
+/// # Safety
+/// `enqueue` makes a call of `table`'s driver that fills the event it is given if it succeeds, and
+/// `describe` is sound once it has.
+#[inline(always)]
+unsafe fn timed<R: Outcome>(
+    table: &'static Table,
+    (function, queue, event): (&'static str, Object, *mut Object),
+    enqueue: impl FnOnce(*mut Object) -> R,
+    describe: impl FnOnce() -> (Name, Launch),
+) -> R {
+    let recorder = guard(Recorder::get).flatten();
+    let start = HostNs::now();
+    let Some(recorder) = recorder.filter(|recorder| recorder.wants(start)) else {
+        return enqueue(event);
+    };
+    let mut ours = Object::NULL;
+    let result = enqueue(if event.is_null() { &raw mut ours } else { event });
+    let call = Interval::new(start, HostNs::now());
+    // SAFETY: a call that succeeded has made the event, and its arguments are still alive.
+    guard(|| unsafe {
+        if !event.is_null() && result.succeeded() && table.retain_event(*event) {
+            ours = *event;
+        }
+        if ours != Object::NULL && result.succeeded() {
+            let queue = match queue {
+                Object::NULL => table.get(Info::Event, ours, ffi::EVENT_COMMAND_QUEUE),
+                given => Some(given),
+            };
+            let objects = (queue.unwrap_or_default(), ours);
+            recorder.add_command(table, objects, (function, call), describe());
+        }
+    });
+    result
+}
+
+/// Defines hooks from their slots and signatures. Each ends in a wait list and an event, and those
+/// that map memory in a place for their error.
+macro_rules! commands {
+    ($table:ident; $(
+        $slot:literal $name:ident($($arg:ident: $type:ty),*) $([$error:ident])? -> $result:ty
+            = $describe:expr;
+    )*) => {
+        $(unsafe extern "C" fn $name(
+            queue: Object, $($arg: $type,)* waits: u32, wait_list: Events, event: *mut Object,
+            $($error: *mut i32)?
+        ) -> $result {
+            // SAFETY: the slot has this hook's type, and the arguments are the program's own.
+            unsafe {
+                let $table = beneath(queue);
+                let Some(next) = like($name as unsafe extern "C" fn(
+                    Object, $($type,)* u32, Events, *mut Object, $(only!(*mut i32, $error))?
+                ) -> $result, $table, $slot) else { return Outcome::ABSENT };
+                let enqueue = |event| next(queue, $($arg,)* waits, wait_list, event, $($error)?);
+                timed($table, (stringify!($name), queue, event), enqueue, || $describe)
+            }
+        })*
+
+        pub fn hooks() -> Vec<(usize, usize)> {
+            vec![$(($slot, $name as *const () as usize)),*]
+        }
+    };
+}
+
+macro_rules! only {
+    ($type:ty, $ignored:ident) => {
+        $type
+    };
+}
+
+/// The function in `slot`, which has the type of `_hook`.
+#[inline(always)]
+unsafe fn like<F: Copy>(_hook: F, table: &Table, slot: usize) -> Option<F> {
+    // SAFETY: the caller's promise.
+    unsafe { table.function(slot) }
+}
+
+commands! { table;
+    48 clEnqueueReadBuffer(buffer: Object, blocking: u32, offset: usize, size: usize, to: Pointer)
+        -> i32 = bytes(Kind::Copy, "read buffer", size);
+    49 clEnqueueWriteBuffer(buffer: Object, blocking: u32, offset: usize, size: usize,
+        from: Pointer) -> i32 = bytes(Kind::Copy, "write buffer", size);
+    50 clEnqueueCopyBuffer(from: Object, to: Object, from_at: usize, to_at: usize, size: usize)
+        -> i32 = bytes(Kind::Copy, "copy buffer", size);
+    51 clEnqueueReadImage(image: Object, blocking: u32, origin: Sizes, region: Sizes, row: usize,
+        slice: usize, to: Pointer) -> i32
+        = bytes(Kind::Copy, "read image", image_bytes(table, image, region));
+    52 clEnqueueWriteImage(image: Object, blocking: u32, origin: Sizes, region: Sizes, row: usize,
+        slice: usize, from: Pointer) -> i32
+        = bytes(Kind::Copy, "write image", image_bytes(table, image, region));
+    53 clEnqueueCopyImage(from: Object, to: Object, from_at: Sizes, to_at: Sizes, region: Sizes)
+        -> i32 = bytes(Kind::Copy, "copy image", image_bytes(table, from, region));
+    54 clEnqueueCopyImageToBuffer(from: Object, to: Object, from_at: Sizes, region: Sizes,
+        to_at: usize) -> i32
+        = bytes(Kind::Copy, "copy image to buffer", image_bytes(table, from, region));
+    55 clEnqueueCopyBufferToImage(from: Object, to: Object, from_at: usize, to_at: Sizes,
+        region: Sizes) -> i32
+        = bytes(Kind::Copy, "copy buffer to image", image_bytes(table, to, region));
+    56 clEnqueueMapBuffer(buffer: Object, blocking: u32, flags: u64, offset: usize, size: usize)
+        [error] -> Pointer = bytes(Kind::Map, "map buffer", size);
+    57 clEnqueueMapImage(image: Object, blocking: u32, flags: u64, origin: Sizes, region: Sizes,
+        row: *mut usize, slice: *mut usize) [error] -> Pointer
+        = bytes(Kind::Map, "map image", image_bytes(table, image, region));
+    58 clEnqueueUnmapMemObject(memory: Object, mapped: Pointer) -> i32
+        = bytes(Kind::Map, "unmap", None);
+    59 clEnqueueNDRangeKernel(kernel: Object, dimensions: u32, offset: Sizes, global: Sizes,
+        local: Sizes) -> i32
+        = (Name::Kernel(kernel), launch(extent(global, dimensions), extent(local, dimensions)));
+    60 clEnqueueTask(kernel: Object) -> i32
+        = (Name::Kernel(kernel), launch(Some([1; 3]), Some([1; 3])));
+    61 clEnqueueNativeKernel(function: Pointer, arguments: Pointer, size: usize, count: u32,
+        buffers: Pointer, places: Pointer) -> i32 = bytes(Kind::Dispatch, "native kernel", None);
+    86 clEnqueueReadBufferRect(buffer: Object, blocking: u32, at: Sizes, host_at: Sizes,
+        region: Sizes, row: usize, slice: usize, host_row: usize, host_slice: usize, to: Pointer)
+        -> i32 = bytes(Kind::Copy, "read buffer rectangle", volume(region));
+    87 clEnqueueWriteBufferRect(buffer: Object, blocking: u32, at: Sizes, host_at: Sizes,
+        region: Sizes, row: usize, slice: usize, host_row: usize, host_slice: usize, from: Pointer)
+        -> i32 = bytes(Kind::Copy, "write buffer rectangle", volume(region));
+    88 clEnqueueCopyBufferRect(from: Object, to: Object, from_at: Sizes, to_at: Sizes,
+        region: Sizes, from_row: usize, from_slice: usize, to_row: usize, to_slice: usize)
+        -> i32 = bytes(Kind::Copy, "copy buffer rectangle", volume(region));
+    102 clEnqueueFillBuffer(buffer: Object, pattern: Pointer, pattern_size: usize, offset: usize,
+        size: usize) -> i32 = bytes(Kind::Fill, "fill buffer", size);
+    103 clEnqueueFillImage(image: Object, colour: Pointer, origin: Sizes, region: Sizes) -> i32
+        = bytes(Kind::Fill, "fill image", image_bytes(table, image, region));
+    104 clEnqueueMigrateMemObjects(count: u32, objects: Pointer, flags: u64) -> i32
+        = bytes(Kind::Copy, "migrate", None);
+    129 clEnqueueSVMMemcpy(blocking: u32, to: Pointer, from: Pointer, size: usize) -> i32
+        = bytes(Kind::Copy, "copy SVM", size);
+    130 clEnqueueSVMMemFill(to: Pointer, pattern: Pointer, pattern_size: usize, size: usize)
+        -> i32 = bytes(Kind::Fill, "fill SVM", size);
+    131 clEnqueueSVMMap(blocking: u32, flags: u64, memory: Pointer, size: usize) -> i32
+        = bytes(Kind::Map, "map SVM", size);
+    132 clEnqueueSVMUnmap(memory: Pointer) -> i32 = bytes(Kind::Map, "unmap SVM", None);
+    139 clEnqueueSVMMigrateMem(count: u32, memory: Pointer, sizes: Sizes, flags: u64) -> i32
+        = bytes(Kind::Copy, "migrate SVM", None);
+}
+
+/// Defines hooks for functions of extensions, which a program fetches by name.
+macro_rules! extensions {
+    ($($name:ident($($arg:ident: $type:ty),*) on $queue:expr => $describe:expr;)*) => {
+        /// What to give a program that asked `table` for `name` and would have got `function`.
+        /// Only the first driver to offer a function is hooked, as a hook has room for one.
+        pub fn wrap_extension(table: &'static Table, name: &CStr, function: Pointer) -> Pointer {
+            $(if name.to_bytes() == stringify!($name).as_bytes() {
+                static NEXT: AtomicUsize = AtomicUsize::new(0);
+                static TABLE: std::sync::OnceLock<&Table> = std::sync::OnceLock::new();
+                type Function = unsafe extern "C" fn($($type,)* u32, Events, *mut Object) -> i32;
+                unsafe extern "C" fn hook(
+                    $($arg: $type,)* waits: u32, wait_list: Events, event: *mut Object,
+                ) -> i32 {
+                    let Some(table) = TABLE.get() else { return Outcome::ABSENT };
+                    // SAFETY: `NEXT` was set to a function of this type before the hook was given
+                    // out, and the arguments are the program's own.
+                    unsafe {
+                        let next: Function = std::mem::transmute(NEXT.load(Ordering::Acquire));
+                        let enqueue = |event| next($($arg,)* waits, wait_list, event);
+                        timed(table, (stringify!($name), $queue, event), enqueue, || $describe)
+                    }
+                }
+                let address = function as usize;
+                let first = NEXT.compare_exchange(0, address, Ordering::AcqRel, Ordering::Acquire);
+                if first.is_ok() || first == Err(address) {
+                    TABLE.get_or_init(|| table);
+                    return hook as Pointer;
+                }
+                if let Some(recorder) = Recorder::get() {
+                    let message = concat!(stringify!($name), " is recorded for one driver only.");
+                    recorder.session.stream().note("opencl-extension", message);
+                }
+            })*
+            function
+        }
+    };
+}
+
+extensions! {
+    clEnqueueCommandBufferKHR(count: u32, queues: Pointer, buffer: Object) on Object::NULL
+        => bytes(Kind::Group, "command buffer", None);
+    clEnqueueMemcpyINTEL(queue: Object, blocking: u32, to: Pointer, from: Pointer, size: usize)
+        on queue => bytes(Kind::Copy, "copy USM", size);
+    clEnqueueMemFillINTEL(queue: Object, to: Pointer, pattern: Pointer, pattern_size: usize,
+        size: usize) on queue => bytes(Kind::Fill, "fill USM", size);
+}
+
+fn bytes(kind: Kind, name: &'static str, size: impl Into<Option<usize>>) -> (Name, Launch) {
+    let work = size.into().map(|size| size as u64);
+    (Name::Command(kind, name), Launch { work, ..Launch::default() })
+}
+
+/// Reads an array of up to three sizes, which may be null.
+unsafe fn extent(sizes: Sizes, dimensions: u32) -> Option<[usize; 3]> {
+    // SAFETY: the driver has accepted this as an array of `dimensions` sizes.
+    let size = |axis| if axis < dimensions as usize { unsafe { *sizes.add(axis) } } else { 1 };
+    (!sizes.is_null()).then(|| std::array::from_fn(size))
+}
+
+fn product(sizes: [usize; 3]) -> Option<usize> {
+    sizes.into_iter().try_fold(1, usize::checked_mul)
+}
+
+unsafe fn volume(region: Sizes) -> Option<usize> {
+    // SAFETY: a region has three sizes.
+    product(unsafe { extent(region, 3) }?)
+}
+
+unsafe fn image_bytes(table: &Table, image: Object, region: Sizes) -> Option<usize> {
+    // SAFETY: the driver has accepted the image and the region.
+    unsafe { volume(region)?.checked_mul(table.get(Info::Image, image, ffi::IMAGE_ELEMENT_SIZE)?) }
+}
+
+#[inline]
+fn launch(global: Option<[usize; 3]>, local: Option<[usize; 3]>) -> Launch {
+    let narrow =
+        |[x, y, z]: [usize; 3]| Some([x.try_into().ok()?, y.try_into().ok()?, z.try_into().ok()?]);
+    let group = local.unwrap_or([1; 3]);
+    let groups =
+        |global: [usize; 3]| std::array::from_fn(|axis| global[axis].div_ceil(group[axis].max(1)));
+    Launch {
+        grid: global.map(groups).and_then(narrow),
+        block: local.and_then(narrow),
+        shared_bytes: None,
+        work: global.and_then(product).map(|threads| threads as u64),
+    }
+}

@@ -1,0 +1,102 @@
+//! The entry points of a loader layer (`cl_loader_layers`).
+
+use crate::ffi::{Answer, INVALID_VALUE, SLOTS, SUCCESS, Table};
+use crate::recorder::Recorder;
+use crate::{hooks, route};
+use std::env;
+use std::ffi::c_void;
+use std::sync::OnceLock;
+use warpglass_runtime::{Collector, Settings, guard};
+use warpglass_trace::Api;
+
+/// The loader's list of layers. The last is nearest the program.
+pub const LAYERS: &str = "OPENCL_LAYERS";
+/// A copy of [`LAYERS`], from which it is mended after ocl-icd has cut it at its first colon.
+pub const LAYERS_COPY: &str = "WARPGLASS_OPENCL_LAYERS";
+
+const LAYER_API_VERSION: u32 = 0x4240;
+const LAYER_NAME: u32 = 0x4241;
+
+/// `clGetLayerInfo`.
+///
+/// # Safety
+/// Each pointer is null or writable, `value` for `capacity` bytes.
+pub unsafe fn info(name: u32, capacity: usize, value: *mut c_void, size: *mut usize) -> i32 {
+    let answer = Answer { capacity, value, size };
+    // SAFETY: the caller's promise.
+    unsafe {
+        match name {
+            LAYER_API_VERSION => answer.give(&[100u32]),
+            LAYER_NAME => answer.give(b"warpglass\0"),
+            _ => INVALID_VALUE,
+        }
+    }
+}
+
+/// `clInitLayer`, and `clInitLayerWithProperties`, none of whose properties concern us.
+///
+/// # Safety
+/// `target` has `len` slots, and the other pointers are writable.
+pub unsafe fn init(
+    len: u32,
+    target: *const usize,
+    our_len: *mut u32,
+    our_table: *mut *const usize,
+) -> i32 {
+    static OURS: OnceLock<Table> = OnceLock::new();
+    if target.is_null() || our_len.is_null() || our_table.is_null() {
+        return INVALID_VALUE;
+    }
+    // SAFETY: the caller's promise.
+    let beneath = route::BENEATH_LAYER.get_or_init(|| unsafe { Table::copy_of(target, len as _) });
+    let ours = OURS.get_or_init(|| {
+        // The loader fills the slots that we leave empty.
+        let mut slots = [0; SLOTS];
+        for (slot, hook) in guard(hooks_if_recording).into_iter().flatten() {
+            if beneath.0[slot] != 0 {
+                slots[slot] = hook;
+                keep_loaded(beneath.0[slot]);
+            }
+        }
+        Table(slots)
+    });
+    guard(mend_list_of_layers);
+    // SAFETY: the caller's promise.
+    unsafe { (*our_len, *our_table) = (len.min(SLOTS as u32), ours.0.as_ptr()) };
+    SUCCESS
+}
+
+/// `clDeinitLayer`: the drivers are about to be unloaded.
+pub fn deinit() -> i32 {
+    guard(|| Recorder::existing().map(|recorder| recorder.finish()));
+    SUCCESS
+}
+
+pub(crate) fn hooks_if_recording() -> Vec<(usize, usize)> {
+    let settings = Settings::from_env();
+    let recording = settings.output.is_some() && settings.records(Api::OpenCl);
+    if recording { hooks::all() } else { Vec::new() }
+}
+
+/// Keeps the library that holds `function` mapped, since our thread calls it after a `dlclose` too.
+pub(crate) fn keep_loaded(function: usize) {
+    // SAFETY: `Dl_info` is plain data that `dladdr` fills with strings of a loaded library, and
+    // `RTLD_NOLOAD` runs no code.
+    unsafe {
+        let mut found: libc::Dl_info = std::mem::zeroed();
+        if libc::dladdr(function as *const c_void, &mut found) != 0 {
+            libc::dlopen(found.dli_fname, libc::RTLD_LAZY | libc::RTLD_NOLOAD);
+        }
+    }
+}
+
+/// Without this, the program's children would inherit only the first layer.
+fn mend_list_of_layers() {
+    if let (Ok(whole), Ok(now)) = (env::var(LAYERS_COPY), env::var(LAYERS))
+        && whole.split_once(':').is_some_and(|(first, _)| first == now)
+    {
+        // SAFETY: replacing a variable that exists stores one pointer and frees nothing, so other
+        // threads see the old value or the new one.
+        unsafe { env::set_var(LAYERS, whole) };
+    }
+}

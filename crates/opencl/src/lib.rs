@@ -1,0 +1,18 @@
+//! The OpenCL back end of warpglass.
+//!
+//! Every queue is made with profiling on, which is hidden from the program. Each command gets an
+//! event, and the collector thread reads the driver's own times from it once it has finished, so
+//! nothing ever waits. The same hooks go in by one of two routes: as a [`layer`] of the loader, or,
+//! under a loader that has no layers, straight into each [`driver`]'s dispatch table.
+
+#![cfg(target_os = "linux")]
+
+pub mod client;
+mod clock;
+pub mod driver;
+mod ffi;
+mod harvest;
+mod hooks;
+pub mod layer;
+mod recorder;
+mod route;
