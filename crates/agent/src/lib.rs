@@ -3,5 +3,6 @@
 //! They stand apart from the back ends, so that a program which links a back end through the zones
 //! library exports none of them. The command's build script lists each symbol.
 
+mod cuda;
 mod opencl;
 mod vulkan;

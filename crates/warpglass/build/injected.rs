@@ -15,6 +15,11 @@ const EXPORTS: &[&str] = &[
     "clInitLayerWithProperties",
     "clDeinitLayer",
     "clGetExtensionFunctionAddress",
+    // CUDA
+    "InitializeInjection",
+    "InitializeInjectionNvtx2",
+    "warpglass_nvtx_start",
+    "warpglass_nvtx_end",
     // Vulkan
     "vkNegotiateLoaderLayerInterfaceVersion",
 ];

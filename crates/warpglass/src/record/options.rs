@@ -35,6 +35,8 @@ pub struct Options {
     /// Stop recording after this long; the program goes on
     #[arg(long, env = settings::DURATION, value_name = "TIME", value_parser = parse_duration)]
     pub duration: Option<Duration>,
+    #[command(flatten)]
+    pub cuda: crate::apis::cuda::CudaOptions,
 }
 
 impl Options {

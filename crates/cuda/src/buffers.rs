@@ -1,0 +1,168 @@
+//! The buffers that CUPTI writes activity records into.
+//!
+//! CUPTI returns a buffer only when all its work has finished, so one long or hung kernel would hold
+//! back everything launched just before it. But each flush fills in the finished records where they
+//! lie. So the finished start of a buffer that is still out is read too, one flush after it was first
+//! seen, when CUPTI is sure to have done with it.
+
+use crate::cupti::Cupti;
+use crate::cupti::record::Record;
+use std::ffi::c_void;
+use std::sync::Mutex;
+use warpglass_runtime::{PerProcess, lock};
+use warpglass_trace::{HostNs, Missing};
+
+/// About 1,200 kernels. Larger buffers are no faster; much smaller ones are slower.
+const BUFFER_BYTES: usize = 256 << 10;
+const MAX_SPARE: usize = 32;
+/// Past this many, the collector has stalled: CUPTI is refused, and counts what it drops.
+const MAX_OUT: usize = 2048;
+
+static POOL: PerProcess<Mutex<Pool>> = PerProcess::new();
+
+/// Memory that CUPTI may be writing to, so it is only ever reached through a raw pointer.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Memory(*mut u8);
+
+// SAFETY: it is plain heap memory, which only the holder of the `Reader` reuses or frees.
+unsafe impl Send for Memory {}
+
+impl Memory {
+    /// One word more than CUPTI is told of, so that a zero always follows the last record.
+    const WORDS: usize = BUFFER_BYTES / 8 + 1;
+
+    fn zeroed() -> Self {
+        Self(Box::into_raw(vec![0u64; Self::WORDS].into_boxed_slice()).cast())
+    }
+
+    /// # Safety
+    /// Nobody uses it any more.
+    unsafe fn free(self) {
+        let words = std::ptr::slice_from_raw_parts_mut(self.0.cast::<u64>(), Self::WORDS);
+        // SAFETY: this is the box that `zeroed` made.
+        drop(unsafe { Box::from_raw(words) });
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Loan {
+    memory: Memory,
+    since: HostNs,
+    /// Once it is back: the bytes used, and why a record among them may lack its time.
+    returned: Option<(usize, Missing)>,
+}
+
+#[derive(Default)]
+struct Pool {
+    spare: Vec<Memory>,
+    loans: Vec<Loan>,
+    forcing: bool,
+    may_refuse: bool,
+}
+
+fn pool() -> &'static Mutex<Pool> {
+    POOL.get_or_init(Mutex::default)
+}
+
+/// Makes CUPTI take its buffers from here.
+pub fn register(cupti: &Cupti) -> Result<(), crate::cupti::Error> {
+    // A refusal can crash earlier releases.
+    lock(pool()).may_refuse = cupti.major() >= 13;
+    cupti.register_buffers(lend, take_back)?;
+    cupti.promise_zeroed_buffers(true);
+    Ok(())
+}
+
+/// Takes every buffer back for good. Work that has not finished by now gets no time.
+pub fn recall(cupti: &Cupti) {
+    let _ = cupti.flush(false);
+    lock(pool()).forcing = true;
+    let _ = cupti.flush(true);
+    cupti.promise_zeroed_buffers(false);
+}
+
+unsafe extern "C" fn lend(buffer: *mut *mut u8, size: *mut usize, max_records: *mut usize) {
+    let mut pool = lock(pool());
+    let lent = (pool.loans.len() < MAX_OUT || !pool.may_refuse).then(|| {
+        let memory = pool.spare.pop().unwrap_or_else(Memory::zeroed);
+        pool.loans.push(Loan { memory, since: HostNs::now(), returned: None });
+        (memory.0, BUFFER_BYTES)
+    });
+    // SAFETY: CUPTI passes three valid out-pointers.
+    unsafe { ((*buffer, *size), *max_records) = (lent.unwrap_or_default(), 0) };
+}
+
+unsafe extern "C" fn take_back(_: *mut c_void, _: u32, buffer: *mut u8, _: usize, used: usize) {
+    let pool = &mut *lock(pool());
+    if let Some(loan) = pool.loans.iter_mut().find(|loan| loan.memory.0 == buffer) {
+        let untimed = if pool.forcing { Missing::InFlight } else { Missing::NotReported };
+        loan.returned = Some((used.min(BUFFER_BYTES), untimed));
+    }
+}
+
+/// How many records at the start of a buffer that is still out were seen finished, and were read.
+struct Progress {
+    memory: Memory,
+    seen: usize,
+    read: usize,
+}
+
+/// The collector's side of the pool.
+#[derive(Default)]
+pub struct Reader {
+    loans: Vec<Loan>,
+    progress: Vec<Progress>,
+}
+
+impl Reader {
+    /// Fixes the buffers that the next [`Self::read`] looks at. Returns when the oldest of those that
+    /// are still out was lent.
+    pub fn gather(&mut self) -> Option<HostNs> {
+        let loans = &mut lock(pool()).loans;
+        self.loans.clone_from(loans);
+        loans.retain(|loan| loan.returned.is_none());
+        loans.first().map(|loan| loan.since)
+    }
+
+    /// Visits each new record, with the reason why it has no time if it has none.
+    pub fn read(&mut self, cupti: &Cupti, flushed: bool, mut visit: impl FnMut(&Record, Missing)) {
+        for Loan { memory, returned, .. } in self.loans.drain(..) {
+            if returned.is_none() && !flushed {
+                continue;
+            }
+            let known = self.progress.iter().position(|progress| progress.memory == memory);
+            let Progress { seen, read, .. } = known
+                .map_or(Progress { memory, seen: 0, read: 0 }, |at| self.progress.swap_remove(at));
+            let (len, untimed) = returned.unwrap_or((BUFFER_BYTES, Missing::NotReported));
+            // SAFETY: the buffer was lent zeroed, and is recycled only below.
+            let mut records = unsafe { cupti.records(memory.0, len) }.skip(read);
+            let settled = if returned.is_some() { usize::MAX } else { seen - read };
+            for record in records.by_ref().take(settled) {
+                // SAFETY: CUPTI has finished this record, and keeps names until it is finalised.
+                if let Some(record) = unsafe { Record::decode(record) } {
+                    visit(&record, untimed);
+                }
+            }
+            if returned.is_some() {
+                recycle(memory, len);
+            } else {
+                // SAFETY: CUPTI gave each as a whole record.
+                let finished = records.take_while(|&record| unsafe { Record::has_ended(record) });
+                self.progress.push(Progress { memory, seen: seen + finished.count(), read: seen });
+            }
+        }
+    }
+}
+
+fn recycle(memory: Memory, used: usize) {
+    // SAFETY: CUPTI has returned it, and `used` is within it.
+    unsafe { memory.0.write_bytes(0, used) };
+    let mut pool = lock(pool());
+    if pool.spare.len() < MAX_SPARE || pool.forcing {
+        pool.spare.push(memory);
+    } else {
+        drop(pool);
+        // SAFETY: it is in neither list.
+        unsafe { memory.free() };
+    }
+}

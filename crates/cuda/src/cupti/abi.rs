@@ -1,0 +1,163 @@
+//! The constants and structs of CUPTI's headers that we use.
+//!
+//! Each release appends to the records, so only the prefix that all releases share is declared.
+
+use std::ffi::{c_char, c_void};
+
+/// Declares constants, and for the layout test the name that each has in C.
+macro_rules! constants {
+    ($($name:ident = $value:literal $c_name:literal,)*) => {
+        $(pub const $name: u32 = $value;)*
+
+        #[cfg(test)]
+        pub const CONSTANTS: &[(&str, u32)] = &[$(($c_name, $value),)*];
+    };
+}
+
+/// Declares structs, and for the layout test where each field with a name in C lies.
+macro_rules! structs {
+    ($($name:ident $c_name:literal { $($field:ident: $type:ty $(= $c_field:literal)?,)* })*) => {
+        $(
+            #[repr(C)]
+            #[derive(Clone, Copy)]
+            pub struct $name {
+                $(pub $field: $type,)*
+            }
+        )*
+
+        #[cfg(test)]
+        pub const FIELDS: &[(&str, &[&str], usize, usize)] = &[
+            $($(($c_name, &[$($c_field)?], std::mem::offset_of!($name, $field), size_of::<$type>()),)*)*
+        ];
+    };
+}
+pub(crate) use {constants, structs};
+
+constants! {
+    ERROR_NOT_INITIALIZED = 15 "CUPTI_ERROR_NOT_INITIALIZED",
+    ERROR_PRIVILEGES = 35 "CUPTI_ERROR_INSUFFICIENT_PRIVILEGES",
+    ERROR_SECOND_SUBSCRIBER = 39 "CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED",
+    KIND_COPY = 1 "CUPTI_ACTIVITY_KIND_MEMCPY",
+    KIND_FILL = 2 "CUPTI_ACTIVITY_KIND_MEMSET",
+    KIND_KERNEL = 10 "CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL",
+    KIND_PEER_COPY = 22 "CUPTI_ACTIVITY_KIND_MEMCPY2",
+    FLUSH_FORCED = 1 "CUPTI_ACTIVITY_FLAG_FLUSH_FORCED",
+    ATTRIBUTE_ZEROED_BUFFERS = 5 "CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER",
+    COPY_HOST_TO_DEVICE = 1 "CUPTI_ACTIVITY_MEMCPY_KIND_HTOD",
+    COPY_DEVICE_TO_HOST = 2 "CUPTI_ACTIVITY_MEMCPY_KIND_DTOH",
+    COPY_HOST_TO_ARRAY = 3 "CUPTI_ACTIVITY_MEMCPY_KIND_HTOA",
+    COPY_ARRAY_TO_HOST = 4 "CUPTI_ACTIVITY_MEMCPY_KIND_ATOH",
+    COPY_ARRAY_TO_ARRAY = 5 "CUPTI_ACTIVITY_MEMCPY_KIND_ATOA",
+    COPY_ARRAY_TO_DEVICE = 6 "CUPTI_ACTIVITY_MEMCPY_KIND_ATOD",
+    COPY_DEVICE_TO_ARRAY = 7 "CUPTI_ACTIVITY_MEMCPY_KIND_DTOA",
+    COPY_DEVICE_TO_DEVICE = 8 "CUPTI_ACTIVITY_MEMCPY_KIND_DTOD",
+    COPY_HOST_TO_HOST = 9 "CUPTI_ACTIVITY_MEMCPY_KIND_HTOH",
+    COPY_PEER_TO_PEER = 10 "CUPTI_ACTIVITY_MEMCPY_KIND_PTOP",
+    MEMORY_PAGEABLE = 1 "CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE",
+    MEMORY_PINNED = 2 "CUPTI_ACTIVITY_MEMORY_KIND_PINNED",
+    MEMORY_MANAGED = 5 "CUPTI_ACTIVITY_MEMORY_KIND_MANAGED",
+    MEMORY_MANAGED_STATIC = 7 "CUPTI_ACTIVITY_MEMORY_KIND_MANAGED_STATIC",
+    DOMAIN_DRIVER = 1 "CUPTI_CB_DOMAIN_DRIVER_API",
+    DOMAIN_RUNTIME = 2 "CUPTI_CB_DOMAIN_RUNTIME_API",
+    DOMAIN_RESOURCE = 3 "CUPTI_CB_DOMAIN_RESOURCE",
+    SITE_ENTER = 0 "CUPTI_API_ENTER",
+    PROFILER_START = 308 "CUPTI_DRIVER_TRACE_CBID_cuProfilerStart",
+    PROFILER_STOP = 309 "CUPTI_DRIVER_TRACE_CBID_cuProfilerStop",
+    GRAPH_CREATED = 9 "CUPTI_CBID_RESOURCE_GRAPH_CREATED",
+    NODE_CREATED = 13 "CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED",
+    NODE_DESTROYED = 14 "CUPTI_CBID_RESOURCE_GRAPHNODE_DESTROY_STARTING",
+    NODE_CLONED = 20 "CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED",
+}
+
+structs! {
+    KernelRecord "CUpti_ActivityKernel" {
+        _kind: u32,
+        _configuration: u16,
+        registers: u16 = "registersPerThread",
+        _cache: [u32; 2],
+        start: u64 = "start",
+        end: u64 = "end",
+        _completed: u64,
+        device: u32 = "deviceId",
+        _context: u32,
+        stream: u32 = "streamId",
+        grid_x: u32 = "gridX",
+        grid_y: u32 = "gridY",
+        grid_z: u32 = "gridZ",
+        block_x: u32 = "blockX",
+        block_y: u32 = "blockY",
+        block_z: u32 = "blockZ",
+        static_shared: u32 = "staticSharedMemory",
+        dynamic_shared: u32 = "dynamicSharedMemory",
+        local_per_thread: u32 = "localMemoryPerThread",
+        _local_total: u32,
+        correlation: u32 = "correlationId",
+        _grid_id: u64,
+        name: *const c_char = "name",
+        _launch: [u64; 4],
+        node: u64 = "graphNodeId",
+        _shared_limit: u32,
+        graph: u32 = "graphId",
+    }
+    CopyRecord "CUpti_ActivityMemcpy" {
+        _kind: u32,
+        direction: u8 = "copyKind",
+        source: u8 = "srcKind",
+        destination: u8 = "dstKind",
+        _flags: u8,
+        bytes: u64 = "bytes",
+        start: u64 = "start",
+        end: u64 = "end",
+        device: u32 = "deviceId",
+        _context: u32,
+        stream: u32 = "streamId",
+        correlation: u32 = "correlationId",
+        _reserved: [u64; 2],
+        node: u64 = "graphNodeId",
+        graph: u32 = "graphId",
+    }
+    PeerCopyRecord "CUpti_ActivityMemcpyPtoP" {
+        _kind: u64,
+        bytes: u64 = "bytes",
+        start: u64 = "start",
+        end: u64 = "end",
+        device: u32 = "deviceId",
+        _context: u32,
+        stream: u32 = "streamId",
+        source_device: u32 = "srcDeviceId",
+        _source_context: u32,
+        destination_device: u32 = "dstDeviceId",
+        _destination_context: u32,
+        correlation: u32 = "correlationId",
+        _reserved: u64,
+        node: u64 = "graphNodeId",
+        graph: u32 = "graphId",
+    }
+    FillRecord "CUpti_ActivityMemset" {
+        _kind: u64,
+        bytes: u64 = "bytes",
+        start: u64 = "start",
+        end: u64 = "end",
+        device: u32 = "deviceId",
+        _context: u32,
+        stream: u32 = "streamId",
+        correlation: u32 = "correlationId",
+        _reserved: [u64; 2],
+        node: u64 = "graphNodeId",
+        graph: u32 = "graphId",
+    }
+    CallData "CUpti_CallbackData" {
+        site: u32 = "callbackSite",
+        _call: [usize; 7],
+        correlation: u32 = "correlationId",
+    }
+    ResourceData "CUpti_ResourceData" {
+        _handles: [usize; 2],
+        descriptor: *const GraphData = "resourceDescriptor",
+    }
+    GraphData "CUpti_GraphData" {
+        _graphs: [usize; 2],
+        node: *mut c_void = "node",
+        original_node: *mut c_void = "originalNode",
+    }
+}
