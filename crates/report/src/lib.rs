@@ -11,6 +11,7 @@ mod names;
 pub mod render;
 pub mod summary;
 pub mod text;
+mod varint;
 
 pub use input::{Filter, Input, Pattern, ProcessInfo, ProcessSelector, QueueInfo, Source};
 pub use summary::{GroupBy, Row, Summary};
@@ -36,4 +37,16 @@ pub enum Error {
     /// The output cannot be written.
     #[error(transparent)]
     Write(#[from] std::io::Error),
+}
+
+/// The settings of the property tests: quick, and the same cases every time.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config {
+        cases: 128,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    }
 }

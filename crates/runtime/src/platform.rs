@@ -83,3 +83,22 @@ pub fn host_name() -> String {
 pub fn host_name() -> String {
     std::env::var("COMPUTERNAME").unwrap_or_default()
 }
+
+/// The time service's bound on the wall clock's error, if the clock is synchronised.
+pub fn wall_clock_error_ns() -> Option<u64> {
+    #[cfg(target_os = "linux")]
+    {
+        // A service manager's system-call filter may kill a process for this call.
+        let status = std::fs::read_to_string("/proc/self/status").ok()?;
+        status.lines().find(|line| line.split_whitespace().eq(["Seccomp:", "0"]))?;
+        // SAFETY: `timex` holds only integers, and with no mode set the call only fills it in.
+        let (state, clock) = unsafe {
+            let mut clock: libc::timex = std::mem::zeroed();
+            (libc::adjtimex(&mut clock), clock)
+        };
+        let is_synchronised = state >= 0 && state != libc::TIME_ERROR;
+        u64::try_from(clock.maxerror).ok().filter(|_| is_synchronised).map(|micros| micros * 1000)
+    }
+    #[cfg(not(target_os = "linux"))]
+    None
+}

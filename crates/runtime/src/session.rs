@@ -104,6 +104,9 @@ pub fn this_process(origin: Origin) -> Process {
             .iter()
             .find_map(|name| env::var(name).ok()?.trim().parse().ok()),
         program: program.file_name().unwrap_or_default().to_string_lossy().into_owned(),
+        wall_clock_error_ns: (origin == Origin::Recorder)
+            .then(crate::platform::wall_clock_error_ns)
+            .flatten(),
         origin,
     }
 }

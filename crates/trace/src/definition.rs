@@ -42,6 +42,9 @@ pub struct Process {
     pub started: HostNs,
     /// The same moment in nanoseconds since 1970, for aligning machines.
     pub started_unix_ns: u64,
+    /// How far the wall clock may then have been from the true time, if a time service said.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub wall_clock_error_ns: Option<u64>,
     /// Who wrote the stream.
     pub origin: Origin,
 }

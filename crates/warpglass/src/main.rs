@@ -7,6 +7,7 @@ mod destination;
 mod doctor;
 mod env;
 mod export;
+mod manual;
 mod record;
 mod report;
 mod selection;
@@ -34,6 +35,8 @@ enum Command {
     Doctor(doctor::Doctor),
     Demo(demo::Demo),
     Env(env::Env),
+    Completions(manual::Completions),
+    Man(manual::Man),
 }
 
 fn main() -> ExitCode {
@@ -51,5 +54,7 @@ fn run(cli: Cli) -> anyhow::Result<ExitCode> {
         Command::Doctor(command) => command.run(),
         Command::Demo(command) => command.run(),
         Command::Env(command) => command.run(),
+        Command::Completions(command) => command.run(),
+        Command::Man(command) => command.run(),
     }
 }

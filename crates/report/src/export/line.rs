@@ -115,7 +115,7 @@ impl<'a> Line<'a> {
                 (line.zones, line.counters, line.members) =
                     (Some(span.zones), span.counters, span.members);
             }
-            Event::Frame(frame) => {
+            Event::Frame(frame) if !source.input().filter().picks_work() => {
                 line.on_queue(source, frame.queue);
                 (line.kind, line.name, line.frame) =
                     (Kind::Frame.as_str(), "frame", Some(frame.index));

@@ -1,12 +1,22 @@
 //! Writing events for other tools. Every export streams.
 
+mod chrome;
+mod lanes;
 mod line;
 mod lines;
+mod parquet;
+mod perfetto;
+mod protobuf;
+mod timeline;
 
+pub use self::parquet::parquet;
+pub use chrome::chrome;
 pub use lines::{csv, jsonl};
+pub use perfetto::perfetto;
 
+use crate::summary::calls_of;
 use crate::{Error, Input, Source};
-use warpglass_trace::{Damage, Event};
+use warpglass_trace::{Damage, Event, Missing};
 
 /// What the exports with one record an event hold.
 #[derive(Clone, Copy, Debug, Default)]
@@ -22,6 +32,8 @@ pub struct Options {
 pub struct Exported {
     /// How many events it holds.
     pub events: u64,
+    /// How many calls a timeline cannot show, because they have no time.
+    pub untimed: u64,
     /// What could not be read.
     pub damage: Vec<Damage>,
 }
@@ -32,9 +44,17 @@ impl Exported {
         input: &'a Input,
         mut write: impl FnMut(&Source<'a>, Event<'_>) -> Result<bool, Error>,
     ) -> Result<Self, Error> {
-        let mut events = 0;
-        let damage = input
-            .visit(|source, event| write(source, event).map(|kept| events += u64::from(kept)))?;
-        Ok(Self { events, damage })
+        let (mut events, mut untimed) = (0, 0);
+        let damage = input.visit(|source, event| {
+            match (write(source, event)?, event) {
+                (true, _) => events += 1,
+                (false, Event::Span(span)) if span.time != Err(Missing::Empty) => {
+                    untimed += calls_of(span)
+                }
+                (false, _) => {}
+            }
+            Ok::<(), Error>(())
+        })?;
+        Ok(Self { events, untimed, damage })
     }
 }

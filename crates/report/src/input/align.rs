@@ -1,5 +1,6 @@
 //! Putting the streams of several machines on one clock.
 
+use crate::summary::Alignment;
 use warpglass_trace::{HostNs, Process};
 
 /// A host's wall clock may be stepped by this much between two traces of one boot.
@@ -16,6 +17,7 @@ struct MonotonicClock {
     trace: usize,
     /// The wall-clock time at which it showed zero.
     epoch_ns: i64,
+    error_ns: Option<u64>,
 }
 
 impl Aligner {
@@ -31,15 +33,27 @@ impl Aligner {
                 && (clock.trace == trace || clock.epoch_ns.abs_diff(epoch_ns) < SAME_BOOT_NS)
         });
         let index = shared.unwrap_or_else(|| {
-            self.clocks.push(MonotonicClock { host: process.host.clone(), trace, epoch_ns });
+            self.clocks.push(MonotonicClock {
+                host: process.host.clone(),
+                trace,
+                epoch_ns,
+                error_ns: None,
+            });
             self.clocks.len() - 1
         });
+        self.clocks[index].error_ns = self.clocks[index].error_ns.max(process.wall_clock_error_ns);
         self.clocks[index].epoch_ns.saturating_sub(self.clocks[0].epoch_ns)
     }
 
-    /// How many different clocks it has seen.
-    pub fn clocks(&self) -> usize {
-        self.clocks.len()
+    /// How the clocks were joined, if it has seen several.
+    pub fn alignment(&self) -> Option<Alignment> {
+        let errors: Option<Vec<_>> = self.clocks.iter().map(|clock| clock.error_ns).collect();
+        // The two worst may be off in opposite directions.
+        let error_ns = errors.map(|mut errors| {
+            errors.sort_unstable();
+            errors.into_iter().rev().take(2).fold(0, u64::saturating_add)
+        });
+        (self.clocks.len() > 1).then_some(Alignment { clocks: self.clocks.len(), error_ns })
     }
 }
 

@@ -21,6 +21,11 @@ pub struct Filter {
 }
 
 impl Filter {
+    /// Whether it picks among the work of one process and time.
+    pub(crate) fn picks_work(&self) -> bool {
+        !(self.names.is_empty() && self.zones.is_empty())
+    }
+
     /// Whether it keeps everything.
     pub fn is_empty(&self) -> bool {
         self.names.is_empty()
@@ -90,7 +95,7 @@ impl FromStr for ProcessSelector {
     fn from_str(text: &str) -> Result<Self, String> {
         let text = text.trim();
         let (key, value) = text.split_once([':', '=', ' ']).unwrap_or(("", text));
-        let value = value.trim();
+        let value = value.trim_start_matches([':', '=', ' ']);
         let number = || value.parse().map_err(|_| format!("expected a number, as in {key}:3"));
         Ok(match key.to_lowercase().as_str() {
             "rank" => Self::Rank(number()?),

@@ -7,18 +7,23 @@ mod source;
 pub use filter::{Filter, Pattern, ProcessSelector};
 pub use source::Source;
 
-use crate::Error;
+use crate::summary::Alignment;
+use crate::{Error, names};
 use align::{Aligner, shifted};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 use source::Stream;
 use std::cell::OnceCell;
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::Duration;
 use warpglass_trace::{
     Api, Catalog, Damage, Device, Event, HostNs, KernelId, NameSource, Origin, QueueId, ReadError,
     Trace, Window,
 };
+
+/// Any more symbols keep their full names.
+const MAX_SHORT_NAMES: usize = 20_000;
 
 /// A process, however many streams it wrote.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -72,7 +77,9 @@ pub struct Input {
     queues: Vec<QueueInfo>,
     filter: Filter,
     start: HostNs,
-    clocks: usize,
+    alignment: Option<Alignment>,
+    /// By full name, for kernels that are named by a symbol.
+    short_names: OnceCell<FxHashMap<String, String>>,
     progress: Option<Box<dyn Fn(u64)>>,
 }
 
@@ -127,9 +134,29 @@ impl Input {
         &self.queues
     }
 
-    /// How many different host clocks were aligned by wall clock.
-    pub(crate) fn clocks(&self) -> usize {
-        self.clocks
+    /// How the clocks of several machines were joined, if there are several.
+    pub fn alignment(&self) -> Option<&Alignment> {
+        self.alignment.as_ref()
+    }
+
+    /// A name that fits a table and differs from all others, for a demangled name; else `name`.
+    pub fn short_name<'a>(&'a self, name: &'a str) -> &'a str {
+        let short_names = self.short_names.get_or_init(|| {
+            let mut full = BTreeSet::new();
+            for source in self.sources() {
+                let kernels = (0..).map(KernelId).zip(source.catalog.kernels());
+                for (id, _) in
+                    kernels.filter(|(_, kernel)| kernel.name_source == NameSource::Symbol)
+                {
+                    if full.len() < MAX_SHORT_NAMES {
+                        full.insert(source.kernel_name(id));
+                    }
+                }
+            }
+            let full = Vec::from_iter(full);
+            full.iter().map(|&name| name.to_owned()).zip(names::shorten(&full)).collect()
+        });
+        short_names.get(name).map_or(name, String::as_str)
     }
 
     /// The streams that the filter keeps, oldest first.
@@ -146,7 +173,7 @@ impl Input {
         mut visitor: impl FnMut(&Source<'a>, Event<'_>) -> Result<(), E>,
     ) -> Result<Vec<Damage>, E> {
         let mut damage: Vec<_> = self.traces.iter().flat_map(Trace::damage).cloned().collect();
-        let is_filtered = !(self.filter.names.is_empty() && self.filter.zones.is_empty());
+        let is_filtered = self.filter.picks_work();
         for source in self.sources() {
             let Stream { trace, catalog, shift_ns, .. } = *source.stream;
             let progress = |bytes| self.progress.iter().for_each(|progress| progress(bytes));
@@ -220,7 +247,7 @@ impl Input {
                 selected,
             });
         }
-        (self.start, self.clocks) = (start.unwrap_or_default(), aligner.clocks());
+        (self.start, self.alignment) = (start.unwrap_or_default(), aligner.alignment());
     }
 
     fn device_index(&mut self, device: &Device) -> usize {

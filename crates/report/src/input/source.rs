@@ -38,6 +38,11 @@ impl<'a> Source<'a> {
         self.index
     }
 
+    /// The input that it is part of.
+    pub(crate) fn input(&self) -> &'a Input {
+        self.input
+    }
+
     /// Its definitions.
     #[inline]
     pub fn catalog(&self) -> &'a Catalog {
@@ -96,7 +101,8 @@ impl<'a> Source<'a> {
 
     pub(super) fn is_named_by_filter(&self, id: KernelId) -> bool {
         let (stored, full) = (&self.catalog.kernel(id).name, self.kernel_name(id));
-        self.input.filter.names.iter().any(|name| name.matches(stored) || name.matches(full))
+        let forms = [stored, full, self.input.short_name(full)];
+        self.input.filter.names.iter().any(|name| forms.iter().any(|form| name.matches(form)))
     }
 
     /// Gives `event` to `visitor` on the input's clock, if the filter keeps it.

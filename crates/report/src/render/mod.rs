@@ -1,7 +1,11 @@
 //! Writing a summary for people or for programs.
 
+mod grid;
+mod remarks;
+mod sections;
 mod table;
 
+pub use remarks::{Remark, remarks, verdict};
 pub use table::{Terminal, table};
 
 use crate::Summary;

@@ -1,8 +1,23 @@
-//! The summary as a table.
+//! The summary as a person reads it: totals above, tables, then idle time and remarks.
 
-use crate::Summary;
-use crate::text::{count, counted, duration, fitted, percent, printable};
+use super::grid::{Page, Tone};
+use super::remarks::{remarks, verdict};
+use super::sections::{self, measurement};
+use crate::summary::{Gap, ProcessSummary};
+use crate::text::{bytes, count, counted, duration, fitted, percent};
+use crate::{GroupBy, Summary};
+use std::collections::BTreeMap;
 use std::io::{self, Write};
+use warpglass_trace::Counter;
+
+/// The width of the labels in front of the totals.
+const LABEL_COLUMNS: usize = 9;
+
+/// The most entries of a list, such as of devices, that are shown.
+const LIST_ENTRIES: usize = 4;
+
+/// Idle time is explained from this percentage of the wall time.
+const NOTABLE_IDLE_PERCENT: u64 = 5;
 
 /// Where a table is shown.
 #[derive(Clone, Copy, Debug)]
@@ -22,24 +37,182 @@ impl Terminal {
 }
 
 /// Writes `summary` for people, with the `top` longest rows of each section.
-pub fn table(summary: &Summary, top: usize, _: Terminal, mut out: impl Write) -> io::Result<()> {
-    for device in &summary.devices {
-        writeln!(out, "{} ({})", printable(&device.name), printable(&device.driver))?;
+pub fn table(summary: &Summary, top: usize, terminal: Terminal, out: impl Write) -> io::Result<()> {
+    let mut page = Page::new(out, terminal);
+    let totals = [
+        ("Program", programs(summary)),
+        ("Device", devices(summary)),
+        ("Ranks", ranks(summary).into_iter().collect()),
+        ("GPU", gpu_time(summary).into_iter().collect()),
+        ("Host", host_time(summary).into_iter().collect()),
+        (
+            "Memory",
+            summary
+                .peak_memory_bytes
+                .iter()
+                .map(|&peak| format!("{} allocated at the peak", bytes(peak)))
+                .collect(),
+        ),
+        ("Frames", frames(summary).into_iter().collect()),
+        ("Sampled", tracks(summary).into_iter().collect()),
+    ];
+    let has_totals = totals.iter().any(|(_, lines)| !lines.is_empty());
+    for (label, lines) in totals {
+        labelled(&mut page, label, &lines)?;
     }
-    writeln!(out, "busy {} of {}", duration(summary.busy_ns), duration(summary.wall_ns))?;
-    for row in summary.rows.iter().take(top) {
-        let (name, share) = (fitted(&row.short_name, 40), percent(row.total_ns, summary.total_ns));
-        let (total, calls) = (duration(row.total_ns), count(row.calls));
-        writeln!(out, "{name:40} {:8} {share:>6} {total:>8} {calls:>9}", row.kind.as_str())?;
+    sections::write(&mut page, summary, top)?;
+    if let Some(verdict) =
+        verdict(summary).filter(|_| matches!(summary.by, GroupBy::Name | GroupBy::Shape))
+    {
+        page.blank()?;
+        labelled(&mut page, "Idle", &idle(summary))?;
+        labelled(&mut page, "Verdict", &[verdict])?;
     }
-    for missing in &summary.missing {
-        writeln!(out, "{} missing: {}", counted(missing.count, "time"), missing.reason)?;
+    let remarks = remarks(summary);
+    if has_totals && !(remarks.is_empty() && page.hidden.is_empty()) {
+        page.blank()?;
     }
-    for loss in &summary.losses {
-        writeln!(out, "{} dropped: {}", counted(loss.count, "event"), printable(&loss.reason))?;
+    for remark in remarks {
+        let (label, tone) =
+            if remark.is_warning { ("! ", Tone::Warning) } else { ("- ", Tone::Plain) };
+        page.paragraph(label, tone, &remark.text)?;
     }
-    for damage in &summary.damage {
-        writeln!(out, "Incomplete: {}", printable(damage))?;
+    if !page.hidden.is_empty() {
+        let text = format!("A wider terminal also shows: {}.", page.hidden.join(", "));
+        page.paragraph("- ", Tone::Faint, &text)?;
     }
-    summary.notes.iter().try_for_each(|note| writeln!(out, "{}", printable(&note.message)))
+    page.flush()
+}
+
+fn labelled(page: &mut Page<impl Write>, mut label: &str, lines: &[String]) -> io::Result<()> {
+    lines.iter().try_for_each(|line| {
+        page.paragraph(&format!("{:LABEL_COLUMNS$}", std::mem::take(&mut label)), Tone::Plain, line)
+    })
+}
+
+/// Different lines once each, with how often they occur, up to a limit.
+fn gathered(lines: impl Iterator<Item = String>) -> Vec<String> {
+    let mut counts = BTreeMap::<_, u64>::new();
+    lines.for_each(|line| *counts.entry(line).or_default() += 1);
+    let rest = counts.len().saturating_sub(LIST_ENTRIES);
+    let shown = counts.into_iter().take(LIST_ENTRIES);
+    let shown =
+        shown.map(|(line, times)| if times > 1 { format!("{times} × {line}") } else { line });
+    shown.chain((rest > 0).then(|| format!("and {rest} more"))).collect()
+}
+
+fn programs(summary: &Summary) -> Vec<String> {
+    let mut lines = gathered(summary.runs.iter().map(|run| {
+        let ending = match (run.signal, run.exit_code) {
+            (Some(signal), _) => format!(", killed by signal {signal}"),
+            (_, Some(code)) if code != 0 => format!(", exit status {code}"),
+            _ => String::new(),
+        };
+        let detail =
+            if run.detail == "auto" { String::new() } else { format!(", --detail {}", run.detail) };
+        format!("{}{detail}{ending}", fitted(&run.program, 100))
+    }));
+    if lines.is_empty() {
+        lines = gathered(
+            summary
+                .processes
+                .iter()
+                .map(|entry| fitted(&entry.process.program, 100))
+                .filter(|name| !name.is_empty()),
+        );
+    }
+    if let ([line], 2..) = (&mut lines[..], summary.processes.len()) {
+        *line += &format!(", {} with GPU work", counted(summary.processes.len() as u64, "process"));
+    }
+    lines
+}
+
+fn devices(summary: &Summary) -> Vec<String> {
+    gathered(summary.devices.iter().map(|device| match device.driver.as_str() {
+        "" => device.name.clone(),
+        driver => format!("{}, {driver}", device.name),
+    }))
+}
+
+fn ranks(summary: &Summary) -> Option<String> {
+    let mut busy = BTreeMap::<u32, u64>::new();
+    for ProcessSummary { process, busy_ns } in &summary.processes {
+        if let Some(total) = process.rank.map(|rank| busy.entry(rank).or_default()) {
+            *total = total.saturating_add(*busy_ns);
+        }
+    }
+    let (least, most) =
+        (busy.iter().min_by_key(|entry| entry.1)?, busy.iter().max_by_key(|entry| entry.1)?);
+    let shown = |(rank, ns): (&u32, &u64)| format!("{} (rank {rank})", duration(*ns));
+    (busy.len() > 1)
+        .then(|| format!("{}, busy from {} to {}", busy.len(), shown(least), shown(most)))
+}
+
+fn gpu_time(summary: &Summary) -> Option<String> {
+    let Summary { busy_ns, idle_ns, wall_ns, .. } = *summary;
+    let startup = summary.startup_ns.map(|ns| format!(", after {} of start-up", duration(ns)));
+    (wall_ns > 0).then(|| {
+        let (busy, share) = (duration(busy_ns), percent(busy_ns, wall_ns));
+        let (idle, wall) = (duration(idle_ns), duration(wall_ns));
+        format!("busy {busy} ({share}), idle {idle}, wall {wall}{}", startup.unwrap_or_default())
+    })
+}
+
+fn host_time(summary: &Summary) -> Option<String> {
+    let host = &summary.host;
+    let parts = [
+        (host.waits, host.wait_ns, "wait"),
+        (host.compiles, host.compile_ns, "compilation"),
+        (host.submits, host.submit_ns, "submission"),
+    ];
+    let made = parts.into_iter().filter(|(calls, ..)| *calls > 0);
+    listed(made.map(|(calls, ns, noun)| format!("{} in {}", duration(ns), counted(calls, noun))))
+}
+
+fn frames(summary: &Summary) -> Option<String> {
+    summary.frames.as_ref().map(|frames| {
+        let [mean, p50, p99, max] = [frames.mean_ns, frames.p50_ns, frames.p99_ns, frames.max_ns].map(duration);
+        let (all, rate) = (count(frames.count), 1e9 / frames.mean_ns.max(1) as f64);
+        format!("{all} at {rate:.1} a second: mean {mean}, p50 {p50}, p99 {p99}, slowest {max} (frame {})", frames.slowest)
+    })
+}
+
+fn tracks(summary: &Summary) -> Option<String> {
+    let others = summary.tracks.iter().filter(|track| track.name != Counter::MEMORY_ALLOCATED);
+    listed(others.take(2 * LIST_ENTRIES).map(|track| {
+        match [track.min, track.max].map(|value| measurement(value, &track.unit)) {
+            [min, max] if min == max => format!("{} {min}", track.name),
+            [min, max] => format!("{} {min} to {max}", track.name),
+        }
+    }))
+}
+
+fn idle(summary: &Summary) -> Vec<String> {
+    if summary.idle_ns < summary.wall_ns / 100 * NOTABLE_IDLE_PERCENT {
+        return Vec::new();
+    }
+    let idle = &summary.idle;
+    let ranges = [
+        (idle.under_10us, "under 10 µs"),
+        (idle.under_1ms, "of 10 µs to 1 ms"),
+        (idle.from_1ms, "of 1 ms or more"),
+    ];
+    let used = ranges.into_iter().filter(|(gaps, _)| gaps.count > 0);
+    let spread = listed(used.map(|(gaps, range)| {
+        format!("{} in {} {range}", duration(gaps.total_ns), counted(gaps.count, "gap"))
+    }));
+    let describe = |gap: &Gap| {
+        let [after, before] = [&gap.after, &gap.before]
+            .map(|name| fitted(name.as_deref().unwrap_or("a submission"), 40));
+        let (length, at) =
+            (duration(gap.duration_ns), duration(gap.start_ns.saturating_sub(summary.start_ns)));
+        format!("{length} at {at}, between {after} and {before}")
+    };
+    // A gap that is a hundredth of the idle time explains nothing.
+    let notable = idle.longest.iter().take(3).filter(|gap| gap.duration_ns > summary.idle_ns / 100);
+    spread.into_iter().chain(notable.map(describe)).collect()
+}
+
+fn listed(parts: impl Iterator<Item = String>) -> Option<String> {
+    parts.reduce(|list, part| format!("{list}, {part}"))
 }

@@ -9,8 +9,8 @@ use super::{
 use crate::{Error, Input, Source};
 use std::collections::BTreeMap;
 use warpglass_trace::{
-    Api, Counter, Event, Frame, HostKind, HostNs, HostSpan, Kind, Launch, Marks, Missing, Sample,
-    Span,
+    Api, Counter, Event, Frame, HostKind, HostNs, HostSpan, Kind, Launch, Marks, Missing,
+    NameSource, Sample, Span,
 };
 
 /// How many entries of unfinished work are kept for each queue, and in all.
@@ -279,8 +279,14 @@ impl<'a> Collector<'a> {
         summary.rows = tallies
             .map(|(tally, busy)| Row { busy_ns: busy.ns, ..tally.finish(&summary.counters) })
             .collect();
-        super::name_rows(&mut summary.rows);
+        for row in &mut summary.rows {
+            let is_symbol = row.name_source == Some(NameSource::Symbol);
+            row.short_name =
+                if is_symbol { input.short_name(&row.name) } else { &row.name }.to_owned();
+        }
         summary.idle = sweep.idle();
+        // What such a filter leaves out would pass for idle time.
+        summary.idle.bound_by.take_if(|_| input.filter().picks_work());
         let name = |row: u32| summary.rows.get(row as usize).map(|row| row.short_name.clone());
         let gaps = sweep.longest.iter().map(|gap| Gap {
             start_ns: gap.start,

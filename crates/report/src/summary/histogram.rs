@@ -103,3 +103,28 @@ fn middle_of(bucket: usize) -> u64 {
     let shift = (bucket >> PRECISION_BITS).saturating_sub(1);
     (((bucket - (shift << PRECISION_BITS)) as u64) << shift) + ((1 << shift) >> 1)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn percentiles_are_exact_for_few_values_and_within_0_8_percent_for_many(
+            mut values in vec((any::<u64>(), 0..64_u32).prop_map(|(bits, shift)| bits >> shift), 1..700),
+        ) {
+            let mut histogram = Histogram::default();
+            values.iter().for_each(|&value| histogram.record(value));
+            values.sort_unstable();
+            for percent in [1, 50, 99, 100] {
+                let exact = values[(values.len() * percent).div_ceil(100) - 1];
+                let allowed = if values.len() < EXACT_VALUES { 0 } else { exact / 125 };
+                prop_assert!(histogram.percentile(percent as u64).unwrap().abs_diff(exact) <= allowed);
+            }
+        }
+    }
+}

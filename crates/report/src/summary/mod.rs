@@ -43,13 +43,7 @@ impl Summary {
 
 /// What makes a row more important than another.
 pub(crate) fn weight(row: &Row) -> (u64, u64, u64) {
-    (row.total_ns, row.busy_ns, row.calls)
-}
-
-fn name_rows(rows: &mut [Row]) {
-    for row in rows {
-        row.short_name.clone_from(&row.name);
-    }
+    (row.frame_ns.unwrap_or(row.total_ns), row.busy_ns, row.calls)
 }
 
 fn order_rows(rows: &mut Vec<Row>, by: GroupBy) {

@@ -1,6 +1,6 @@
 //! What the definitions say about the recording as a whole.
 
-use super::{Alignment, Summary};
+use super::Summary;
 use crate::Input;
 use rustc_hash::FxHashSet;
 use std::collections::BTreeMap;
@@ -38,6 +38,5 @@ pub fn describe(input: &Input, summary: &mut Summary) {
         .collect();
     summary.complete = summary.damage.is_empty();
     summary.filtered = !input.filter().is_empty();
-    summary.alignment =
-        (input.clocks() > 1).then(|| Alignment { clocks: input.clocks(), error_ns: None });
+    summary.alignment = input.alignment().cloned();
 }

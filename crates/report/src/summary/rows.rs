@@ -136,6 +136,7 @@ impl<'a> Rows<'a> {
     pub fn of_place(&mut self, queue: usize, frame: Option<u64>) -> u32 {
         let info = &self.input.queues()[queue];
         let process = &self.input.processes()[info.process];
+        let device = &self.input.devices()[info.device];
         let (key, kind) = match self.by {
             GroupBy::Queue => (Key::Queue(queue), RowKind::Queue),
             GroupBy::Process => (Key::Process(info.process), RowKind::Process),
@@ -148,7 +149,10 @@ impl<'a> Rows<'a> {
                 (_, Some(index)) => (format!("frame {index}"), frame),
                 (_, None) => ("(no frame)".to_owned(), None),
             };
-            Row { name, frame, process: Some(process.clone()), ..Row::default() }
+            let device =
+                (kind == RowKind::Queue).then(|| ("device".to_owned(), device.name.clone()));
+            let attributes = device.into_iter().collect();
+            Row { name, frame, process: Some(process.clone()), attributes, ..Row::default() }
         });
         let api = &mut self.tally(row).row.api;
         if *api != info.api {

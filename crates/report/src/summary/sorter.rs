@@ -3,6 +3,7 @@
 //! Spans arrive only roughly in order, and process after process, but a union needs them all in one
 //! order. Those that do not fit in memory go to a temporary file as sorted runs, to be merged.
 
+use crate::varint::put;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::collections::binary_heap::PeekMut;
@@ -153,12 +154,41 @@ impl Run {
     }
 }
 
-/// Appends `value` in groups of seven bits, lowest first.
-#[inline]
-pub fn put(bytes: &mut Vec<u8>, mut value: u64) {
-    while value >= 0x80 {
-        bytes.push(value as u8 | 0x80);
-        value >>= 7;
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+
+    fn assert_sorts(mut pieces: Vec<Piece>, run_pieces: usize) {
+        let (mut sorter, mut sorted) = (Sorter::with_run_pieces(run_pieces), Vec::new());
+        pieces.iter().for_each(|&piece| sorter.push(piece).unwrap());
+        sorter.drain(|piece| sorted.push(piece)).unwrap();
+        pieces.sort_by_key(|piece| piece.start);
+        assert_eq!(sorted, pieces);
     }
-    bytes.push(value as u8);
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn pieces_come_back_whole_and_in_order_however_many_runs_they_take(
+            fields in vec((prop_oneof![0..9_u64, any::<u64>()], any::<u64>(), any::<u32>(), any::<u32>()), 0..200),
+            run_pieces in 1..250_usize,
+        ) {
+            let piece = |(start, end, row, lane)| Piece { start, end: start.max(end), row, lane };
+            assert_sorts(fields.into_iter().map(piece).collect(), run_pieces);
+        }
+    }
+
+    #[test]
+    fn runs_of_many_pages_are_merged() {
+        let piece = |index: u64| Piece {
+            start: index * 7919 % 100_000,
+            end: 1 << 40,
+            row: u32::MAX,
+            lane: 1,
+        };
+        assert_sorts((0..50_000).map(piece).collect(), 20_000);
+    }
 }

@@ -1,0 +1,182 @@
+//! What the exports for timeline viewers share: tracks, process ids, arrows and details.
+
+use super::lanes::Lanes;
+use super::line::MemberLine;
+use crate::{Input, Source};
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::fmt::Display;
+use warpglass_trace::{Api, HostKind, HostNs, HostSpan, Interval, Kind, Marks, Span};
+
+/// The most members of a group that its details name.
+const MOST_MEMBERS: usize = 32;
+
+/// A row of the timeline, before overlaps are spread over lanes. Queues are [`Input::queues`].
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Shelf {
+    Work { queue: usize },
+    InsidePasses { queue: usize },
+    Zones { queue: usize, depth: usize },
+    Submissions { queue: usize },
+    Frames { process: usize },
+    Thread { process: usize, thread: u32 },
+}
+
+impl Shelf {
+    /// Where a span of GPU time goes.
+    pub fn of(source: &Source<'_>, span: &Span<'_, HostNs>) -> Self {
+        let queue = source.queue_index(span.queue);
+        match span.kind {
+            Kind::Zone => Self::Zones { queue, depth: span.zones.len().max(1) },
+            Kind::Submit if span.members.is_empty() => Self::Submissions { queue },
+            _ if span.marks.contains(Marks::INSIDE_PASS) => Self::InsidePasses { queue },
+            _ => Self::Work { queue },
+        }
+    }
+
+    /// Its name within its process.
+    pub fn name(self, input: &Input) -> String {
+        let name_of = |queue: usize| {
+            let info = &input.queues()[queue];
+            let is_namesake = |other: &&crate::QueueInfo| {
+                other.process == info.process && other.name == info.name
+            };
+            match input.queues().iter().filter(is_namesake).count() {
+                1 => info.name.clone(),
+                _ => format!("{} ({}, GPU {})", info.name, info.api, info.device),
+            }
+        };
+        match self {
+            Self::Work { queue } => name_of(queue),
+            Self::InsidePasses { queue } => format!("{} inside passes", name_of(queue)),
+            Self::Zones { queue, depth } => format!("{} zones {depth}", name_of(queue)),
+            Self::Submissions { queue } => format!("{} submissions", name_of(queue)),
+            Self::Frames { .. } => "frames".to_owned(),
+            Self::Thread { thread, .. } => format!("thread {thread}"),
+        }
+    }
+}
+
+/// One lane of a shelf.
+pub struct Track {
+    /// Counts from 1, over the whole export.
+    pub id: u64,
+    pub lane: usize,
+    /// Whether this is its first interval.
+    pub is_new: bool,
+}
+
+/// The tracks of the current process.
+#[derive(Default)]
+pub struct Tracks {
+    shelves: FxHashMap<Shelf, (Lanes, Vec<u64>)>,
+    last_id: u64,
+}
+
+impl Tracks {
+    /// A track on which `time` crosses nothing.
+    pub fn place(&mut self, shelf: Shelf, time: Interval<HostNs>) -> Track {
+        let (lanes, ids) = self.shelves.entry(shelf).or_default();
+        let lane = lanes.place(time, matches!(shelf, Shelf::Thread { .. }));
+        let is_new = lane == ids.len();
+        if is_new {
+            self.last_id += 1;
+            ids.push(self.last_id);
+        }
+        Track { id: ids[lane], lane, is_new }
+    }
+
+    /// An id that no track has.
+    pub fn new_id(&mut self) -> u64 {
+        self.last_id += 1;
+        self.last_id
+    }
+}
+
+/// An id for each process: its own, unless a process of another machine or trace has that too.
+pub fn distinct_pids(input: &Input) -> Vec<u32> {
+    // Linux gives out no higher id.
+    const SPARE_PIDS: u32 = 1 << 22;
+    let mut taken = FxHashSet::default();
+    let numbered = (SPARE_PIDS..).zip(input.processes());
+    numbered
+        .map(|(spare, process)| {
+            if process.pid < SPARE_PIDS && taken.insert(process.pid) { process.pid } else { spare }
+        })
+        .collect()
+}
+
+/// The number that joins a submission's call to its work. It stays exact as a JSON number.
+pub fn arrow_id(source: &Source<'_>, api: Api, submission: u64) -> u64 {
+    ((source.index() as u64) << 40 | (submission & ((1 << 37) - 1)) << 3 | api as u64) + 1
+}
+
+/// The arrow that starts at a call of the host, if one does.
+pub fn arrow_from(source: &Source<'_>, span: &HostSpan<'_>) -> Option<u64> {
+    let submission = span.submission.filter(|_| span.kind == HostKind::Submit)?;
+    // A call that names no queue is a launch, whose stream only its kernel tells.
+    let queues = source.catalog().queues();
+    let queue = span.queue.and_then(|queue| queues.get(queue.0 as usize));
+    let queue =
+        queue.or_else(|| queues.iter().find(|queue| queue.api == Api::Cuda)).or(queues.first())?;
+    Some(arrow_id(source, queue.api, submission))
+}
+
+/// Gives `detail` each fact about a span beyond its name and time.
+pub fn details(
+    source: &Source<'_>,
+    span: &Span<'_, HostNs>,
+    mut detail: impl FnMut(&str, &dyn Display),
+) {
+    if span.count != 1 {
+        detail("count", &span.count);
+    }
+    for (name, size) in [("grid", span.launch.grid), ("block", span.launch.block)] {
+        if let Some([x, y, z]) = size {
+            detail(name, &format_args!("{x}x{y}x{z}"));
+        }
+    }
+    let numbers = [
+        ("work", span.launch.work),
+        ("shared_bytes", span.launch.shared_bytes.map(Into::into)),
+        ("frame", span.frame),
+    ];
+    numbers
+        .iter()
+        .filter_map(|(name, value)| Some((name, (*value)?)))
+        .for_each(|(name, value)| detail(name, &value));
+    if let Some(kernel) = span
+        .kernel
+        .map(|id| source.catalog().kernel(id))
+        .filter(|kernel| !kernel.variant.is_empty())
+    {
+        detail("variant", &kernel.variant);
+    }
+    if !span.members.is_empty() {
+        let members =
+            span.members.iter().take(MOST_MEMBERS).map(|member| MemberLine::of(source, member));
+        let mut list: Vec<_> =
+            members.map(|member| format!("{} x{}", member.name, member.count)).collect();
+        list.extend(
+            (span.members.len() > MOST_MEMBERS)
+                .then(|| format!("{} more", span.members.len() - MOST_MEMBERS)),
+        );
+        detail("members", &list.join(", "));
+    }
+    for (name, mark) in [("approximate", Marks::APPROXIMATE), ("serialised", Marks::SERIALISED)] {
+        if span.marks.contains(mark) {
+            detail(name, &true);
+        }
+    }
+    for (id, value) in span.counters {
+        detail(&format!("counter {}", source.catalog().counter(*id).name), value);
+    }
+}
+
+/// The name of a counter's track.
+pub fn counter_name(source: &Source<'_>, id: warpglass_trace::CounterId) -> String {
+    let (catalog, counter) = (source.catalog(), source.catalog().counter(id));
+    match counter.device.filter(|_| catalog.devices().len() > 1) {
+        Some(device) => format!("{} ({} {})", counter.name, catalog.device(device).name, device.0),
+        None => counter.name.clone(),
+    }
+}

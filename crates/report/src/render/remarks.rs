@@ -1,0 +1,254 @@
+//! What the reader of a summary should know, as sentences.
+
+use crate::summary::{Alignment, Bound, InFlight};
+use crate::text::{counted, duration, fitted, percent};
+use crate::{GroupBy, Row, Summary};
+use std::fmt;
+use warpglass_trace::{Api, Kind, Missing, NameSource};
+
+/// The most remarks of one sort.
+const MOST_OF_A_SORT: usize = 12;
+
+/// The width that a name may take in a sentence.
+const NAME_COLUMNS: usize = 60;
+
+/// A sentence about a summary. It may hold users' text.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Remark {
+    /// Whether it casts doubt on the figures.
+    pub is_warning: bool,
+    /// The sentence.
+    pub text: String,
+}
+
+/// Everything that is missing, dropped or distorted, and then advice.
+pub fn remarks(summary: &Summary) -> Vec<Remark> {
+    let damage =
+        limited(summary.damage.iter().map(|damage| format!("The trace is incomplete: {damage}.")));
+    let losses = limited(
+        summary
+            .losses
+            .iter()
+            .map(|loss| format!("{} dropped: {}.", counted(loss.count, "event"), loss.reason)),
+    );
+    let missing = summary.missing.iter().filter(|missing| missing.reason != Missing::Empty);
+    let missing = missing.map(|missing| {
+        format!("No time for {}: {}.", counted(missing.count, "call"), missing.reason)
+    });
+    let warnings = (nothing(summary).into_iter())
+        .chain(damage)
+        .chain(losses)
+        .chain(missing)
+        .chain(in_flight(summary))
+        .chain(serialised(summary))
+        .chain(limited(summary.notes.iter().map(|note| note.message.clone())));
+    let advice = [
+        filtered,
+        overflow,
+        grouped,
+        inside_passes,
+        slow_first_calls,
+        approximate,
+        empty,
+        unnamed,
+        alignment,
+        clock,
+    ];
+    let advice = advice.into_iter().filter_map(|remark| remark(summary));
+    let remark = |is_warning| move |text| Remark { is_warning, text };
+    warnings.map(remark(true)).chain(advice.map(remark(false))).collect()
+}
+
+/// What limits the program, and the figure that says so.
+pub fn verdict(summary: &Summary) -> Option<String> {
+    let idle = &summary.idle;
+    let (limit, ns, evidence) = match idle.bound_by? {
+        Bound::Kernels => ("kernels", summary.busy_ns - idle.copy_only_ns, "the GPU runs them"),
+        Bound::Copies => ("copies", idle.copy_only_ns, "the GPU runs nothing else"),
+        Bound::Launches => (
+            "launches",
+            idle.under_10us.total_ns + idle.under_1ms.total_ns,
+            "the GPU waits in gaps under 1 ms",
+        ),
+        Bound::Host => {
+            ("the host", idle.from_1ms.total_ns, "the GPU waits in gaps of 1 ms or more")
+        }
+    };
+    Some(format!(
+        "bound by {limit}: {evidence} for {} of the wall time",
+        percent(ns, summary.wall_ns)
+    ))
+}
+
+fn limited(sentences: impl ExactSizeIterator<Item = String>) -> impl Iterator<Item = String> {
+    let rest = sentences.len().saturating_sub(MOST_OF_A_SORT);
+    let more = (rest > 0).then(|| format!("And {rest} more like these; --format json lists them."));
+    sentences.take(MOST_OF_A_SORT).chain(more)
+}
+
+fn sum(summary: &Summary, part: impl Fn(&Row) -> u64) -> u64 {
+    summary.rows.iter().map(part).fold(0, u64::saturating_add)
+}
+
+fn nothing(summary: &Summary) -> Option<String> {
+    let is_explained = summary.notes.iter().any(|note| note.code == "nothing-recorded");
+    let text = match summary.by {
+        _ if is_explained => return None,
+        _ if summary.devices.is_empty() && summary.filtered => {
+            "No GPU work matches the filters. A name must match as a whole: try '*part*'."
+        }
+        _ if summary.devices.is_empty()
+            && summary.notes.is_empty()
+            && summary.complete
+            && summary.dropped == 0 =>
+        {
+            "No GPU work was recorded: the program submitted none while it was being recorded."
+        }
+        _ if summary.devices.is_empty() => "No GPU work was recorded.",
+        GroupBy::Zone if summary.rows.is_empty() => {
+            "There are no zones. Debug labels, NVTX ranges and the zones library make them."
+        }
+        GroupBy::Frame if summary.frames.is_none() => {
+            "There are no frames: the program presented none."
+        }
+        GroupBy::Name | GroupBy::Shape if summary.rows.is_empty() => {
+            "What was submitted held no dispatch, draw or copy."
+        }
+        _ => return None,
+    };
+    Some(text.to_owned())
+}
+
+fn in_flight(summary: &Summary) -> Vec<String> {
+    let mut entries: Vec<_> = summary.in_flight.iter().collect();
+    entries.sort_by_key(|entry| (entry.pid, &entry.queue));
+    let describe = |entry: &&InFlight| {
+        let mut text = fitted(&entry.name, NAME_COLUMNS);
+        if entry.count > 1 {
+            text += &format!(" ×{}", entry.count);
+        }
+        if !entry.zones.is_empty() {
+            text += &format!(" (in {})", fitted(&entry.zones.join(" / "), NAME_COLUMNS));
+        }
+        text
+    };
+    let queues = entries.chunk_by(|a, b| (a.pid, &a.queue) == (b.pid, &b.queue)).map(|entries| {
+        let names: Vec<_> = entries.iter().map(describe).collect();
+        format!(
+            "In flight on {} of process {}, oldest first: {}.",
+            entries[0].queue,
+            entries[0].pid,
+            names.join(", ")
+        )
+    });
+    queues.collect()
+}
+
+fn serialised(summary: &Summary) -> Option<String> {
+    let calls = sum(summary, |row| if row.kind == Kind::Zone { 0 } else { row.serialised });
+    (calls > 0).then(|| {
+        let calls = counted(calls, "call");
+        format!("Measuring serialised {calls}: work that would overlap ran one piece at a time, so totals may exceed those of a plain run.")
+    })
+}
+
+fn filtered(summary: &Summary) -> Option<String> {
+    (summary.filtered && !summary.devices.is_empty())
+        .then(|| "All figures cover only what the filters keep.".to_owned())
+}
+
+fn overflow(summary: &Summary) -> Option<String> {
+    let calls = sum(summary, |row| if row.overflow { row.calls } else { 0 });
+    (calls > 0).then(|| format!("There are too many different rows to keep: (other) gathers {}. Filters can pick from them.", counted(calls, "call")))
+}
+
+fn grouped(summary: &Summary) -> Option<String> {
+    let time_of = |kind| sum(summary, |row| if row.kind == kind { row.total_ns } else { 0 });
+    let (groups, submissions) = (time_of(Kind::Group), time_of(Kind::Submit));
+    let has_grouped_draws =
+        summary.rows.iter().any(|row| row.kind == Kind::Draw && row.grouped > 0);
+    let passes = if has_grouped_draws { time_of(Kind::Pass) } else { 0 };
+    let holders = [
+        (
+            submissions,
+            "whole submissions. --detail auto or --detail command times the commands inside",
+        ),
+        (
+            groups,
+            "groups of different commands that overlap. --detail command times each alone, at the cost of the overlap",
+        ),
+        (passes, "passes, whose draws have no time of their own. --detail command times each draw"),
+    ];
+    let (ns, holder) = holders.into_iter().max_by_key(|(ns, _)| *ns)?;
+    (ns > summary.total_ns / 5)
+        .then(|| format!("{} of the time is in {holder}.", percent(ns, summary.total_ns)))
+}
+
+fn inside_passes(summary: &Summary) -> Option<String> {
+    (sum(summary, |row| row.inside_pass_ns) > 0)
+        .then(|| "A share in brackets is also part of a pass's share.".to_owned())
+}
+
+fn slow_first_calls(summary: &Summary) -> Option<String> {
+    let is_slow = |row: &&Row| {
+        let excess =
+            |(first, steady): (u64, u64)| first / 3 > steady && first - steady > row.total_ns / 10;
+        row.kind != Kind::Zone
+            && row.name_source.is_some()
+            && row.timed() > 2
+            && row.total_ns > summary.total_ns / 50
+            && row.first_ns.zip(row.steady_mean_ns).is_some_and(excess)
+    };
+    let described = summary.rows.iter().filter(is_slow).take(3).filter_map(|row| {
+        let (first, steady) = (duration(row.first_ns?), duration(row.steady_mean_ns?));
+        Some(format!(
+            "{} took {first}, then {steady} a call",
+            fitted(&row.short_name, NAME_COLUMNS)
+        ))
+    });
+    let list = described.reduce(|list, one| format!("{list}; {one}"))?;
+    Some(format!("Slow first calls: {list}."))
+}
+
+fn approximate(summary: &Summary) -> Option<String> {
+    let calls = sum(summary, |row| row.approximate);
+    (calls > 0).then(|| {
+        format!(
+            "Approximate: {} began or ended inside overlapping work, and took in all of it.",
+            counted(calls, "zone")
+        )
+    })
+}
+
+fn empty(summary: &Summary) -> Option<String> {
+    let empty = summary.missing.iter().find(|missing| missing.reason == Missing::Empty)?;
+    Some(format!("{} held no GPU work.", counted(empty.count, "zone")))
+}
+
+fn unnamed(summary: &Summary) -> Option<String> {
+    let is_unnamed =
+        |row: &&Row| row.api == Api::Vulkan && row.name_source == Some(NameSource::Hash);
+    let rows = summary.rows.iter().filter(is_unnamed).count() as u64;
+    (rows > 0).then(|| format!("A hash of the code stands for the name of {}; vkSetDebugUtilsObjectNameEXT gives a better one.", counted(rows, "row")))
+}
+
+fn alignment(summary: &Summary) -> Option<String> {
+    let alignment = summary.alignment.as_ref()?;
+    Some(format!("{alignment}. Durations do not depend on that; busy and idle time do."))
+}
+
+impl fmt::Display for Alignment {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{} machines are aligned by their wall clocks, ", self.clocks)?;
+        match self.error_ns {
+            Some(ns) => write!(formatter, "to within {} by their own time services", duration(ns)),
+            None => write!(formatter, "with an unknown error, since not all of them gave a bound"),
+        }
+    }
+}
+
+fn clock(summary: &Summary) -> Option<String> {
+    let ns = summary.clock_error_ns.filter(|_| summary.wall_ns > 0)?;
+    Some(format!("GPU times lie within {} of the host's clock.", duration(ns)))
+}

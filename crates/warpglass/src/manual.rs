@@ -1,0 +1,58 @@
+//! `warpglass completions` and `warpglass man`.
+
+use crate::Cli;
+use crate::destination::Destination;
+use clap::CommandFactory;
+use clap_complete::{Generator, Shell};
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+/// Print a shell's completions
+#[derive(clap::Args)]
+pub struct Completions {
+    /// The shell
+    #[arg(ignore_case = true)]
+    shell: Shell,
+}
+
+impl Completions {
+    pub fn run(self) -> anyhow::Result<ExitCode> {
+        let mut command = Cli::command().bin_name("warpglass");
+        command.build();
+        // Some generators panic on a closed pipe.
+        let mut script = Vec::new();
+        self.shell.try_generate(&command, &mut script)?;
+        Destination::stdout().fill(|out| out.write_all(&script))?;
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+/// Print the manual page; `warpglass man | man -l -` shows it
+#[derive(clap::Args)]
+pub struct Man {}
+
+impl Man {
+    pub fn run(self) -> anyhow::Result<ExitCode> {
+        Destination::stdout().fill(|out| write_page(out))?;
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+/// One page, with a section for each command.
+fn write_page(out: &mut dyn Write) -> io::Result<()> {
+    let mut command = Cli::command().disable_help_subcommand(true);
+    command.build();
+    let page = clap_mangen::Man::new(command.clone());
+    page.render_title(out)?;
+    page.render_name_section(out)?;
+    page.render_synopsis_section(out)?;
+    for subcommand in command.get_subcommands().filter(|subcommand| !subcommand.is_hide_set()) {
+        let (page, mut text) = (clap_mangen::Man::new(subcommand.clone()), Vec::new());
+        page.render_synopsis_section(&mut text)?;
+        page.render_description_section(&mut text)?;
+        page.render_options_section(&mut text)?;
+        writeln!(out, ".SH \"WARPGLASS {}\"", subcommand.get_name().to_uppercase())?;
+        out.write_all(String::from_utf8_lossy(&text).replace("\n.SH ", "\n.SS ").as_bytes())?;
+    }
+    Ok(())
+}

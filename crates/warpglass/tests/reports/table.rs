@@ -1,0 +1,171 @@
+use crate::on;
+use crate::support::{run, warpglass};
+use crate::traces::{Fixture, Program, game, hostile, process};
+use std::path::Path;
+use warpglass_trace::*;
+
+fn table(trace: &Path, options: &[&str], variables: &[(&str, &str)]) -> String {
+    let mut command = warpglass();
+    command
+        .arg("report")
+        .arg(trace)
+        .args(options)
+        .env_remove("NO_COLOR")
+        .envs(variables.iter().copied());
+    run(&mut command).assert_success().stdout.clone()
+}
+
+/// Asserts that the table says each of `phrases`, however it is wrapped and aligned.
+#[track_caller]
+fn assert_shows(trace: &Path, options: &[&str], phrases: &[&str]) {
+    let output = on(trace, "report", options);
+    let text = output.assert_success().stdout.split_whitespace().collect::<Vec<_>>().join(" ");
+    for phrase in phrases {
+        assert!(text.contains(phrase), "no {phrase:?} in\n{}", output.stdout);
+    }
+}
+
+#[test]
+fn the_table_shows_the_totals_the_rows_and_the_idle_time() {
+    assert_shows(
+        &game(),
+        &[],
+        &[
+            "Test GPU, driver 1.2",
+            "busy 7.00 ms (72.2%), idle 2.70 ms, wall 9.70 ms, after 1.10 ms of start-up",
+            "8.00 ms in 10 waits, 300 µs in 1 compilation",
+            "64.0 MiB allocated",
+            "10 at 1000.0 a second",
+            "share total calls grouped mean p50 p99 first work work/s",
+            "blur dispatch 29.4% 2.06 ms 10 - 206 µs 205 µs 210 µs 201 µs 41.0 k 19.9 M/s",
+            "9.54 MiB 10.0 GB/s",
+            "frame 7.00 ms 4.00 ms 7.00 ms 10",
+            "counters invocations blur 41.0 k",
+            "2.70 ms in 9 gaps of 10 µs to 1 ms",
+            "between tonemap and upload",
+            "bound by kernels",
+            "42.9% of the time is in passes",
+            "--detail command",
+        ],
+    );
+}
+
+#[test]
+fn every_table_fits_the_terminal() {
+    for trace in [game(), hostile()] {
+        for by in ["name", "shape", "zone", "queue", "process", "frame"] {
+            for columns in [40, 80, 200] {
+                let text = table(&trace, &["--by", by], &[("COLUMNS", &columns.to_string())]);
+                assert!(text.lines().count() > 4, "{text}");
+                assert!(
+                    text.lines().all(|line| console::measure_text_width(line) <= columns),
+                    "{text}"
+                );
+            }
+        }
+    }
+    assert!(table(&game(), &[], &[("COLUMNS", "60")]).contains("A wider terminal also shows"));
+}
+
+#[test]
+fn no_color_wins_over_a_request_for_colour() {
+    let trace = game();
+    assert!(table(&trace, &[], &[("CLICOLOR_FORCE", "1")]).contains('\x1b'));
+    assert!(!table(&trace, &[], &[("CLICOLOR_FORCE", "1"), ("NO_COLOR", "1")]).contains('\x1b'));
+}
+
+#[test]
+fn names_cannot_act_on_the_terminal() {
+    let trace = hostile();
+    for by in ["name", "zone", "queue"] {
+        let text = on(&trace, "report", &["--by", by]).stdout;
+        assert!(text.contains(r"\u{1b}[2J"), "{text}");
+        assert!(
+            !text.contains(|c: char| c == '\u{202e}' || c.is_control() && c != '\n'),
+            "{text:?}"
+        );
+    }
+}
+
+#[test]
+fn names_that_differ_only_where_they_are_cut_are_numbered() {
+    let trace = Fixture::of(|program| {
+        for middle in ["a", "b"] {
+            program.dispatch(&format!("{0}{middle}{0}", "x".repeat(200)), 0, 10);
+        }
+    });
+    assert_shows(&trace, &[], &["x #2 50.0%"]);
+}
+
+#[test]
+fn after_a_hang_it_names_what_was_in_flight_and_what_was_lost() {
+    let trace = Fixture::of_streams(|folder| {
+        let mut program = Program::start(folder, process(7), Api::Vulkan);
+        let mut span = program.span(Kind::Dispatch, "fine", 0, 10);
+        span.marks = Marks::SERIALISED;
+        program.write(span);
+        let members =
+            [program.member(Kind::Dispatch, "spin", 1), program.member(Kind::Dispatch, "later", 3)];
+        program.writer.in_flight(program.queue, &Zones::from_iter(["physics"]), &members);
+        program.writer.flush();
+        program.stream.loss(5, "the pool was full");
+        program.stream.note("device-lost", "The device was lost.");
+    });
+    assert_shows(
+        &trace,
+        &[],
+        &[
+            "incomplete: app 7 did not close its recording",
+            "5 events dropped: the pool was full",
+            "No time for 4 calls: still in flight",
+            "on main 0 of process 7, oldest first: spin (in physics), later ×3 (in physics)",
+            "serialised 1 call",
+            "The device was lost.",
+        ],
+    );
+    crate::assert_has(
+        &crate::json(&trace, &[]),
+        serde_json::json!({"complete": false, "dropped": 5}),
+    );
+}
+
+#[test]
+fn a_slow_first_call_is_told_from_the_steady_state() {
+    let trace = Fixture::of(|program| {
+        program.dispatch("jit", 0, 90_000);
+        (1..5).for_each(|step| program.dispatch("jit", step * 100_000, step * 100_000 + 2000));
+    });
+    assert_shows(&trace, &[], &["jit took 90.0 µs, then 2.00 µs a call"]);
+}
+
+#[test]
+fn an_empty_table_says_why() {
+    assert_shows(&Fixture::of(|_| {}), &[], &["the program submitted none"]);
+    assert_shows(&game(), &["--name", "blu"], &["No GPU work matches the filters"]);
+    let plain = Fixture::of(|program| program.dispatch("a", 0, 10));
+    assert_shows(&plain, &["--by", "zone"], &["There are no zones"]);
+    assert_shows(&plain, &["--by", "frame"], &["There are no frames"]);
+}
+
+#[test]
+fn rows_past_the_top_are_summed_in_one_line() {
+    assert_shows(&game(), &["--top", "2"], &["and 4 more rows with 1.95 ms; --top 6 shows all"]);
+}
+
+#[test]
+fn completions_and_the_manual_cover_the_commands_and_their_options() {
+    for shell in ["bash", "zsh", "fish"] {
+        assert!(
+            run(warpglass().args(["completions", shell]))
+                .assert_success()
+                .stdout
+                .contains("host-events")
+        );
+    }
+    let page = run(warpglass().arg("man")).assert_success().stdout.clone();
+    assert!(
+        page.contains(".TH warpglass 1")
+            && page.contains("WARPGLASS EXPORT")
+            && page.contains(r"host\-events")
+    );
+}

@@ -1,0 +1,35 @@
+-- The rows of `warpglass report`, from a Parquet export.
+WITH executions AS (
+    SELECT
+        api, kind, name, work,
+        end_ns - start_ns AS ns,
+        start_ns IS NULL AS is_missing,
+        false AS is_grouped,
+        CASE
+            WHEN missing = 'still in flight when recording ended' THEN count
+            WHEN kind IN ('group', 'pass', 'zone', 'submit') THEN 1
+            ELSE count
+        END AS calls
+    FROM events
+    WHERE thread IS NULL
+        AND kind NOT IN ('frame', 'sample')
+        AND (kind <> 'submit' OR array_size(members) > 0)
+    UNION ALL
+    SELECT
+        api, member.kind, member.name, member.work,
+        NULL, start_ns IS NULL, start_ns IS NOT NULL, member.count
+    FROM members
+)
+SELECT
+    name, kind, api,
+    sum(calls) AS calls,
+    sum(CASE WHEN is_missing THEN calls ELSE 0 END) AS missing,
+    sum(CASE WHEN is_grouped THEN calls ELSE 0 END) AS grouped,
+    coalesce(sum(ns), 0) AS total_ns,
+    CAST(floor(sum(ns) / sum(CASE WHEN ns IS NOT NULL THEN calls END)) AS BIGINT) AS mean_ns,
+    CAST(percentile_disc(0.5) WITHIN GROUP (ORDER BY CASE WHEN calls = 1 THEN ns END) AS BIGINT) AS p50_ns,
+    CAST(percentile_disc(0.99) WITHIN GROUP (ORDER BY CASE WHEN calls = 1 THEN ns END) AS BIGINT) AS p99_ns,
+    CASE WHEN count(work) = count(*) THEN sum(work) END AS work
+FROM executions
+GROUP BY name, kind, api
+ORDER BY kind = 'zone', total_ns DESC, name;
