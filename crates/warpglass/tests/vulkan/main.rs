@@ -1,0 +1,18 @@
+//! The Vulkan layer and `record`, end to end on lavapipe.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod buffers;
+mod clocks;
+mod command_line;
+mod damage;
+mod devices;
+mod endings;
+mod failures;
+mod graphics;
+mod names;
+mod programs;
+mod timing;
+mod trial;
+mod validation;

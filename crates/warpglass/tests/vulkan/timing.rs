@@ -1,0 +1,126 @@
+//! What each detail level times, and that the times are the right ones.
+
+use crate::trial::*;
+
+#[test]
+fn a_vulkan_1_0_program_is_counted_exactly_and_timed_within_its_waits() {
+    for mode in all_modes() {
+        let outcome = Trial::new("basic", mode).run();
+        outcome.assert_all_counted();
+        outcome.assert_timed("light", 20, mode);
+        outcome.assert_timed("heavy", 10, mode);
+        outcome.assert_bracketed(CLOCK_SLACK_NS);
+        assert_eq!(outcome.events_of("submit").len(), 12);
+        assert_eq!(outcome.report.row("heavy").work, Some(10 * 16 * 64));
+    }
+}
+
+#[test]
+fn the_heavy_kernel_takes_the_time_and_its_neighbours_do_not() {
+    for mode in fine_modes() {
+        let outcome = Trial::new("basic", mode).run();
+        let median = |name| outcome.report.row(name).p50_ns.unwrap();
+        // It does 320,000 times the work.
+        assert!(median("heavy") > 10 * median("light"), "{:#?}", outcome.report);
+        let mut dispatches = outcome.events_of("dispatch");
+        dispatches.sort_by_key(|event| event.start_ns);
+        assert_one_after_another(&dispatches);
+    }
+}
+
+#[test]
+fn labels_become_nested_zones_that_are_not_counted_as_busy_time_again() {
+    let outcome = Trial::new("basic", DEFAULT).run();
+    let (outer, inner) = (outcome.named("outer"), outcome.named("inner"));
+    let heavy = outcome.named("heavy");
+    assert_eq!((outer.len(), inner.len(), heavy.len()), (10, 10, 10));
+    for ((outer, inner), heavy) in outer.iter().zip(&inner).zip(&heavy) {
+        assert_eq!(heavy.zones, ["outer", "inner"]);
+        for (parent, child) in [(outer, inner), (inner, heavy)] {
+            assert!(parent.start_ns <= child.start_ns && child.end_ns <= parent.end_ns);
+        }
+    }
+    let submitted: u64 = outcome.events_of("submit").iter().map(|event| event.duration_ns()).sum();
+    assert!(outcome.report.busy_ns <= submitted);
+    assert!(outcome.report.busy_ns >= outcome.report.row("heavy").total_ns.unwrap());
+}
+
+#[test]
+fn by_default_overlapping_work_is_timed_together_and_never_split() {
+    for mode in readbacks() {
+        let outcome = Trial::new("overlap", mode).faults("").run();
+        outcome.assert_row("alone", 1, 0, 0);
+        outcome.assert_row("run", 5, 0, 0);
+        for member in ["left", "right"] {
+            outcome.assert_row(member, 2, 0, 2);
+            assert_eq!(outcome.report.row(member).total_ns.unwrap_or(0), 0);
+        }
+        assert_eq!(outcome.report.row("run").p50_ns, None);
+        let counts = |events: Vec<crate::support::Event>| {
+            events.iter().map(|event| event.count).collect::<Vec<_>>()
+        };
+        assert_eq!(counts(outcome.named("run")), [5]);
+        assert_eq!(counts(outcome.events_of("group")), [4]);
+        // At the two ends of the buffer and its three barriers, and nowhere else.
+        assert!(outcome.logged("written").len() <= 5, "{:?}", outcome.logged("written"));
+    }
+}
+
+#[test]
+fn detail_command_times_each_alone_and_says_that_it_serialised_them() {
+    for mode in modes(&["command"]) {
+        let outcome = Trial::new("overlap", mode).run();
+        for (name, calls) in [("alone", 1), ("run", 5), ("left", 2), ("right", 2)] {
+            outcome.assert_row(name, calls, 0, 0);
+        }
+        assert_eq!(outcome.events_of("dispatch").len(), 10);
+        outcome.output.assert_says("serialis");
+    }
+}
+
+#[test]
+fn detail_submit_writes_two_timestamps_and_still_counts_every_command() {
+    for mode in modes(&["submit"]) {
+        let outcome = Trial::new("overlap", mode).faults("").run();
+        assert_eq!(outcome.logged("written").len(), 2);
+        outcome.assert_row("run", 5, 0, 5);
+        assert_eq!(outcome.report.calls("dispatch"), 10);
+        assert!(outcome.report.busy_ns > 0);
+    }
+}
+
+#[test]
+fn transfers_report_their_bytes_and_an_indirect_dispatch_claims_no_size() {
+    for mode in fine_modes() {
+        let outcome = Trial::new("transfers", mode).run();
+        outcome.assert_all_counted();
+        outcome.assert_row("indirect", 1, 0, 0);
+        assert_eq!(outcome.report.row("indirect").work, None);
+        let transfers = outcome.report.rows_of("copy").chain(outcome.report.rows_of("fill"));
+        let mut bytes: Vec<_> = transfers.map(|row| row.work.unwrap()).collect();
+        bytes.sort_unstable();
+        assert_eq!(bytes, [12, 1024, 2048]);
+    }
+}
+
+#[test]
+fn our_time_agrees_with_the_programs_own_timestamps() {
+    for mode in fine_modes() {
+        let outcome = Trial::new("own-queries", mode).faults("period=52.08").run();
+        let (own, ours) = (outcome.printed("own")[0], outcome.named("heavy")[0].duration_ns());
+        // The program's pair lies just outside ours, or a timestamp to one side of it.
+        let submitted = outcome.events_of("submit")[0].duration_ns();
+        assert!(ours.abs_diff(own) <= (submitted - ours) + own / 100, "{own} against {ours}");
+    }
+}
+
+#[test]
+fn the_second_generation_of_submits_and_barriers_is_timed_too() {
+    for mode in all_modes() {
+        let outcome = Trial::new("submit2", mode).run();
+        outcome.assert_all_counted();
+        outcome.assert_timed("second generation", 6, mode);
+        let intervals = if mode.detail == "submit" { 0..=3 } else { 6..=6 };
+        assert!(intervals.contains(&outcome.events_of("dispatch").len()));
+    }
+}
