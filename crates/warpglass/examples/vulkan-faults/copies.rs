@@ -2,6 +2,7 @@
 //!
 //! Each copy goes to a shadow buffer instead. Once its submission has finished, and before the
 //! layer above can learn that it has, the falsified results are written to the real buffer.
+//! So a later copy on the device, from that buffer to another, does not see them.
 
 use std::collections::HashMap;
 use std::ffi::c_void;

@@ -33,7 +33,7 @@ fn the_summary_names_the_device_and_the_kernels_unless_quiet() {
 
 #[test]
 fn when_nothing_was_recorded_it_says_why() {
-    Record::new("true").run().output.assert_says("nothing was recorded").assert_says("vulkan");
+    Record::new("true").run().output.assert_says("no process opened a GPU").assert_says("vulkan");
 }
 
 #[test]
