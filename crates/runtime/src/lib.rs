@@ -15,6 +15,6 @@ pub mod settings;
 pub use collector::{Collector, POLL_INTERVAL};
 pub use guard::{guard, has_faulted, lock, warn};
 pub use per_process::{Generation, PerProcess};
-pub use platform::{spawn_quiet_thread, thread_id};
+pub use platform::{at_exit, spawn_quiet_thread, thread_id};
 pub use session::{Session, create_private_folder, this_process};
 pub use settings::{Detail, Settings};

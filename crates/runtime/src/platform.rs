@@ -57,6 +57,7 @@ fn with_signals_blocked<R>(work: impl FnOnce() -> R) -> R {
     work()
 }
 
+/// Has `handler` run when the process exits, before those registered earlier.
 pub fn at_exit(handler: extern "C" fn()) {
     // SAFETY: the C library runs the handler before it unloads the code that registered it.
     unsafe { libc::atexit(handler) };
