@@ -10,7 +10,7 @@ pub use source::Source;
 use crate::summary::Alignment;
 use crate::{Error, names};
 use align::{Aligner, shifted};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 use source::Stream;
 use std::cell::OnceCell;
@@ -18,8 +18,8 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::Duration;
 use warpglass_trace::{
-    Api, Catalog, Damage, Device, Event, HostNs, KernelId, NameSource, Origin, QueueId, ReadError,
-    Trace, Window,
+    Api, Catalog, Damage, Device, Event, HostNs, KernelId, Kind, NameSource, Origin, QueueId,
+    ReadError, Trace, Window,
 };
 
 /// Any more symbols keep their full names.
@@ -94,6 +94,7 @@ impl Input {
         let mut input = Self { filter, ..Self::default() };
         input.join(&traces);
         input.traces = traces;
+        input.supersede_labels();
         input.select_processes()?;
         input.select_kernels();
         Ok(input)
@@ -177,7 +178,7 @@ impl Input {
         for source in self.sources() {
             let Stream { trace, catalog, shift_ns, .. } = *source.stream;
             let progress = |bytes| self.progress.iter().for_each(|progress| progress(bytes));
-            let is_plain = !is_filtered && shift_ns == 0;
+            let is_plain = !is_filtered && shift_ns == 0 && source.stream.superseded.is_empty();
             let pass_on = |event: Event<'_>| {
                 if is_plain { visitor(&source, event) } else { source.pass_on(event, &mut visitor) }
             };
@@ -245,14 +246,34 @@ impl Input {
                 queues,
                 demangled,
                 selected,
+                superseded: FxHashSet::default(),
             });
         }
         (self.start, self.alignment) = (start.unwrap_or_default(), aligner.alignment());
     }
 
+    /// A zone of the library is often a label too, which the injected library has also timed.
+    fn supersede_labels(&mut self) {
+        let mut zones = FxHashMap::<usize, FxHashSet<String>>::default();
+        let origins: Vec<_> =
+            self.sources().map(|source| source.catalog.process().origin).collect();
+        for source in self.sources().filter(|source| origins[source.index] == Origin::Library) {
+            let own = source.catalog.kernels().iter().filter(|kernel| kernel.kind == Kind::Zone);
+            zones
+                .entry(source.process_index())
+                .or_default()
+                .extend(own.map(|zone| zone.name.clone()));
+        }
+        for (stream, origin) in self.streams.iter_mut().zip(origins) {
+            if origin == Origin::Agent {
+                stream.superseded = zones.get(&stream.process).cloned().unwrap_or_default();
+            }
+        }
+    }
+
     fn device_index(&mut self, device: &Device) -> usize {
         let is_same = |known: &Device| match device.uuid.as_str() {
-            "" => known == device,
+            "" => known.name == device.name,
             uuid => known.uuid == uuid,
         };
         self.devices.iter().position(is_same).unwrap_or_else(|| {

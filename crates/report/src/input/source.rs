@@ -3,6 +3,7 @@
 use super::align::shifted;
 use super::{Input, ProcessInfo};
 use crate::names;
+use rustc_hash::FxHashSet;
 use std::cell::OnceCell;
 use warpglass_trace::{
     Catalog, Event, HostNs, Interval, KernelId, Kind, NameSource, QueueId, Span, Zones,
@@ -20,6 +21,8 @@ pub struct Stream {
     pub demangled: Vec<OnceCell<Option<Box<str>>>>,
     /// By kernel, whether the filter keeps it; empty without a filter on names.
     pub selected: Vec<bool>,
+    /// Labels that the process also timed as zones of the library, whose own spans count instead.
+    pub superseded: FxHashSet<String>,
 }
 
 /// The stream that an event came from, which gives meaning to its ids.
@@ -114,6 +117,7 @@ impl<'a> Source<'a> {
         let at = |time| shifted(time, self.stream.shift_ns);
         let during = |time: Interval<HostNs>| Interval::new(at(time.start), at(time.end));
         match event {
+            Event::Span(span) if self.is_superseded(span) => Ok(()),
             Event::Span(span) if self.keeps_name(span) && self.keeps_zones(span.zones) => {
                 let mut span = *span;
                 (span.time, span.handed_over) =
@@ -135,6 +139,10 @@ impl<'a> Source<'a> {
             }
             _ => Ok(()),
         }
+    }
+
+    fn is_superseded(&self, span: &Span<'_, HostNs>) -> bool {
+        span.kind == Kind::Zone && self.stream.superseded.contains(self.name_of(span))
     }
 
     fn keeps_name(&self, span: &Span<'_, HostNs>) -> bool {
