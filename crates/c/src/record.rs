@@ -130,9 +130,8 @@ pub unsafe extern "C" fn warpglass_add_between(
     end: warpglass_timestamp,
 ) {
     // SAFETY: the name is null or terminated.
-    with(profiler, |profiler| {
-        profiler.add_between(&unsafe { text(name) }, start.into(), end.into())
-    });
+    let name = unsafe { text(name) };
+    with(profiler, |profiler| profiler.add_between(&name, start.into(), end.into()));
 }
 
 /// Adds a duration that you measured yourself to the interval `name`.

@@ -6,6 +6,7 @@
 use crate::lane::OpenZone;
 use crate::sheet::Entry;
 use crate::{Label, Options, Profiler, Timestamp};
+use std::cell::Cell;
 use std::task::Poll;
 pub use warpglass_trace::{Api, Clock, Device, HostNs, Interval, Missing};
 
@@ -244,30 +245,29 @@ pub fn end<B: Backend>(
 #[inline]
 pub fn timestamp<B: Backend>(
     profiler: &Profiler<B>,
-    views: u32,
     needs: Timestamps,
     write: impl FnOnce(&B::Block, u32) -> Result<(), Missing>,
 ) -> Timestamp {
-    let label = Label::new("").views(views);
+    let label = Label::new("");
     Timestamp(profiler.open(Entry::Stamp, &label, needs, |block, slot, _| write(block, slot)).0)
 }
 
-/// If zones are also debug labels, gives `push` the name and colour, and returns what it does.
+/// If zones are also debug labels, gives `push` the name and colour.
 #[inline]
-pub fn label<B: Backend>(
+pub fn with_label<B: Backend, R>(
     profiler: &Profiler<B>,
     label: &Label<'_>,
-    push: impl FnOnce(&str, u32) -> bool,
-) -> bool {
-    thread_local!(static NAME: std::cell::Cell<String> = const { std::cell::Cell::new(String::new()) });
-    profiler.options.labels && {
-        let mut name = NAME.try_with(std::cell::Cell::take).unwrap_or_default();
+    push: impl FnOnce(&str, u32) -> R,
+) -> Option<R> {
+    thread_local!(static NAME: Cell<String> = const { Cell::new(String::new()) });
+    profiler.options.labels.then(|| {
+        let mut name = NAME.try_with(Cell::take).unwrap_or_default();
         name.clear();
         label.write_name(&mut name);
         let pushed = push(&name, label.color);
         let _ = NAME.try_with(|cell| cell.set(name));
         pushed
-    }
+    })
 }
 
 /// As [`Profiler::end_frame`], with `submit` in place of [`Backend::submit`].

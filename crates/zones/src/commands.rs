@@ -40,7 +40,7 @@ impl<B: Commands> Profiler<B> {
     unsafe fn begin_enabled(&self, target: B::Target, label: Label<'_>) -> OpenZone {
         // SAFETY: the caller may record to `target`.
         let push = |name: &str, color| unsafe { self.backend.push_label(target, name, color) };
-        let is_labelled = backend::label(self, &label, push);
+        let is_labelled = backend::with_label(self, &label, push) == Some(true);
         let zone = backend::begin(self, label, Timestamps::Anywhere, |block, slot, _| {
             // SAFETY: likewise.
             unsafe { self.backend.write(target, block, slot, None) }
@@ -80,7 +80,7 @@ impl<B: Commands> Profiler<B> {
         if !self.is_enabled() {
             return Timestamp::default();
         }
-        backend::timestamp(self, 1, Timestamps::Anywhere, |block, slot| {
+        backend::timestamp(self, Timestamps::Anywhere, |block, slot| {
             // SAFETY: the caller may record to `target`.
             unsafe { self.backend.write(target, block, slot, stage) }
         })

@@ -249,10 +249,10 @@ impl Backend for Cuda {
 
     fn close(&self) {
         self.entered(|driver| {
-            // SAFETY: each event is ours, and is not used again.
-            lock(&self.events)
-                .drain(..)
-                .for_each(|event| _ = unsafe { (driver.destroy_event)(event) });
+            for event in lock(&self.events).drain(..) {
+                // SAFETY: each event is ours, and is not used again.
+                unsafe { (driver.destroy_event)(event) };
+            }
         });
     }
 }

@@ -108,8 +108,7 @@ impl<B: Backend> Flight<B> {
         };
         self.count_dropped(profiler, dropped);
 
-        let is_behind = self.pending.len() >= profiler.options.max_pending_frames;
-        if frame.contents.sheets.is_empty() && (is_behind || !keeps_empty) {
+        if frame.contents.sheets.is_empty() && (self.is_behind(profiler) || !keeps_empty) {
             lock(&profiler.dropped).frames += u64::from(keeps_empty);
             self.spare_lists.push(used);
         } else {
@@ -128,8 +127,12 @@ impl<B: Backend> Flight<B> {
     }
 
     fn update_accepting(&self, profiler: &Profiler<B>) {
-        let accepts = !self.is_closed && self.pending.len() < profiler.options.max_pending_frames;
-        profiler.accepting.store(accepts, Ordering::Relaxed);
+        profiler.accepting.store(!self.is_closed && !self.is_behind(profiler), Ordering::Relaxed);
+    }
+
+    fn is_behind(&self, profiler: &Profiler<B>) -> bool {
+        let is_starting = self.pending.front().is_some_and(|first| first.frame.is_none());
+        self.pending.len() - usize::from(is_starting) >= profiler.options.max_pending_frames
     }
 
     fn choose_blocks_to_prepare(&mut self, profiler: &Profiler<B>, blocks_a_frame: usize) {

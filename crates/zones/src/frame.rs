@@ -165,7 +165,7 @@ impl fmt::Debug for Frame {
 #[derive(Clone, Copy)]
 pub struct Zone<'a> {
     scale: &'a Scale,
-    sheet: &'a Sheet,
+    pub(crate) sheet: &'a Sheet,
     pub(crate) record: &'a Record,
 }
 

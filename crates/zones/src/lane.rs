@@ -226,10 +226,10 @@ impl<B: Backend> Profiler<B> {
     ) {
         let Some(lane) = self.lanes.get(place.lane as usize) else { return };
         let Recording { sheet, blocks, innermost, .. } = &mut *lock(&lane.0);
-        let is_current = sheet.epoch == place.epoch;
+        let (is_current, count) = (sheet.epoch == place.epoch, sheet.records.len() as u32);
         let record = sheet.records.get_mut(place.index as usize);
         let Some(record) = record.filter(|record| is_current && record.is_open) else { return };
-        record.is_open = false;
+        (record.is_open, record.closed_at) = (false, count);
         if record.missing.is_none() {
             record.missing = write(&blocks[record.block as usize].block, record.last_slot).err();
         }

@@ -22,6 +22,8 @@ pub struct Options {
     pub(crate) name: Option<String>,
     pub(crate) enabled: bool,
     pub(crate) labels: bool,
+    #[cfg(feature = "tracy")]
+    pub(crate) tracy: bool,
     pub(crate) max_zones: usize,
     pub(crate) max_pending_frames: usize,
     pub(crate) kept_frames: usize,
@@ -34,6 +36,8 @@ impl Options {
             name: None,
             enabled: true,
             labels: false,
+            #[cfg(feature = "tracy")]
+            tracy: false,
             max_zones: 1 << 20,
             max_pending_frames: 64,
             kept_frames: 8,
@@ -55,6 +59,13 @@ impl Options {
     /// always on under `warpglass record`, which thereby learns the zone of each command.
     pub fn labels(self, labels: bool) -> Self {
         Self { labels, ..self }
+    }
+
+    /// Whether to feed a Tracy viewer, which opens a port on localhost. Off by default;
+    /// `WARPGLASS_TRACY` overrides this.
+    #[cfg(feature = "tracy")]
+    pub fn tracy(self, tracy: bool) -> Self {
+        Self { tracy, ..self }
     }
 
     /// How many zones, timestamps and durations one thread may record in one frame; further ones are

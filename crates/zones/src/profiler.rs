@@ -82,7 +82,8 @@ impl<B: Backend> Profiler<B> {
             description.queue.clone_from(name);
         }
         let timestamps = if COMPILED { description.timestamps } else { Timestamps::None };
-        let outputs = if COMPILED { Outputs::open(&description) } else { Outputs::default() };
+        let outputs =
+            if COMPILED { Outputs::open(&description, &options) } else { Outputs::default() };
         let profiler = Self {
             enabled: AtomicBool::new(options.enabled),
             accepting: AtomicBool::new(true),

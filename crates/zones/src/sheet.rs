@@ -43,6 +43,8 @@ pub(crate) struct Record {
     pub last_slot: u32,
     /// The zone that the thread had open round this one, which need not be its parent.
     pub opened_in: u32,
+    /// How many records the sheet had when this GPU zone closed.
+    pub closed_at: u32,
     pub parent: u32,
     pub first_child: u32,
     pub next_sibling: u32,
@@ -88,6 +90,7 @@ impl Sheet {
             block: 0,
             last_slot: 0,
             opened_in: NO_INDEX,
+            closed_at: NO_INDEX,
             parent: NO_INDEX,
             first_child: NO_INDEX,
             next_sibling: NO_INDEX,
@@ -146,7 +149,7 @@ impl Sheet {
         let mut candidate = self.records[index].opened_in;
         for _ in 0..MAX_CANDIDATES {
             let Some(outer) = self.records.get(candidate as usize) else { return };
-            if holds(outer, &self.records[index]) {
+            if (index as u32) < outer.closed_at && holds(outer, &self.records[index]) {
                 let (depth, grandparent) = (outer.depth + 1, outer.parent);
                 let outer_is_kept = outer.entry != Entry::TooDeep;
                 let record = &mut self.records[index];
@@ -169,7 +172,7 @@ impl Record {
     /// inner one really belongs to.
     fn may_hold_on_gpu(&self, inner: &Self) -> bool {
         match (self.missing, inner.missing) {
-            (None, None) => inner.start <= self.end && inner.end >= self.start,
+            (None, None) => (self.start..=self.end).contains(&inner.start.midpoint(inner.end)),
             (Some(Missing::NeverSubmitted), None) => false,
             _ => true,
         }

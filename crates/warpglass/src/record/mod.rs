@@ -4,6 +4,8 @@ mod child;
 mod destination;
 mod live;
 mod options;
+#[cfg(feature = "tracy")]
+mod tracy;
 
 pub use destination::Destination;
 pub use options::{ALL_APIS, Options};
@@ -47,6 +49,10 @@ pub struct Recorder {
     /// Print each command as it completes, with its launch size
     #[arg(short, long, env = "WARPGLASS_VERBOSE", value_parser = parse_switch)]
     pub verbose: bool,
+    /// Also feed a Tracy viewer, live, on localhost
+    #[cfg(feature = "tracy")]
+    #[arg(long, env = warpglass_tracy::SWITCH, value_parser = parse_switch)]
+    pub tracy: bool,
 }
 
 impl Record {
@@ -115,6 +121,10 @@ impl Recorder {
         let mut listeners: Vec<Box<dyn Listener>> = Vec::new();
         if self.verbose {
             listeners.push(Box::new(Printer::default()));
+        }
+        #[cfg(feature = "tracy")]
+        if self.tracy {
+            listeners.push(Box::new(tracy::TracyListener::new()));
         }
         listeners
     }

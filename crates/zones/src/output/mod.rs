@@ -1,24 +1,38 @@
 //! Where finished frames go, besides to the application.
 
 mod trace;
+#[cfg(feature = "tracy")]
+mod tracy;
 
-use crate::Frame;
 use crate::backend::Description;
+use crate::{Frame, Options};
 use trace::TraceOutput;
 use warpglass_trace::ClockSample;
 
 #[derive(Default)]
 pub(crate) struct Outputs {
     trace: Option<TraceOutput>,
+    #[cfg(feature = "tracy")]
+    tracy: Option<tracy::TracyOutput>,
 }
 
 impl Outputs {
-    pub fn open(description: &Description) -> Self {
-        Self { trace: TraceOutput::open(description) }
+    #[cfg_attr(not(feature = "tracy"), expect(unused_variables))]
+    pub fn open(description: &Description, options: &Options) -> Self {
+        Self {
+            trace: TraceOutput::open(description),
+            #[cfg(feature = "tracy")]
+            tracy: tracy::TracyOutput::open(description, options),
+        }
     }
 
     /// A frame is ending at this moment.
-    pub fn mark_frame(&mut self) {}
+    pub fn mark_frame(&mut self) {
+        #[cfg(feature = "tracy")]
+        if let Some(tracy) = &self.tracy {
+            tracy.mark_frame();
+        }
+    }
 
     /// `frame` has been sent to the GPU.
     pub fn expect(&mut self, frame: &Frame) {
@@ -42,6 +56,10 @@ impl Outputs {
     pub fn write(&mut self, frame: &Frame) {
         if let Some(trace) = &mut self.trace {
             trace.write(frame);
+        }
+        #[cfg(feature = "tracy")]
+        if let Some(tracy) = &self.tracy {
+            tracy.write(frame);
         }
     }
 

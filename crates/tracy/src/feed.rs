@@ -1,0 +1,242 @@
+//! Putting zones in the order that Tracy needs.
+
+use crate::Tracy;
+use crate::client::Client;
+use crate::lane::Lane;
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::hash::BuildHasher;
+use std::sync::Arc;
+use warpglass_runtime::warn;
+use warpglass_trace::{Api, HostNs, Interval};
+
+/// A capture ends without a word at 32,767 source locations, some of which may be the application's.
+const MAX_SITES: usize = 24_000;
+const OTHER_SITE: Site<'static> = Site { name: "(too many names)", file: "", line: 0, color: 0 };
+const MAX_TEXT_BYTES: usize = 1024;
+
+/// Ours count down from 255 to this; an application's own count up from zero.
+const LOWEST_CONTEXT: u8 = 16;
+const MAX_LANES: usize = 8;
+
+const CALIBRATION_INTERVAL_NS: u64 = 1_000_000_000;
+
+/// What Tracy shows of a zone, besides its time.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Site<'a> {
+    /// Its name.
+    pub name: &'a str,
+    /// Its source file, or nothing.
+    pub file: &'a str,
+    /// Its source line, or zero.
+    pub line: u32,
+    /// Its colour as `0xRRGGBB`, or zero.
+    pub color: u32,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Sites {
+    by_hash: FxHashMap<u64, u32>,
+    all: Vec<(String, String, u32, u32)>,
+}
+
+/// Text that fits Tracy's strings, which are short and end at a zero byte.
+fn tidy(text: &str) -> String {
+    let fits = text.char_indices().take_while(|(at, _)| *at < MAX_TEXT_BYTES);
+    fits.map(|(_, character)| if character == '\0' { ' ' } else { character }).collect()
+}
+
+impl Sites {
+    fn intern(&mut self, site: Site<'_>) -> u32 {
+        let (hash, next) = (FxBuildHasher.hash_one(site), self.all.len() as u32);
+        self.by_hash.get(&hash).copied().unwrap_or_else(|| {
+            if self.all.len() < MAX_SITES {
+                self.by_hash.insert(hash, next);
+                self.all.push((tidy(site.name), tidy(site.file), site.line, site.color));
+            }
+            next
+        })
+    }
+
+    pub fn get(&self, index: u32) -> Site<'_> {
+        let known = self.all.get(index as usize);
+        known.map_or(OTHER_SITE, |(name, file, line, color)| Site {
+            name,
+            file,
+            line: *line,
+            color: *color,
+        })
+    }
+}
+
+/// Names a track of a [`Feed`].
+#[derive(Clone, Copy, Debug)]
+pub struct TrackId(usize);
+
+/// The greatest is the earliest; of two that start together, the longer; and then the later to arrive,
+/// since a zone arrives after its contents.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Waiting {
+    start_ns: Reverse<u64>,
+    end_ns: u64,
+    arrival: u64,
+    site: u32,
+}
+
+#[derive(Debug)]
+struct Track {
+    name: String,
+    api: Api,
+    waiting: BinaryHeap<Waiting>,
+    lanes: Vec<Lane>,
+}
+
+/// The zones that a viewer was there for, and was not sent.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct LeftOut {
+    /// The GPU gave no time, which Tracy has no way to show.
+    pub without_time: u64,
+    /// Too much overlapped, or Tracy's contexts ran out.
+    pub without_room: u64,
+}
+
+/// Sends tracks of zones to Tracy.
+#[derive(Debug)]
+pub struct Feed<C = Arc<Tracy>> {
+    client: C,
+    /// How much later than they happened zones are placed.
+    delay_ns: u64,
+    earliest: HostNs,
+    sites: Sites,
+    tracks: Vec<Track>,
+    next_context: u8,
+    arrivals: u64,
+    calibrated_at: HostNs,
+    left_out: LeftOut,
+}
+
+impl Feed {
+    /// A feed that places each zone `delay_ns` after it happened.
+    pub fn new(tracy: Arc<Tracy>, delay_ns: u64) -> Self {
+        let earliest = HostNs(tracy.started.0.saturating_sub(delay_ns));
+        Self::with_client(tracy, delay_ns, earliest)
+    }
+
+    /// Sends what is waiting, says on stderr what was left out, and stops the client unless it is
+    /// still shared.
+    pub fn finish(mut self) {
+        self.flush(HostNs(u64::MAX));
+        let LeftOut { without_time, without_room } = self.left_out;
+        for (count, why) in [(without_time, "have no time"), (without_room, "found no free track")]
+        {
+            if count > 0 {
+                warn(&format!("Tracy was not sent {count} zones that {why}"));
+            }
+        }
+        if let Some(tracy) = Arc::into_inner(self.client) {
+            tracy.stop();
+        }
+    }
+
+    /// The client.
+    pub fn tracy(&self) -> &Arc<Tracy> {
+        &self.client
+    }
+}
+
+impl<C: Client> Feed<C> {
+    fn with_client(client: C, delay_ns: u64, earliest: HostNs) -> Self {
+        Self {
+            client,
+            delay_ns,
+            earliest,
+            sites: Sites::default(),
+            tracks: Vec::new(),
+            next_context: u8::MAX,
+            arrivals: 0,
+            calibrated_at: HostNs::now(),
+            left_out: LeftOut::default(),
+        }
+    }
+
+    /// Adds a track, for a queue of `api` or, with [`Api::Other`], for anything else.
+    pub fn track(&mut self, name: &str, api: Api) -> TrackId {
+        self.tracks.push(Track {
+            name: tidy(name),
+            api,
+            waiting: BinaryHeap::new(),
+            lanes: Vec::new(),
+        });
+        TrackId(self.tracks.len() - 1)
+    }
+
+    /// Adds a zone, after any that it encloses. It waits for a [`flush`](Self::flush).
+    pub fn add(&mut self, track: TrackId, site: Site<'_>, time: Option<Interval<HostNs>>) {
+        match time {
+            _ if !self.client.is_connected() => {}
+            None => self.left_out.without_time += 1,
+            Some(time) if time.start < self.earliest => {}
+            Some(Interval { start, end }) => {
+                self.arrivals += 1;
+                self.tracks[track.0].waiting.push(Waiting {
+                    start_ns: Reverse(start.0),
+                    end_ns: end.0.max(start.0),
+                    arrival: self.arrivals,
+                    site: self.sites.intern(site),
+                });
+            }
+        }
+    }
+
+    /// Sends the zones that start by `until`. Earlier ones that come later still get a context of their
+    /// own.
+    pub fn flush(&mut self, until: HostNs) {
+        let clock_ns = || HostNs::now().0.saturating_sub(self.delay_ns);
+        let calibrates = HostNs::now().since(self.calibrated_at) >= CALIBRATION_INTERVAL_NS;
+        if calibrates {
+            self.calibrated_at = HostNs::now();
+        }
+        for Track { name, api, waiting, lanes } in &mut self.tracks {
+            for lane in lanes.iter().filter(|_| calibrates) {
+                self.client.calibrate(lane.context, clock_ns());
+            }
+            while let Some(&Waiting { start_ns: Reverse(start_ns), end_ns, site, .. }) =
+                waiting.peek()
+                && start_ns <= until.0
+            {
+                waiting.pop();
+                let is_placed = lanes.iter_mut().any(|lane| {
+                    lane.advance(start_ns, &self.sites, &mut self.client);
+                    lane.offer(site, start_ns, end_ns)
+                });
+                if is_placed {
+                    continue;
+                } else if lanes.len() == MAX_LANES || self.next_context < LOWEST_CONTEXT {
+                    self.left_out.without_room += 1;
+                    continue;
+                }
+                let mut lane = Lane::new(self.next_context);
+                self.next_context -= 1;
+                let suffix = if lanes.is_empty() {
+                    String::new()
+                } else {
+                    format!(" ({})", lanes.len() + 1)
+                };
+                self.client.new_context(lane.context, *api, &format!("{name}{suffix}"), clock_ns());
+                lane.offer(site, start_ns, end_ns);
+                lanes.push(lane);
+            }
+            lanes.iter_mut().for_each(|lane| lane.advance(until.0, &self.sites, &mut self.client));
+        }
+    }
+
+    /// What has been left out so far.
+    pub fn left_out(&self) -> LeftOut {
+        self.left_out
+    }
+}
+
+#[cfg(test)]
+mod tests;

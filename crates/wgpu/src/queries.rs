@@ -1,0 +1,220 @@
+//! Query sets, and bringing their values to the host.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU8, AtomicU64, Ordering};
+use std::task::{Context, Poll, Waker};
+use warpglass_zones::backend::{Api, Backend, Cargo, Clock, Description, Device, HostNs, Used};
+use warpglass_zones::{Missing, Timestamps};
+use wgpu::{BufferUsages, Features, QuerySet};
+
+const VALUE_BYTES: u64 = wgpu::QUERY_SIZE as u64;
+const ALIGNMENT: u64 = wgpu::QUERY_RESOLVE_BUFFER_ALIGNMENT;
+
+/// wgpu cannot calibrate, so this often a batch reads the clock itself.
+const MARKER_INTERVAL_NS: u64 = 100_000_000;
+
+const WAITING: u8 = 0;
+const MAPPED: u8 = 1;
+const FAILED: u8 = 2;
+const ABANDONED: u8 = 3;
+
+/// The back end of [`Profiler`](crate::Profiler).
+pub struct Wgpu {
+    device: wgpu::Device,
+    queue: wgpu::Queue,
+    /// One query for reading the clock, if the device can write one outside a pass.
+    marker: Option<QuerySet>,
+    next_marker_ns: AtomicU64,
+}
+
+/// One frame's values: first the marker's, then each block's at the next aligned offset.
+#[derive(Default)]
+pub struct Batch {
+    /// Where queries are resolved, and where that is copied to be mapped.
+    buffers: Option<(wgpu::Buffer, wgpu::Buffer)>,
+    state: Arc<AtomicU8>,
+    is_marked: bool,
+}
+
+/// Tells a batch how its mapping ended, also if the encoder that asked for it is thrown away.
+struct Signal(Arc<AtomicU8>, u8);
+
+impl Signal {
+    fn send(mut self, is_mapped: bool) {
+        self.1 = if is_mapped { MAPPED } else { FAILED };
+    }
+}
+
+impl Drop for Signal {
+    fn drop(&mut self) {
+        self.0.store(self.1, Ordering::Release);
+    }
+}
+
+fn padded_bytes(used: &Used<QuerySet>) -> u64 {
+    (u64::from(used.slots) * VALUE_BYTES).next_multiple_of(ALIGNMENT)
+}
+
+fn total_bytes(used: &[Used<QuerySet>]) -> u64 {
+    ALIGNMENT + used.iter().map(padded_bytes).sum::<u64>()
+}
+
+impl Wgpu {
+    pub(crate) fn new(device: &wgpu::Device, queue: &wgpu::Queue) -> (Self, Description) {
+        let levels = [
+            (Features::TIMESTAMP_QUERY, Timestamps::PassBoundaries),
+            (Features::TIMESTAMP_QUERY_INSIDE_ENCODERS, Timestamps::OutsidePasses),
+            (Features::TIMESTAMP_QUERY_INSIDE_PASSES, Timestamps::Anywhere),
+        ];
+        let reached =
+            levels.into_iter().take_while(|(needs, _)| device.features().contains(*needs));
+        let timestamps = reached.last().map_or(Timestamps::None, |(_, level)| level);
+        let info = device.adapter_info();
+        let description = Description {
+            api: match info.backend {
+                wgpu::Backend::Vulkan => Api::Vulkan,
+                wgpu::Backend::Metal => Api::Metal,
+                _ => Api::Other,
+            },
+            device: Device {
+                name: info.name,
+                driver: format!("{} {}", info.driver, info.driver_info),
+                ..Device::default()
+            },
+            queue: "wgpu zones".into(),
+            clock: Clock { period_ns: queue.get_timestamp_period().into(), valid_bits: 64 },
+            timestamps,
+            calibrated: false,
+            reserve: None,
+        };
+        let (device, queue) = (device.clone(), queue.clone());
+        let mut wgpu = Self { device, queue, marker: None, next_marker_ns: AtomicU64::new(0) };
+        if cfg!(feature = "enable") && timestamps >= Timestamps::OutsidePasses {
+            wgpu.marker = wgpu.query_set(1);
+        }
+        (wgpu, description)
+    }
+
+    /// Runs `create`, keeping a lack of memory away from the application's error handler.
+    fn try_create<T>(&self, create: impl FnOnce(&wgpu::Device) -> T) -> Option<T> {
+        let scope = self.device.push_error_scope(wgpu::ErrorFilter::OutOfMemory);
+        let created = create(&self.device);
+        let error = pin!(scope.pop()).poll(&mut Context::from_waker(Waker::noop()));
+        (!matches!(error, Poll::Ready(Some(_)))).then_some(created)
+    }
+
+    fn query_set(&self, count: u32) -> Option<QuerySet> {
+        let (label, ty) = (Some("warpglass"), wgpu::QueryType::Timestamp);
+        self.try_create(|device| {
+            device.create_query_set(&wgpu::QuerySetDescriptor { label, ty, count })
+        })
+    }
+
+    fn buffer(&self, size: u64, usage: BufferUsages) -> Option<wgpu::Buffer> {
+        let descriptor = wgpu::BufferDescriptor {
+            label: Some("warpglass"),
+            size,
+            usage,
+            mapped_at_creation: false,
+        };
+        let fits = size <= self.device.limits().max_buffer_size;
+        fits.then(|| self.try_create(|device| device.create_buffer(&descriptor)))?
+    }
+
+    /// Has `encoder` fill the batch, and map it once submitted.
+    pub(crate) fn resolve(
+        &self,
+        encoder: &mut wgpu::CommandEncoder,
+        batch: &mut Batch,
+        cargo: Cargo<'_, QuerySet>,
+    ) -> Result<(), Missing> {
+        let bytes = total_bytes(cargo.used);
+        if batch.buffers.as_ref().is_none_or(|(resolved, _)| resolved.size() < bytes) {
+            let size = bytes.next_power_of_two();
+            batch.buffers = self
+                .buffer(size, BufferUsages::QUERY_RESOLVE | BufferUsages::COPY_SRC)
+                .zip(self.buffer(size, BufferUsages::COPY_DST | BufferUsages::MAP_READ));
+        }
+        let (resolved, mapped) = batch.buffers.as_ref().ok_or(Missing::NoResources)?;
+
+        let now_ns = HostNs::now().0;
+        let marker =
+            self.marker.as_ref().filter(|_| now_ns >= self.next_marker_ns.load(Ordering::Relaxed));
+        batch.is_marked = marker.is_some();
+        if let Some(marker) = marker {
+            self.next_marker_ns.store(now_ns + MARKER_INTERVAL_NS, Ordering::Relaxed);
+            encoder.write_timestamp(marker, 0);
+            encoder.resolve_query_set(marker, 0..1, resolved, 0);
+        }
+        let mut offset = ALIGNMENT;
+        for used in cargo.used.iter().filter(|used| used.slots > 0) {
+            encoder.resolve_query_set(&used.block, 0..used.slots, resolved, offset);
+            offset += padded_bytes(used);
+        }
+        encoder.copy_buffer_to_buffer(resolved, 0, mapped, 0, bytes);
+        batch.state.store(WAITING, Ordering::Relaxed);
+        let signal = Signal(Arc::clone(&batch.state), ABANDONED);
+        encoder.map_buffer_on_submit(mapped, wgpu::MapMode::Read, ..bytes, |result| {
+            signal.send(result.is_ok());
+        });
+        Ok(())
+    }
+}
+
+impl Backend for Wgpu {
+    type Block = QuerySet;
+    type Batch = Batch;
+    const SLOTS: u32 = 2048;
+    const RESETS_BLOCKS: bool = false;
+
+    fn create_block(&self) -> Option<QuerySet> {
+        self.query_set(Self::SLOTS)
+    }
+
+    fn submit(&self, batch: &mut Batch, cargo: Cargo<'_, QuerySet>) -> Result<(), Missing> {
+        let mut encoder = self.device.create_command_encoder(&Default::default());
+        self.resolve(&mut encoder, batch, cargo)?;
+        self.queue.submit([encoder.finish()]);
+        Ok(())
+    }
+
+    fn pump(&self) {
+        // A poll that does not wait cannot time out.
+        let _ = self.device.poll(wgpu::PollType::Poll);
+    }
+
+    fn read(
+        &self,
+        batch: &mut Batch,
+        used: &[Used<QuerySet>],
+        values: &mut Vec<u64>,
+    ) -> Poll<Result<Option<u64>, Missing>> {
+        let state = batch.state.load(Ordering::Acquire);
+        if state == WAITING {
+            return Poll::Pending;
+        }
+        // After a failure the buffers are in no known state, and are not put back.
+        let (resolved, mapped) = batch.buffers.take().ok_or(Missing::NoResources)?;
+        if state != MAPPED {
+            return Poll::Ready(Err(if state == FAILED {
+                Missing::DeviceLost
+            } else {
+                Missing::NotReported
+            }));
+        }
+        let view = mapped.get_mapped_range(..total_bytes(used)).map_err(|_| Missing::DeviceLost)?;
+        let (words, _) = view.as_chunks::<{ VALUE_BYTES as usize }>();
+        let marker = Some(u64::from_le_bytes(words[0])).filter(|&raw| batch.is_marked && raw != 0);
+        let mut offset = ALIGNMENT;
+        for used in used {
+            let own = &words[(offset / VALUE_BYTES) as usize..][..used.slots as usize];
+            values.extend(own.iter().copied().map(u64::from_le_bytes));
+            offset += padded_bytes(used);
+        }
+        drop(view);
+        mapped.unmap();
+        batch.buffers = Some((resolved, mapped));
+        Poll::Ready(Ok(marker))
+    }
+}
