@@ -1,0 +1,62 @@
+"""Small PyTorch programs, picked by the first argument."""
+
+import os
+import sys
+import time
+
+import torch
+import warpglass
+
+
+def add(times):
+    values = torch.zeros(256, device="cuda")
+    for _ in range(times):
+        values.add_(1)
+    torch.cuda.synchronize()
+
+
+def operators():
+    layer = torch.nn.Linear(512, 512).cuda()
+    batch = torch.randn(64, 512, device="cuda")
+
+    @warpglass.zone("step")
+    def step():
+        with torch.cuda.nvtx.range("forward"):
+            loss = layer(batch).relu().sum()
+        with warpglass.zone("backward"):
+            loss.backward()
+
+    for _ in range(3):
+        step()
+    torch.cuda.synchronize()
+
+
+def own_profiler():
+    with warpglass.zone("before"):
+        add(30)
+    for _ in range(2):
+        with torch.profiler.profile() as profiler:
+            add(10)
+            time.sleep(0.3)
+            add(10)
+        print(sum("CUDAFunctor" in event.name for event in profiler.events()))
+
+
+def rank():
+    add(10 * (int(os.environ["RANK"]) + 1))
+    for method in ["fork", "spawn"]:
+        data = torch.zeros(4, 8)
+        loader = torch.utils.data.DataLoader(
+            data, num_workers=1, multiprocessing_context=method
+        )
+        assert len([batch.cuda() for batch in loader]) == 4
+
+
+def sudden_exit():
+    add(100)
+    time.sleep(0.5)
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]]()

@@ -1,0 +1,154 @@
+// Stands in for libcupti.so.13, as CUPTI 13.0 was seen to behave on an H100: a record takes its place
+// at launch, a flush closes the open buffer, and a buffer returns only when all its work has finished.
+// The functions called stand_in_* are what a driver would do for the program.
+#include <cupti.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <time.h>
+
+#define LOCKED(...) pthread_mutex_lock(&mutex); __VA_ARGS__; pthread_mutex_unlock(&mutex)
+
+typedef CUpti_ActivityKernel10 Kernel;
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static struct { uint8_t *memory; size_t size, used; int is_open, is_hung; } buffers[4096];
+static int buffer_count, is_tracing;
+static size_t dropped;
+static uint32_t correlation;
+static CUpti_BuffersCallbackRequestFunc lend;
+static CUpti_BuffersCallbackCompleteFunc take_back;
+static CUpti_CallbackFunc subscriber;
+static char wanted[CUPTI_CB_DOMAIN_SIZE][2048];
+
+CUptiResult cuptiGetVersion(uint32_t *version) { return *version = CUPTI_API_VERSION, 0; }
+CUptiResult cuptiGetResultString(CUptiResult result, const char **text) { return *text = "?", 0; }
+CUptiResult cuptiGetGraphNodeId(CUgraphNode node, uint64_t *id) { return *id = (uint64_t)node, 0; }
+CUptiResult cuptiActivitySetAttribute(CUpti_ActivityAttribute a, size_t *s, void *v) { return 0; }
+
+CUptiResult cuptiGetTimestamp(uint64_t *timestamp) {
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return *timestamp = now.tv_sec * 1000000000ull + now.tv_nsec, 0;
+}
+
+CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *handle, CUpti_CallbackFunc callback, void *data) {
+    if (subscriber) return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
+    return subscriber = callback, 0;
+}
+
+CUptiResult cuptiEnableAllDomains(uint32_t enable, CUpti_SubscriberHandle handle) {
+    return memset(wanted, enable, sizeof wanted), 0;
+}
+
+CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle handle) {
+    return subscriber = NULL, cuptiEnableAllDomains(0, handle);
+}
+
+CUptiResult cuptiEnableCallback(uint32_t on, CUpti_SubscriberHandle handle,
+                                CUpti_CallbackDomain domain, CUpti_CallbackId id) {
+    return wanted[domain][id] = on, 0;
+}
+
+CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, uint32_t id, const char **name) {
+#define NAME(api, function) \
+    if (domain == CUPTI_CB_DOMAIN_##api##_API && id == CUPTI_##api##_TRACE_CBID_##function) \
+        return *name = #function, 0
+    NAME(DRIVER, cuLaunchKernel);
+    NAME(DRIVER, cuGraphLaunch);
+    NAME(DRIVER, cuCtxSynchronize);
+    NAME(RUNTIME, cudaLaunchKernel_v7000);
+    NAME(RUNTIME, cudaDeviceSynchronize_v3020);
+    return CUPTI_ERROR_INVALID_PARAMETER;
+}
+
+CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc request,
+                                           CUpti_BuffersCallbackCompleteFunc complete) {
+    return lend = request, take_back = complete, 0;
+}
+
+CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) { return is_tracing = 1, 0; }
+CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) { return is_tracing = 0, 0; }
+
+CUptiResult cuptiActivityGetNumDroppedRecords(CUcontext context, uint32_t stream, size_t *count) {
+    LOCKED(*count = dropped, dropped = 0);
+    return 0;
+}
+
+CUptiResult cuptiActivityFlushAll(uint32_t forced) {
+    pthread_mutex_lock(&mutex);
+    int kept = 0;
+    for (int i = 0; i < buffer_count; i++) {
+        buffers[i].is_open = 0;
+        if (buffers[i].is_hung && !forced) buffers[kept++] = buffers[i];
+        else take_back(NULL, 0, buffers[i].memory, buffers[i].size, buffers[i].used);
+    }
+    buffer_count = kept;
+    pthread_mutex_unlock(&mutex);
+    return 0;
+}
+
+CUptiResult cuptiActivityGetNextRecord(uint8_t *buffer, size_t size, CUpti_Activity **record) {
+    Kernel *next = *record ? (Kernel *)*record + 1 : (Kernel *)buffer;
+    if ((uint8_t *)(next + 1) > buffer + size) return CUPTI_ERROR_MAX_LIMIT_REACHED;
+    LOCKED(CUpti_ActivityKind kind = next->kind);
+    if (kind == CUPTI_ACTIVITY_KIND_INVALID) return CUPTI_ERROR_INVALID_KIND;
+    return *record = (CUpti_Activity *)next, 0;
+}
+
+// A kernel of no duration never ends.
+static void run(const char *name, uint64_t ns, uint64_t node, uint32_t id) {
+    if (!is_tracing) return;
+    Kernel kernel = {.kind = CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, .name = name, .streamId = 7,
+                     .gridX = 4, .gridY = 2, .gridZ = 1, .blockX = 256, .blockY = 1, .blockZ = 1,
+                     .registersPerThread = 64, .correlationId = id, .graphNodeId = node};
+    if (ns) cuptiGetTimestamp(&kernel.start), kernel.end = kernel.start + ns;
+    pthread_mutex_lock(&mutex);
+    __typeof__(*buffers) *last = buffers + buffer_count - 1;
+    if (!buffer_count || !last->is_open || last->used + sizeof kernel > last->size) {
+        size_t max_records;
+        *(last = buffers + buffer_count++) = (__typeof__(*buffers)){.is_open = 1};
+        lend(&last->memory, &last->size, &max_records);
+    }
+    memcpy(last->memory + last->used, &kernel, sizeof kernel);
+    last->used += sizeof kernel;
+    last->is_hung |= !ns;
+    pthread_mutex_unlock(&mutex);
+}
+
+static void call(CUpti_CallbackDomain domain, uint32_t function, int site, uint32_t id) {
+    CUpti_CallbackData data = {.callbackSite = site, .correlationId = id};
+    if (wanted[domain][function]) subscriber(NULL, domain, function, &data);
+}
+
+#define AROUND(api, function, ...) \
+    call(CUPTI_CB_DOMAIN_##api##_API, CUPTI_##api##_TRACE_CBID_##function, CUPTI_API_ENTER, id); \
+    __VA_ARGS__; \
+    call(CUPTI_CB_DOMAIN_##api##_API, CUPTI_##api##_TRACE_CBID_##function, CUPTI_API_EXIT, id)
+#define NEW_CALL uint32_t id = __atomic_add_fetch(&correlation, 1, __ATOMIC_RELAXED)
+
+void stand_in_launch(const char *name, uint64_t ns) {
+    NEW_CALL;
+    AROUND(RUNTIME, cudaLaunchKernel_v7000, AROUND(DRIVER, cuLaunchKernel, run(name, ns, 0, id)));
+}
+
+void stand_in_replay(const char *name, uint64_t node) {
+    NEW_CALL;
+    AROUND(DRIVER, cuGraphLaunch, run(name, 1000, node, id));
+}
+
+void stand_in_synchronize(void) {
+    NEW_CALL;
+    AROUND(RUNTIME, cudaDeviceSynchronize_v3020, AROUND(DRIVER, cuCtxSynchronize, ));
+}
+
+void stand_in_profiler(int start) {
+    NEW_CALL;
+    if (start) { AROUND(DRIVER, cuProfilerStart, ); } else { AROUND(DRIVER, cuProfilerStop, ); }
+}
+
+void stand_in_graph_event(uint32_t event, uint64_t node, uint64_t original) {
+    CUpti_GraphData graph = {.node = (CUgraphNode)node, .originalNode = (CUgraphNode)original};
+    CUpti_ResourceData data = {.resourceDescriptor = &graph};
+    if (wanted[CUPTI_CB_DOMAIN_RESOURCE][event]) subscriber(NULL, CUPTI_CB_DOMAIN_RESOURCE, event, &data);
+}
+
+void stand_in_drop(size_t count) { LOCKED(dropped += count); }

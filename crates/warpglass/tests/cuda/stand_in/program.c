@@ -1,0 +1,132 @@
+// A program for the stand-in driver, with NVIDIA's real NVTX. Its argument picks a scenario.
+// Built with LINKED it is bound to CUPTI at start, as libtorch is; otherwise it brings none.
+#include <cupti.h>
+#include <dlfcn.h>
+#include <nvtx3/nvToolsExt.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static void *cupti;
+#define DRIVER(function, ...) if (cupti) ((void (*)())dlsym(cupti, "stand_in_" #function))(__VA_ARGS__)
+
+static void launch(const char *name, int times) {
+    while (times--) DRIVER(launch, name, 1000ul);
+}
+
+static void wait_for_test(void) {
+    puts("waiting");
+    fflush(stdout);
+    getchar();
+}
+
+static void *worker(void *range) {
+    nvtxRangePushW(L"wörker");
+    launch("threaded", 1);
+    nvtxRangePop();
+    nvtxRangeEnd(*(nvtxRangeId_t *)range);
+    return NULL;
+}
+
+static void ranges(void) {
+    launch("early", 1);
+    nvtxRangePop();
+    nvtxDomainHandle_t domain = nvtxDomainCreateA("NCCL");
+    nvtxEventAttributes_t attributes = {.version = NVTX_VERSION, .size = sizeof attributes,
+                                        .messageType = NVTX_MESSAGE_TYPE_REGISTERED};
+    attributes.message.registered = nvtxDomainRegisterStringA(domain, "reduce");
+    printf("%d", nvtxDomainRangePushEx(domain, &attributes));
+    printf(" %d\n", nvtxRangePushA("bad \xff \"name\""));
+    launch("nested", 2);
+    nvtxDomainRangePop(domain);
+    launch("crossed", 1);
+    nvtxRangePop();
+    nvtxRangePop();
+    nvtxMarkA("halfway");
+
+    pthread_t thread;
+    nvtxRangeId_t range = nvtxRangeStartA("handed over");
+    launch("started", 1);
+    pthread_create(&thread, NULL, worker, &range);
+    pthread_join(thread, NULL);
+    launch("bare", 1);
+
+    DRIVER(graph_event, CUPTI_CBID_RESOURCE_GRAPH_CREATED, 0ul, 0ul);
+    nvtxRangePushA("captured");
+    DRIVER(graph_event, CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED, 1ul, 0ul);
+    nvtxRangePop();
+    DRIVER(graph_event, CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED, 2ul, 1ul);
+    DRIVER(graph_event, CUPTI_CBID_RESOURCE_GRAPHNODE_DESTROY_STARTING, 1ul, 0ul);
+    nvtxRangePushA("left open");
+    for (int i = 0; i < 3; i++) DRIVER(replay, "replayed", 2ul);
+}
+
+static size_t own_records;
+
+static void own_lend(uint8_t **buffer, size_t *size, size_t *max_records) {
+    *buffer = malloc(*size = 1 << 20);
+}
+
+static void own_take_back(CUcontext context, uint32_t stream, uint8_t *buffer, size_t size, size_t used) {
+    own_records += used / sizeof(CUpti_ActivityKernel10);
+}
+
+#ifdef LINKED
+#define CUPTI(function) function
+#else
+#define CUPTI(function) ((__typeof__(function) *)dlsym(cupti, #function))
+#endif
+
+static int subscribe(void) {
+    CUpti_SubscriberHandle handle;
+    return CUPTI(cuptiSubscribe)(&handle, (CUpti_CallbackFunc)getpid, NULL);
+}
+
+static void own_profiler(void) {
+    launch("ours", 5);
+    int refused = subscribe();
+    CUPTI(cuptiActivityRegisterCallbacks)(own_lend, own_take_back);
+    CUPTI(cuptiActivityEnable)(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
+    launch("theirs", 7);
+    usleep(250000);
+    size_t flushed_by_others = own_records;
+    CUPTI(cuptiActivityFlushAll)(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+    printf("%d %zu %zu\n", refused, flushed_by_others, own_records);
+}
+
+int main(int count, char **arguments) {
+#define SCENARIO(name) if (!strcmp(arguments[1], name))
+    SCENARIO("taken") subscribe();
+    SCENARIO("ranges") nvtxRangePushA("closed early"), nvtxRangePop(), nvtxRangePushA("before CUDA");
+    cuInit(0);
+    cupti = dlopen("libcupti.so.13", RTLD_LAZY | RTLD_NOLOAD);
+    SCENARIO("plain") {
+        launch("_Z4blurPfi", 3000);
+        DRIVER(synchronize);
+    }
+    SCENARIO("ranges") ranges();
+    SCENARIO("own") nvtxRangePushA("zone"), own_profiler();
+    SCENARIO("drops") DRIVER(drop, 12ul);
+    SCENARIO("hang") {
+        launch("finished", 5);
+        DRIVER(launch, "hung", 0ul);
+        wait_for_test();
+    }
+    SCENARIO("between") for (int round = 0; round < 2; round++) {
+        launch("outside", 1);
+        DRIVER(profiler, 1);
+        launch("inside", 2);
+        DRIVER(profiler, 0);
+        launch("outside", 1);
+    }
+    SCENARIO("fork") {
+        nvtxRangePushA("parent");
+        launch("before", 2);
+        if (fork() == 0) nvtxRangePushA("child"), nvtxRangePop(), exit(0);
+        wait(NULL);
+        launch("after", 2);
+    }
+    return 0;
+}
