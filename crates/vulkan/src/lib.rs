@@ -1,1 +1,57 @@
-//! The Vulkan back end of warpglass.
+//! The Vulkan back end of warpglass: a layer that times a program's commands.
+//!
+//! | Module | Job | Runs on |
+//! |---|---|---|
+//! | `loader` | joins the loader's chains, switches on the features that timing needs | the program's threads |
+//! | `hooks` | intercepts calls, and passes each on exactly once | the program's threads |
+//! | `names` | names pipelines and shaders as they are made | the program's threads |
+//! | `recording` | places timestamps in a command buffer, and lists what lies between them | the program's threads |
+//! | `submit`, `results` | give each execution its own results | the program's threads |
+//! | `collect` | reads results without waiting, and turns the lists into spans | the collector thread |
+//!
+//! A recording owns its query slots, and lives until the program has discarded it and its last
+//! execution is collected. Every Vulkan object of ours is destroyed with the device.
+
+mod calibration;
+mod collect;
+mod gpu;
+mod handle_map;
+mod hooks;
+mod loader;
+mod names;
+mod profiler;
+mod queue;
+mod recording;
+mod results;
+mod submit;
+
+pub use calibration::{Calibration, calibrate};
+pub use loader::negotiate;
+
+/// `count` items at `pointer`, which may be null if there are none.
+///
+/// # Safety
+/// Unless null, `pointer` points to `count` items that stay unchanged for `'a`.
+#[inline]
+unsafe fn array<'a, T>(pointer: *const T, count: u32) -> &'a [T] {
+    if pointer.is_null() {
+        &[]
+    } else {
+        // SAFETY: as the caller promises.
+        unsafe { std::slice::from_raw_parts(pointer, count as usize) }
+    }
+}
+
+/// The program's text, with any invalid UTF-8 replaced; empty for null.
+///
+/// # Safety
+/// Unless null, `pointer` is a C string that stays unchanged for `'a`.
+#[inline]
+unsafe fn text<'a>(pointer: *const std::ffi::c_char) -> std::borrow::Cow<'a, str> {
+    if pointer.is_null() {
+        "".into()
+    } else {
+        // SAFETY: as the caller promises.
+        unsafe { std::ffi::CStr::from_ptr(pointer) }.to_string_lossy()
+    }
+}

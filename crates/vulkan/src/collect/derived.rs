@@ -1,0 +1,117 @@
+//! Names that only an execution can give: of groups, passes, and commands that a label wraps.
+
+use crate::names::Names;
+use crate::recording::{Command, Op, Recording};
+use rustc_hash::FxHashMap;
+use warpglass_trace::{Kernel, KernelId, Kind, Member, NameSource};
+
+/// Of each type, so that labels which hold a frame number cannot fill memory.
+const MAX_NAMES: usize = 4096;
+const NAMES_IN_A_GROUP: usize = 3;
+
+#[derive(Default)]
+pub struct DerivedNames {
+    /// By label: the anonymous kernel, or none for a pass, and the kernel that stands for it.
+    labelled: FxHashMap<Box<str>, Vec<(Option<KernelId>, KernelId)>>,
+    passes: FxHashMap<([u32; 2], Option<KernelId>), KernelId>,
+    groups: FxHashMap<Box<[KernelId]>, KernelId>,
+    group: Vec<KernelId>,
+}
+
+impl DerivedNames {
+    /// The command at `index` as a member of an interval.
+    #[inline]
+    pub fn command(
+        &mut self,
+        names: &Names,
+        recording: &Recording,
+        index: usize,
+        command: &Command,
+    ) -> Member {
+        let label =
+            if command.is_anonymous() { recording.label_around(index, index) } else { None };
+        let kernel = label.and_then(|label| self.labelled(names, label, Some(command.kernel)));
+        Member { kernel: kernel.unwrap_or(command.kernel), count: 1, launch: command.launch() }
+    }
+
+    /// The name that a label gives to the pass that opens at `index`.
+    pub fn labelled_pass(
+        &mut self,
+        names: &Names,
+        recording: &Recording,
+        index: usize,
+    ) -> Option<KernelId> {
+        let length = recording.ops[index..].iter().position(|op| matches!(op, Op::ClosePass))?;
+        self.labelled(names, recording.label_around(index, index + length)?, None)
+    }
+
+    fn labelled(
+        &mut self,
+        names: &Names,
+        label: &str,
+        anonymous: Option<KernelId>,
+    ) -> Option<KernelId> {
+        let known = self.labelled.get(label);
+        if let Some(&(_, kernel)) =
+            known.and_then(|known| known.iter().find(|(other, _)| *other == anonymous))
+        {
+            return Some(kernel);
+        }
+        if known.map_or(self.labelled.len(), Vec::len) >= MAX_NAMES {
+            return None;
+        }
+        let base = anonymous.map_or_else(
+            || Kernel { kind: Kind::Pass, ..Kernel::default() },
+            |id| Kernel::clone(&names.kernel(id)),
+        );
+        let kernel =
+            names.define(Kernel { name: label.to_owned(), name_source: NameSource::Label, ..base });
+        self.labelled.entry(label.into()).or_default().push((anonymous, kernel));
+        Some(kernel)
+    }
+
+    /// A pass without a name goes by its size and the first pipeline that draws in it.
+    pub fn pass(
+        &mut self,
+        names: &Names,
+        extent: [u32; 2],
+        first_draw: Option<KernelId>,
+    ) -> KernelId {
+        if self.passes.len() >= MAX_NAMES && !self.passes.contains_key(&(extent, first_draw)) {
+            return names.command(Kind::Pass, "other passes").kernel;
+        }
+        *self.passes.entry((extent, first_draw)).or_insert_with(|| {
+            let first = first_draw
+                .map_or("no draws".to_owned(), |kernel| names.kernel(kernel).name.clone());
+            names.define(Kernel::new(
+                Kind::Pass,
+                format!("{}x{} pass: {first}", extent[0], extent[1]),
+                NameSource::Command,
+            ))
+        })
+    }
+
+    pub fn group(&mut self, names: &Names, members: &[Member]) -> KernelId {
+        self.group.clear();
+        self.group.extend(members.iter().map(|member| member.kernel));
+        self.group.sort_unstable();
+        self.group.dedup();
+        if let Some(&kernel) = self.groups.get(&self.group[..]) {
+            return kernel;
+        }
+        if self.groups.len() >= MAX_NAMES {
+            return names.command(Kind::Group, "other groups").kernel;
+        }
+        let mut parts: Vec<String> =
+            self.group.iter().map(|&kernel| names.kernel(kernel).name.clone()).collect();
+        parts.sort();
+        parts.dedup();
+        if parts.len() > NAMES_IN_A_GROUP + 1 {
+            let more = format!("{} more", parts.len() - NAMES_IN_A_GROUP);
+            parts.splice(NAMES_IN_A_GROUP.., [more]);
+        }
+        let kernel = names.define(Kernel::new(Kind::Group, parts.join(" + "), NameSource::Command));
+        self.groups.insert(self.group[..].into(), kernel);
+        kernel
+    }
+}

@@ -1,0 +1,257 @@
+//! Turning a queue's ops and timestamps into spans.
+
+use super::derived::DerivedNames;
+use super::labels::{Labels, Time, Zone, between};
+use super::tally::Tally;
+use crate::profiler::Profiler;
+use crate::queue::Run;
+use crate::recording::{Op, Pass};
+use warpglass_runtime::Detail;
+use warpglass_trace::{
+    EventWriter, Interval, KernelId, Kind, Launch, Marks, Member, Missing, QueueId, Span, Ticks,
+    Zones,
+};
+
+/// Where spans go, and what all of one execution's have in common.
+pub struct Sink<'a> {
+    pub profiler: &'a Profiler,
+    pub derived: &'a mut DerivedNames,
+    pub writer: &'a mut EventWriter,
+    pub queue: QueueId,
+    pub submission: Option<u64>,
+    pub frame: Option<u64>,
+    /// False outside the window of time that is being recorded.
+    pub is_wanted: bool,
+}
+
+impl Sink<'_> {
+    #[inline]
+    fn span<'a>(
+        &self,
+        kind: Kind,
+        kernel: Option<KernelId>,
+        time: Result<Interval<Ticks>, Missing>,
+        zones: &'a Zones,
+    ) -> Span<'a, Ticks> {
+        let mut span = Span::new(self.queue, kind, kernel, time);
+        (span.submission, span.frame, span.zones) = (self.submission, self.frame, zones);
+        span
+    }
+
+    #[inline]
+    fn write(&mut self, span: &Span<'_, Ticks>) {
+        if self.is_wanted {
+            self.writer.span(span);
+        }
+    }
+
+    pub fn zone(&mut self, zone: Zone<'_>) {
+        let mut span = self.span(Kind::Zone, None, zone.time, zone.path);
+        span.count = zone.commands.try_into().unwrap_or(u32::MAX);
+        span.marks = Marks::NONE.with_if(Marks::APPROXIMATE, zone.is_approximate);
+        self.write(&span);
+    }
+}
+
+struct OpenPass {
+    pass: Pass,
+    start: Time,
+    first_draw: Option<KernelId>,
+    commands: u32,
+    is_over: bool,
+}
+
+/// One queue's state. It outlives executions, as labels and suspended passes do.
+pub struct Resolver {
+    pub labels: Labels,
+    /// The interval at hand: its start, its commands, their kind, and the zones that hold them all.
+    start: Time,
+    pub commands: Tally,
+    kind: Kind,
+    zones: Zones,
+    pass: Option<OpenPass>,
+    /// The pass's commands that have no interval of their own, and its zones.
+    pub pass_members: Tally,
+    pass_zones: Zones,
+    /// The command buffer at hand: its first and last timestamps, and its number of commands.
+    buffer: Option<(Time, Time)>,
+    buffer_commands: u32,
+}
+
+impl Resolver {
+    pub fn new() -> Self {
+        Self {
+            labels: Labels::default(),
+            start: Err(Missing::NotReported),
+            commands: Tally::default(),
+            kind: Kind::Other,
+            zones: Zones::new(),
+            pass: None,
+            pass_members: Tally::default(),
+            pass_zones: Zones::new(),
+            buffer: None,
+            buffer_commands: 0,
+        }
+    }
+
+    /// Follows the ops in `range`, whose timestamps are `times`.
+    pub fn follow(
+        &mut self,
+        sink: &mut Sink<'_>,
+        run: &Run,
+        range: std::ops::Range<usize>,
+        mut times: impl Iterator<Item = Time>,
+    ) {
+        let (recording, names) = (&*run.recording, &sink.profiler.names);
+        let mut next_time = || times.next().unwrap_or(Err(Missing::NotReported));
+        for index in range {
+            match &recording.ops[index] {
+                Op::Command(command) => {
+                    let member = sink.derived.command(names, recording, index, command);
+                    if let Some(pass) = &mut self.pass {
+                        pass.commands += 1;
+                        pass.first_draw = pass
+                            .first_draw
+                            .or((command.kind == Kind::Draw).then_some(command.kernel));
+                    }
+                    self.add(member);
+                    self.kind = command.kind;
+                    self.buffer_commands += 1;
+                }
+                Op::Start(_) => self.stamp(sink, next_time(), false),
+                Op::End(_) => self.stamp(sink, next_time(), true),
+                &Op::OpenLabel(start, end) => self.labels.open(recording.label(start, end), false),
+                Op::CloseLabel => self.labels.close(false, |zone| sink.zone(zone)),
+                &Op::OpenPass(mut pass) => {
+                    pass.named =
+                        pass.named.or_else(|| sink.derived.labelled_pass(names, recording, index));
+                    self.pass = Some(OpenPass {
+                        pass,
+                        start: self.start,
+                        first_draw: None,
+                        commands: 0,
+                        is_over: false,
+                    });
+                    self.pass_zones.clone_from(&self.labels.path);
+                    // Loading and storing attachments is work that labels inside the pass do not hold.
+                    self.labels.count_command();
+                }
+                Op::ClosePass => self.close_pass(sink),
+            }
+        }
+    }
+
+    #[inline]
+    fn add(&mut self, member: Member) {
+        if self.commands.count == 0 {
+            self.zones.clone_from(&self.labels.path);
+        } else if self.zones != self.labels.path {
+            self.zones.truncate(self.zones.shared_depth(&self.labels.path));
+        }
+        self.commands.add(member);
+        self.labels.count_command();
+    }
+
+    fn close_pass(&mut self, sink: &mut Sink<'_>) {
+        let Some(open) = &mut self.pass else { return };
+        if sink.profiler.detail == Detail::Submit {
+            let member = Member { kernel: open.kernel(sink), count: 1, launch: Launch::default() };
+            self.pass = None;
+            self.add(member);
+        } else {
+            open.is_over = true;
+            self.labels.count_command();
+        }
+    }
+
+    #[inline]
+    fn stamp(&mut self, sink: &mut Sink<'_>, now: Time, ends_interval: bool) {
+        let start = std::mem::replace(&mut self.start, now);
+        let time = between(start, now);
+        self.buffer = Some((self.buffer.map_or(now, |(first, _)| first), now));
+        let mut label_time = (start, now);
+        match &self.pass {
+            None if self.commands.count == 0 => {}
+            None => self
+                .write_commands(sink, if ends_interval { time } else { Err(Missing::NotReported) }),
+            Some(open) if open.is_over => self.write_pass(sink, now),
+            Some(_) if !ends_interval => self.commands.move_to(&mut self.pass_members),
+            Some(_) if time.is_ok_and(|time| time.start == time.end) => {
+                let message = "The GPU gave equal times inside render passes, as tiling GPUs do; those draws are timed only as part of their pass.";
+                sink.profiler.session.stream().note("equal-times-in-pass", message);
+                self.commands.move_to(&mut self.pass_members);
+                label_time = (Err(Missing::NotReported), Err(Missing::NotReported));
+            }
+            Some(_) => self.write_commands(sink, time),
+        }
+        self.labels.end_interval(label_time.0, label_time.1, |zone| sink.zone(zone));
+    }
+
+    #[inline]
+    fn write_commands(&mut self, sink: &mut Sink<'_>, time: Result<Interval<Ticks>, Missing>) {
+        let detail = sink.profiler.detail;
+        let mut span = sink.span(self.kind, None, time, &self.zones);
+        span.count = self.commands.count;
+        span.marks = Marks::NONE
+            .with_if(Marks::SERIALISED, detail == Detail::Command)
+            .with_if(Marks::INSIDE_PASS, self.pass.is_some());
+        match self.commands.uniform() {
+            _ if detail == Detail::Submit => {
+                (span.kind, span.kernel, span.members) =
+                    (Kind::Submit, Some(buffer_kernel(sink)), &self.commands.members);
+                span.count = self.buffer_commands;
+            }
+            Some((kernel, launch)) => (span.kernel, span.launch) = (Some(kernel), launch),
+            None => {
+                let kernel = sink.derived.group(&sink.profiler.names, &self.commands.members);
+                (span.kind, span.kernel, span.members) =
+                    (Kind::Group, Some(kernel), &self.commands.members);
+            }
+        }
+        sink.write(&span);
+        self.commands.clear();
+    }
+
+    fn write_pass(&mut self, sink: &mut Sink<'_>, end: Time) {
+        let Some(open) = self.pass.take() else { return };
+        self.commands.move_to(&mut self.pass_members);
+        let kernel = open.kernel(sink);
+        let mut span =
+            sink.span(Kind::Pass, Some(kernel), between(open.start, end), &self.pass_zones);
+        (span.count, span.members) = (open.commands, &self.pass_members.members);
+        sink.write(&span);
+        self.pass_members.clear();
+    }
+
+    /// Comes after an execution's last op. A suspended pass ties it to the next.
+    pub fn end_run(&mut self, sink: &mut Sink<'_>) {
+        if self.pass.is_some() {
+            return;
+        }
+        if let Some((first, last)) =
+            self.buffer.take().filter(|_| sink.profiler.detail != Detail::Submit)
+        {
+            let mut span = sink.span(
+                Kind::Submit,
+                Some(buffer_kernel(sink)),
+                between(first, last),
+                Zones::NONE,
+            );
+            span.count = self.buffer_commands;
+            sink.write(&span);
+        }
+        self.buffer_commands = 0;
+    }
+}
+
+impl OpenPass {
+    fn kernel(&self, sink: &mut Sink<'_>) -> KernelId {
+        self.pass.named.unwrap_or_else(|| {
+            sink.derived.pass(&sink.profiler.names, self.pass.extent, self.first_draw)
+        })
+    }
+}
+
+fn buffer_kernel(sink: &Sink<'_>) -> KernelId {
+    sink.profiler.names.command(Kind::Submit, "command buffer").kernel
+}

@@ -1,0 +1,308 @@
+//! Collecting one queue's executions, in their order, as far as their results exist.
+
+use super::Ending;
+use super::clock::DeviceClock;
+use super::resolve::{Resolver, Sink};
+use super::tally::Tally;
+use crate::gpu::Gpu;
+use crate::queue::{Item, Queue, Results, Run};
+use crate::recording::Op;
+use crate::results::{BLOCK_SLOTS, BlockResults, Cell};
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use warpglass_runtime::lock;
+use warpglass_trace::{HostNs, Interval, Missing, QueueId, Ticks};
+
+/// An execution that is older than this is looked into without waiting for its fence, and what is in
+/// flight is written down.
+const SLOW_NS: u64 = 75_000_000;
+
+pub struct Track {
+    pub queue: Arc<Queue>,
+    pub id: Option<QueueId>,
+    pub items: VecDeque<Item>,
+    resolver: Resolver,
+    /// The next op of the first item.
+    cursor: usize,
+    stamps: Vec<Result<u64, Missing>>,
+    latest: Ticks,
+    /// The submission and frame of the last execution, which labels on the queue go by.
+    context: (Option<u64>, Option<u64>, bool),
+    /// When the list of what is in flight was written, and whether it is still true.
+    listed: (HostNs, bool),
+}
+
+impl Track {
+    pub fn new(queue: Arc<Queue>) -> Self {
+        Self {
+            queue,
+            id: None,
+            items: VecDeque::new(),
+            resolver: Resolver::new(),
+            cursor: 0,
+            stamps: Vec::new(),
+            latest: Ticks(0),
+            context: (None, None, true),
+            listed: (HostNs(0), false),
+        }
+    }
+
+    /// Takes over what has been submitted.
+    pub fn fetch(&mut self) {
+        let mut exchange = lock(&self.queue.exchange);
+        self.listed.1 &= exchange.submitted.is_empty();
+        self.items.append(&mut exchange.submitted);
+        exchange.backlog = 0;
+    }
+
+    pub fn collect(
+        &mut self,
+        sink: &mut Sink<'_>,
+        mut clock: Option<&mut DeviceClock>,
+        ending: Option<Ending>,
+    ) {
+        let profiler = sink.profiler;
+        // The position of the next transfer, and whether its fence is signalled.
+        let mut transfer: Option<(usize, bool)> = None;
+        while let Some(item) = self.items.front() {
+            if transfer.is_none()
+                && matches!(
+                    item,
+                    Item::Transfer(_) | Item::Run(Run { results: Results::Copied(_), .. })
+                )
+            {
+                transfer = self.next_transfer(&profiler.gpu);
+            }
+            let is_done = match item {
+                Item::Run(_) => self.advance(sink, clock.as_deref_mut(), transfer, ending),
+                Item::Transfer(_) => {
+                    transfer.is_some_and(|(_, is_signalled)| is_signalled) || ending.is_some()
+                }
+                _ => true,
+            };
+            if !is_done {
+                break;
+            }
+            (sink.submission, sink.frame, sink.is_wanted) = self.context;
+            self.listed.1 = false;
+            match self.items.pop_front() {
+                // After a loss or at exit the GPU may still be using what these hold, so it is not reused.
+                Some(Item::Run(run)) if ending.is_none() => profiler.retire(run),
+                Some(Item::Transfer(done)) if ending.is_none() => {
+                    profiler.retire_transfer(&self.queue, done)
+                }
+                Some(Item::OpenLabel(name)) => {
+                    self.resolver.labels.open(&name, true);
+                    lock(&self.queue.exchange).texts.push(name);
+                }
+                Some(Item::CloseLabel) => self.resolver.labels.close(true, |zone| sink.zone(zone)),
+                _ => {}
+            }
+            transfer = transfer.and_then(|(position, is_signalled)| {
+                Some((position.checked_sub(1)?, is_signalled))
+            });
+        }
+        if matches!(ending, Some(Ending::Idle | Ending::Exit)) {
+            self.resolver.labels.abandon(|zone| sink.zone(zone));
+        }
+        profiler.session.stream().loss(
+            std::mem::take(&mut self.resolver.labels.dropped),
+            "labels were nested more than 255 deep",
+        );
+        self.list_in_flight(sink);
+    }
+
+    fn next_transfer(&self, gpu: &Gpu) -> Option<(usize, bool)> {
+        self.items.iter().enumerate().find_map(|(position, item)| match item {
+            Item::Transfer(transfer) => {
+                // SAFETY: the fence is ours, and lives as long as the device.
+                Some((position, unsafe { gpu.device.get_fence_status(transfer.fence) } == Ok(true)))
+            }
+            _ => None,
+        })
+    }
+
+    /// Follows the first execution as far as its timestamps exist, and says whether that is its end.
+    fn advance(
+        &mut self,
+        sink: &mut Sink<'_>,
+        clock: Option<&mut DeviceClock>,
+        transfer: Option<(usize, bool)>,
+        ending: Option<Ending>,
+    ) -> bool {
+        let gpu = &sink.profiler.gpu;
+        let Some(Item::Run(run)) = self.items.front() else { return true };
+        let is_slow = HostNs::now().since(run.submitted) > SLOW_NS;
+        let (cells, has_finished) = match (
+            run.results,
+            transfer.map(|(position, is_signalled)| (&self.items[position], is_signalled)),
+        ) {
+            (Results::Copied(_), Some((_, false))) if !is_slow && ending.is_none() => return false,
+            (Results::Copied(_), Some((Item::Transfer(transfer), is_signalled))) => {
+                (run.cells(transfer), is_signalled)
+            }
+            _ => (
+                &[][..],
+                run.recording.is_discarded.load(Ordering::Acquire)
+                    || (is_slow && self.is_overtaken(gpu)),
+            ),
+        };
+        // What a timestamp that is not there means, if it is no use waiting for it.
+        let absent = match ending {
+            Some(Ending::DeviceLost) => Some(Missing::DeviceLost),
+            _ if has_finished => Some(Missing::NotReported),
+            Some(Ending::Idle) => Some(Missing::NotReported),
+            Some(Ending::Exit) => Some(Missing::InFlight),
+            None => None,
+        };
+
+        let ops = &run.recording.ops;
+        let mut reader = Reader::new(gpu, run, cells);
+        let mut end = ops.len();
+        self.stamps.clear();
+        for (index, op) in ops.iter().enumerate().skip(self.cursor) {
+            let (Op::Start(stamp) | Op::End(stamp)) = *op else { continue };
+            match stamp
+                .map_or_else(|reason| Some(Err(reason)), |stamp| reader.read(stamp))
+                .or(absent.map(Err))
+            {
+                Some(raw) => self.stamps.push(raw),
+                None => {
+                    end = index;
+                    break;
+                }
+            }
+        }
+        if run.recording.is_contested() {
+            self.stamps.fill(Err(Missing::Contested));
+        }
+        if let Some(clock) = clock {
+            clock.extend(
+                &mut self.stamps,
+                Interval::new(run.submitted, HostNs::now()),
+                &mut self.latest,
+            );
+        }
+
+        self.context = (
+            Some(run.submission),
+            run.frame,
+            sink.profiler.session.settings().in_window(run.submitted),
+        );
+        (sink.submission, sink.frame, sink.is_wanted) = self.context;
+        self.listed.1 &= end == self.cursor;
+        self.resolver.follow(
+            sink,
+            run,
+            self.cursor..end,
+            self.stamps.iter().map(|stamp| stamp.map(Ticks)),
+        );
+        let is_done = end == ops.len();
+        if is_done {
+            self.resolver.end_run(sink);
+        }
+        self.cursor = if is_done { 0 } else { end };
+        is_done
+    }
+
+    /// Whether a later execution has finished, so that results which the first lacks will never come.
+    fn is_overtaken(&self, gpu: &Gpu) -> bool {
+        let last_stamp = |run: &Run| {
+            run.recording
+                .ops
+                .iter()
+                .rev()
+                .find_map(|op| if let Op::End(Ok(stamp)) = *op { Some(stamp) } else { None })
+        };
+        self.runs().skip(1).take(4).filter(|run| matches!(run.results, Results::Host)).any(|run| {
+            last_stamp(run).is_some_and(|stamp| Reader::new(gpu, run, &[]).read(stamp).is_some())
+        })
+    }
+
+    fn runs(&self) -> impl Iterator<Item = &Run> {
+        self.items
+            .iter()
+            .filter_map(|item| if let Item::Run(run) = item { Some(run) } else { None })
+    }
+
+    /// Writes down what has no span yet, in case the process is killed while the queue hangs.
+    fn list_in_flight(&mut self, sink: &mut Sink<'_>) {
+        let now = HostNs::now();
+        let settings = sink.profiler.session.settings();
+        let is_slow = self.runs().next().is_some_and(|run| {
+            now.since(run.submitted) > SLOW_NS && settings.in_window(run.submitted)
+        });
+        if !is_slow || self.listed.1 || now.since(self.listed.0) < SLOW_NS {
+            return;
+        }
+        let mut tally = Tally::default();
+        self.resolver
+            .pass_members
+            .members
+            .iter()
+            .chain(&self.resolver.commands.members)
+            .for_each(|&member| tally.add(member));
+        let mut cursor =
+            if matches!(self.items.front(), Some(Item::Run(_))) { self.cursor } else { 0 };
+        for run in self.runs() {
+            for (index, op) in
+                run.recording.ops.iter().enumerate().skip(std::mem::take(&mut cursor))
+            {
+                if let Op::Command(command) = op {
+                    tally.add(sink.derived.command(
+                        &sink.profiler.names,
+                        &run.recording,
+                        index,
+                        command,
+                    ));
+                }
+            }
+        }
+        sink.writer.in_flight(sink.queue, &self.resolver.labels.path, &tally.members);
+        self.listed = (now, true);
+    }
+}
+
+/// Reads an execution's timestamps, a block at a time.
+struct Reader<'a> {
+    gpu: &'a Gpu,
+    run: &'a Run,
+    cells: &'a [Cell],
+    loaded: Option<usize>,
+    results: BlockResults,
+    is_final: bool,
+}
+
+impl<'a> Reader<'a> {
+    fn new(gpu: &'a Gpu, run: &'a Run, cells: &'a [Cell]) -> Self {
+        Self { gpu, run, cells, loaded: None, results: BlockResults::default(), is_final: false }
+    }
+
+    /// `None` if the timestamp may still come.
+    #[inline]
+    fn read(&mut self, stamp: u32) -> Option<Result<u64, Missing>> {
+        let index = (stamp / BLOCK_SLOTS) as usize;
+        if self.loaded != Some(index) {
+            let source = &self.run.recording.sources[index];
+            match self.run.results {
+                Results::Lost(reason) => return Some(Err(reason)),
+                Results::Copied(_) => self.cells.get(index)?.read(source.used, &mut self.results),
+                Results::Host => {
+                    self.is_final = source.block()?.read(
+                        self.gpu,
+                        source.used,
+                        self.run.number,
+                        &mut self.results,
+                    )
+                }
+            }
+            self.loaded = Some(index);
+        }
+        match self.results[(stamp % BLOCK_SLOTS) as usize] {
+            // Zero may be a value that has not arrived yet; if not, the caller gives up on it in time.
+            [0, _] | [_, 0] => self.is_final.then_some(Err(Missing::NotReported)),
+            [raw, _] => Some(Ok(raw)),
+        }
+    }
+}

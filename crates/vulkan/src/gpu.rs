@@ -1,0 +1,92 @@
+//! What a device can do, and the functions through which we call it.
+
+use crate::{Calibration, calibrate};
+use ash::vk;
+use warpglass_trace::Missing;
+
+/// Gives a command buffer of ours the loader's dispatch pointer.
+pub type SetLoaderData = unsafe extern "system" fn(vk::Device, *mut std::ffi::c_void) -> vk::Result;
+
+/// A device as the layers beneath ours present it.
+pub struct Gpu {
+    pub device: ash::Device,
+    pub set_loader_data: Option<SetLoaderData>,
+    pub reset_on_host: Option<vk::PFN_vkResetQueryPool>,
+    /// The function, and whether it offers `CLOCK_MONOTONIC`.
+    pub calibration: Option<(vk::PFN_vkGetCalibratedTimestampsKHR, bool)>,
+    pub memory: vk::PhysicalDeviceMemoryProperties,
+    pub period_ns: f64,
+    pub families: Vec<Family>,
+    /// Whether `vkGetQueryPoolResults` is known to return at once. Lavapipe's waits for the device.
+    pub prefers_host_reads: bool,
+}
+
+/// A queue family.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Family {
+    pub flags: vk::QueueFlags,
+    /// Zero where timestamps cannot be used.
+    pub valid_bits: u32,
+    /// How many queues the program asked for.
+    pub queues: u32,
+}
+
+impl Family {
+    /// Whether its command buffers can reset queries and copy their results.
+    pub fn can_copy_queries(self) -> bool {
+        self.flags.intersects(vk::QueueFlags::GRAPHICS | vk::QueueFlags::COMPUTE)
+    }
+
+    pub fn role(self) -> &'static str {
+        [
+            (vk::QueueFlags::GRAPHICS, "graphics"),
+            (vk::QueueFlags::COMPUTE, "compute"),
+            (vk::QueueFlags::VIDEO_DECODE_KHR, "video decode"),
+            (vk::QueueFlags::VIDEO_ENCODE_KHR, "video encode"),
+            (vk::QueueFlags::OPTICAL_FLOW_NV, "optical flow"),
+            (vk::QueueFlags::TRANSFER, "transfer"),
+        ]
+        .into_iter()
+        .find(|&(flag, _)| self.flags.contains(flag))
+        .map_or("queue", |(_, role)| role)
+    }
+}
+
+impl Gpu {
+    pub fn family(&self, index: u32) -> Family {
+        self.families.get(index as usize).copied().unwrap_or_default()
+    }
+
+    /// Whether a command buffer of this family may hold timestamps. One for simultaneous use can be
+    /// pending several times, so only the GPU itself can fetch each execution's results.
+    pub fn allows_stamps(&self, family: Family, simultaneous: bool) -> Result<(), Missing> {
+        if family.valid_bits == 0 {
+            Err(Missing::Unsupported)
+        } else if self.can_copy(family) {
+            Ok(())
+        } else if self.reset_on_host.is_none() {
+            Err(Missing::Unsupported)
+        } else if simultaneous {
+            Err(Missing::Forbidden)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Whether results come to the host directly, which adds no work for the GPU.
+    pub fn reads_on_host(&self, family: Family, simultaneous: bool) -> bool {
+        self.reset_on_host.is_some()
+            && !simultaneous
+            && (self.prefers_host_reads || !self.can_copy(family))
+    }
+
+    fn can_copy(&self, family: Family) -> bool {
+        family.can_copy_queries() && self.set_loader_data.is_some()
+    }
+
+    pub fn calibrate(&self) -> Option<Calibration> {
+        let (read, has_monotonic) = self.calibration?;
+        // SAFETY: the function and the domains were looked up for this device.
+        unsafe { calibrate(self.device.handle(), read, has_monotonic) }
+    }
+}

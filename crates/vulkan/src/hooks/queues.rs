@@ -1,0 +1,118 @@
+//! Queues: submissions, presents, and the host's waits.
+
+use super::timed;
+use crate::loader::Device;
+use crate::profiler::HostEvent;
+use crate::queue::Item;
+use crate::submit::{Batch, Submission};
+use crate::{array, text};
+use ash::vk;
+use std::sync::atomic::Ordering::Relaxed;
+use warpglass_runtime::lock;
+use warpglass_trace::{HostKind, HostNs, clip_name};
+
+type Data = *const std::ffi::c_void;
+
+/// # Safety
+/// The program is submitting `batches`, which are valid, to `handle`.
+unsafe fn submit<B: Batch>(
+    device: &Device,
+    name: &'static str,
+    handle: vk::Queue,
+    batches: &[B],
+    fence: vk::Fence,
+    next: impl FnOnce(&[B], vk::Fence) -> vk::Result,
+) -> vk::Result {
+    let queue = device.with(|profiler| profiler.queue(handle)).flatten();
+    let submission = queue.as_deref().and_then(|queue| {
+        // SAFETY: as the caller promises.
+        device.with(|profiler| unsafe { Submission::prepare(profiler, queue, batches) })
+    });
+    let Some(mut submission) = submission else { return next(batches, fence) };
+    let (extended, our_fence) = submission.arguments(batches, fence);
+    let result = next(extended, our_fence);
+    device.with(|profiler| {
+        // SAFETY: as the caller promises.
+        unsafe { submission.commit(name, fence, result) };
+        profiler.watch(result);
+    });
+    result
+}
+
+/// A wait with no time to wait is a poll, of which programs make millions.
+fn wait(
+    device: &Device,
+    name: &'static str,
+    timeout: u64,
+    call: impl FnOnce() -> vk::Result,
+) -> vk::Result {
+    if timeout == 0 { poll(device, call()) } else { timed(device, HostKind::Wait, name, call) }
+}
+
+fn poll(device: &Device, result: vk::Result) -> vk::Result {
+    device.with(|profiler| profiler.watch(result));
+    result
+}
+
+hooks! { queues;
+    [vkGetDeviceQueue] (handle: vk::Device, family: u32, index: u32, queue: *mut vk::Queue) -> () = |device, next, _| {
+        next(handle, family, index, queue);
+        device.with(|profiler| profiler.add_queue(*queue, family, index));
+    };
+    [vkGetDeviceQueue2] (handle: vk::Device, info: &vk::DeviceQueueInfo2<'static>, queue: *mut vk::Queue) -> () = |device, next, _| {
+        next(handle, info, queue);
+        device.with(|profiler| profiler.add_queue(*queue, info.queue_family_index, info.queue_index));
+    };
+
+    [vkQueueSubmit] (queue: vk::Queue, count: u32, batches: *const vk::SubmitInfo<'static>, fence: vk::Fence) -> vk::Result = |device, next, name| {
+        submit(device, name, queue, array(batches, count), fence, |batches, fence| next(queue, batches.len() as u32, batches.as_ptr(), fence))
+    };
+    [vkQueueSubmit2 vkQueueSubmit2KHR] (queue: vk::Queue, count: u32, batches: *const vk::SubmitInfo2<'static>, fence: vk::Fence) -> vk::Result = |device, next, name| {
+        submit(device, name, queue, array(batches, count), fence, |batches, fence| next(queue, batches.len() as u32, batches.as_ptr(), fence))
+    };
+    [vkQueueBeginDebugUtilsLabelEXT] (handle: vk::Queue, label: &vk::DebugUtilsLabelEXT<'static>) -> () = |device, next, _| {
+        device.with(|profiler| profiler.queue(handle).map(|queue| {
+            let mut exchange = lock(&queue.exchange);
+            let mut name = exchange.texts.pop().unwrap_or_default();
+            clip_name(&text(label.p_label_name)).clone_into(&mut name);
+            exchange.submitted.push_back(Item::OpenLabel(name));
+        }));
+        next(handle, label);
+    };
+    [vkQueueEndDebugUtilsLabelEXT] (handle: vk::Queue) -> () = |device, next, _| {
+        device.with(|profiler| profiler.queue(handle).map(|queue| lock(&queue.exchange).submitted.push_back(Item::CloseLabel)));
+        next(handle);
+    };
+
+    [vkCreateSwapchainKHR] (handle: vk::Device, info: Data, allocator: Data, swapchain: Data) -> vk::Result = |device, next, _| {
+        device.with(|profiler| profiler.timeline.has_swapchain.store(true, Relaxed));
+        next(handle, info, allocator, swapchain)
+    };
+    [vkQueuePresentKHR] (handle: vk::Queue, info: Data) -> vk::Result = |device, next, name| {
+        device.with(|profiler| profiler.queue(handle).map(|queue| {
+            let now = HostNs::now();
+            let (index, started) = profiler.timeline.present(now);
+            profiler.record_host(now, HostEvent::Frame { queue: queue.index, index, started });
+        }));
+        timed(device, HostKind::Wait, name, || next(handle, info))
+    };
+    [vkAcquireNextImageKHR] (handle: vk::Device, swapchain: u64, timeout: u64, semaphore: u64, fence: u64, index: Data) -> vk::Result = |device, next, name| {
+        wait(device, name, timeout, || next(handle, swapchain, timeout, semaphore, fence, index))
+    };
+    [vkAcquireNextImage2KHR] (handle: vk::Device, info: &vk::AcquireNextImageInfoKHR<'static>, index: Data) -> vk::Result = |device, next, name| {
+        wait(device, name, info.timeout, || next(handle, info, index))
+    };
+
+    [vkWaitForFences] (handle: vk::Device, count: u32, fences: Data, all: u32, timeout: u64) -> vk::Result = |device, next, name| {
+        wait(device, name, timeout, || next(handle, count, fences, all, timeout))
+    };
+    [vkWaitSemaphores vkWaitSemaphoresKHR] (handle: vk::Device, info: Data, timeout: u64) -> vk::Result = |device, next, name| {
+        wait(device, name, timeout, || next(handle, info, timeout))
+    };
+    [vkQueueWaitIdle] (queue: vk::Queue) -> vk::Result = |device, next, name| wait(device, name, u64::MAX, || next(queue));
+    [vkDeviceWaitIdle] (handle: vk::Device) -> vk::Result = |device, next, name| wait(device, name, u64::MAX, || next(handle));
+    [vkGetFenceStatus] (handle: vk::Device, fence: u64) -> vk::Result = |device, next, _| poll(device, next(handle, fence));
+    [vkGetSemaphoreCounterValue vkGetSemaphoreCounterValueKHR] (handle: vk::Device, semaphore: u64, value: Data) -> vk::Result = |device, next, _| {
+        poll(device, next(handle, semaphore, value))
+    };
+}

@@ -1,0 +1,138 @@
+//! Devices.
+
+use super::features::{Additions, PhysicalDevice};
+use super::instance::INSTANCES;
+use super::table::Table;
+use super::{LINK_INFO, LOADER_DATA_CALLBACK, cast, loader_info};
+use crate::hooks;
+use crate::profiler::Profiler;
+use ash::vk;
+use std::ffi::{CStr, c_void};
+use std::sync::Arc;
+use warpglass_runtime::{Generation, Session, guard};
+use warpglass_trace::Api;
+
+pub static DEVICES: Table<Device> = Table::new();
+
+/// A device's link in the chain.
+pub struct Device {
+    /// The functions beneath our hooks.
+    pub next: hooks::Next,
+    pub get_proc_addr: vk::PFN_vkGetDeviceProcAddr,
+    generation: Generation,
+    profiler: Option<Arc<Profiler>>,
+}
+
+/// `VkLayerDeviceLink`.
+#[repr(C)]
+struct Link {
+    next: *mut c_void,
+    get_instance_proc_addr: vk::PFN_vkGetInstanceProcAddr,
+    get_proc_addr: vk::PFN_vkGetDeviceProcAddr,
+}
+
+impl Device {
+    /// Runs our part of a call, unless we have stepped aside or the device is a parent process's.
+    #[inline]
+    pub fn with<'a, R>(&'a self, work: impl FnOnce(&'a Profiler) -> R) -> Option<R> {
+        let profiler = self.profiler.as_deref().filter(|_| self.generation.is_current())?;
+        guard(|| work(profiler))
+    }
+}
+
+pub unsafe extern "system" fn create(
+    physical: vk::PhysicalDevice,
+    info: *const vk::DeviceCreateInfo<'_>,
+    allocator: *const vk::AllocationCallbacks<'_>,
+    handle: *mut vk::Device,
+) -> vk::Result {
+    // SAFETY: the loader passes valid arguments, with its link for us in the chain, which we must
+    // advance. `additions` outlives every use of `extended`.
+    unsafe {
+        let find_loader = |purpose| {
+            loader_info((*info).p_next, vk::StructureType::LOADER_DEVICE_CREATE_INFO, purpose)
+        };
+        let (Some(instance), Some(loader)) = (INSTANCES.get(physical), find_loader(LINK_INFO))
+        else {
+            return vk::Result::ERROR_INITIALIZATION_FAILED;
+        };
+        let Link { next, get_instance_proc_addr, get_proc_addr } =
+            (*loader).payload.cast::<Link>().read();
+        let look_up_in_instance =
+            |name: &CStr| get_instance_proc_addr(instance.functions.handle(), name.as_ptr());
+        let Some(create) = cast::<vk::PFN_vkCreateDevice>(look_up_in_instance(c"vkCreateDevice"))
+        else {
+            return vk::Result::ERROR_INITIALIZATION_FAILED;
+        };
+        (*loader).payload = next;
+
+        let mut plan = guard(|| {
+            let session = Session::for_api(Api::Vulkan)?;
+            let device = PhysicalDevice::new(instance, physical);
+            let mut extended = *info;
+            let additions = device.extend(&mut extended);
+            Some((session, device, extended, additions))
+        })
+        .flatten();
+        let mut result = create(
+            physical,
+            plan.as_ref().map_or(info, |(_, _, extended, _)| extended),
+            allocator,
+            handle,
+        );
+        if result != vk::Result::SUCCESS
+            && let Some((_, _, _, additions)) = &mut plan
+        {
+            // The program must fail only as it would without us.
+            (*loader).payload = next;
+            (result, *additions) =
+                (create(physical, info, allocator, handle), Additions::default());
+        }
+        if result != vk::Result::SUCCESS {
+            return result;
+        }
+
+        let look_up = |name: &CStr| {
+            // Some loaders offer the device functions of this instance extension only by instance.
+            let is_debug_utils = name.to_str().is_ok_and(|name| name.contains("DebugUtils"));
+            get_proc_addr(*handle, name.as_ptr())
+                .or_else(|| is_debug_utils.then(|| look_up_in_instance(name))?)
+        };
+        let callback = find_loader(LOADER_DATA_CALLBACK)
+            .map_or(std::ptr::null(), |loader| (*loader).payload.cast_const().cast());
+        let profiler = plan.and_then(|(session, device, _, additions)| {
+            guard(|| {
+                Profiler::start(
+                    session,
+                    device.gpu(*handle, &*info, &additions, look_up, callback),
+                    device.describe(),
+                )
+            })
+        });
+        let device = Device {
+            next: hooks::Next::load(&look_up),
+            get_proc_addr,
+            generation: Generation::current(),
+            profiler,
+        };
+        DEVICES.insert(*handle, device);
+        result
+    }
+}
+
+pub unsafe extern "system" fn destroy(
+    handle: vk::Device,
+    allocator: *const vk::AllocationCallbacks<'_>,
+) {
+    // SAFETY: the program is done with the device, and its arguments are passed on unchanged.
+    unsafe {
+        let Some(device) = DEVICES.remove(handle) else { return };
+        device.with(|profiler| profiler.shut_down());
+        if let Some(destroy) = cast::<vk::PFN_vkDestroyDevice>((device.get_proc_addr)(
+            handle,
+            c"vkDestroyDevice".as_ptr(),
+        )) {
+            destroy(handle, allocator);
+        }
+    }
+}

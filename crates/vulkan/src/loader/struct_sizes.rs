@@ -1,0 +1,135 @@
+//! The sizes of the structures that can extend a `VkDeviceCreateInfo`, for copying them.
+
+use super::LoaderInfo;
+use ash::vk::{self, TaggedStructure};
+
+/// Newer than our bindings, and common: its header, and 21 flags.
+const VULKAN_1_4_FEATURES: (vk::StructureType, usize) =
+    (vk::StructureType::from_raw(55), size_of::<vk::BaseInStructure<'_>>() + 21 * 4);
+
+macro_rules! sizes {
+    ($($name:ident)*) => {
+        &[
+            (vk::StructureType::LOADER_DEVICE_CREATE_INFO, size_of::<LoaderInfo>()),
+            VULKAN_1_4_FEATURES,
+            $((vk::$name::STRUCTURE_TYPE, size_of::<vk::$name<'_>>()),)*
+        ]
+    };
+}
+
+pub fn device_struct_size(s_type: vk::StructureType) -> Option<usize> {
+    SIZES.iter().find(|(known, _)| *known == s_type).map(|&(_, size)| size)
+}
+
+/// Every implementer of `ash::vk::ExtendsDeviceCreateInfo`.
+const SIZES: &[(vk::StructureType, usize)] = sizes! {
+    DeviceDeviceMemoryReportCreateInfoEXT DeviceDiagnosticsConfigCreateInfoNV
+    DeviceGroupDeviceCreateInfo DeviceMemoryOverallocationCreateInfoAMD DevicePrivateDataCreateInfo
+    DeviceQueueShaderCoreControlCreateInfoARM PhysicalDevice16BitStorageFeatures
+    PhysicalDevice4444FormatsFeaturesEXT PhysicalDevice8BitStorageFeatures
+    PhysicalDeviceASTCDecodeFeaturesEXT PhysicalDeviceAccelerationStructureFeaturesKHR
+    PhysicalDeviceAddressBindingReportFeaturesEXT PhysicalDeviceAmigoProfilingFeaturesSEC
+    PhysicalDeviceAttachmentFeedbackLoopDynamicStateFeaturesEXT
+    PhysicalDeviceAttachmentFeedbackLoopLayoutFeaturesEXT
+    PhysicalDeviceBlendOperationAdvancedFeaturesEXT PhysicalDeviceBorderColorSwizzleFeaturesEXT
+    PhysicalDeviceBufferDeviceAddressFeatures PhysicalDeviceBufferDeviceAddressFeaturesEXT
+    PhysicalDeviceClusterCullingShaderFeaturesHUAWEI PhysicalDeviceCoherentMemoryFeaturesAMD
+    PhysicalDeviceColorWriteEnableFeaturesEXT PhysicalDeviceComputeShaderDerivativesFeaturesNV
+    PhysicalDeviceConditionalRenderingFeaturesEXT PhysicalDeviceCooperativeMatrixFeaturesKHR
+    PhysicalDeviceCooperativeMatrixFeaturesNV PhysicalDeviceCopyMemoryIndirectFeaturesNV
+    PhysicalDeviceCornerSampledImageFeaturesNV PhysicalDeviceCoverageReductionModeFeaturesNV
+    PhysicalDeviceCubicClampFeaturesQCOM PhysicalDeviceCubicWeightsFeaturesQCOM
+    PhysicalDeviceCudaKernelLaunchFeaturesNV PhysicalDeviceCustomBorderColorFeaturesEXT
+    PhysicalDeviceDedicatedAllocationImageAliasingFeaturesNV
+    PhysicalDeviceDepthBiasControlFeaturesEXT PhysicalDeviceDepthClampZeroOneFeaturesEXT
+    PhysicalDeviceDepthClipControlFeaturesEXT PhysicalDeviceDepthClipEnableFeaturesEXT
+    PhysicalDeviceDescriptorBufferFeaturesEXT PhysicalDeviceDescriptorIndexingFeatures
+    PhysicalDeviceDescriptorPoolOverallocationFeaturesNV
+    PhysicalDeviceDescriptorSetHostMappingFeaturesVALVE
+    PhysicalDeviceDeviceGeneratedCommandsComputeFeaturesNV
+    PhysicalDeviceDeviceGeneratedCommandsFeaturesNV PhysicalDeviceDeviceMemoryReportFeaturesEXT
+    PhysicalDeviceDiagnosticsConfigFeaturesNV PhysicalDeviceDisplacementMicromapFeaturesNV
+    PhysicalDeviceDynamicRenderingFeatures PhysicalDeviceDynamicRenderingLocalReadFeaturesKHR
+    PhysicalDeviceDynamicRenderingUnusedAttachmentsFeaturesEXT
+    PhysicalDeviceExclusiveScissorFeaturesNV PhysicalDeviceExtendedDynamicState2FeaturesEXT
+    PhysicalDeviceExtendedDynamicState3FeaturesEXT PhysicalDeviceExtendedDynamicStateFeaturesEXT
+    PhysicalDeviceExtendedSparseAddressSpaceFeaturesNV
+    PhysicalDeviceExternalFormatResolveFeaturesANDROID PhysicalDeviceExternalMemoryRDMAFeaturesNV
+    PhysicalDeviceExternalMemoryScreenBufferFeaturesQNX PhysicalDeviceFaultFeaturesEXT
+    PhysicalDeviceFeatures2 PhysicalDeviceFragmentDensityMap2FeaturesEXT
+    PhysicalDeviceFragmentDensityMapFeaturesEXT PhysicalDeviceFragmentDensityMapOffsetFeaturesQCOM
+    PhysicalDeviceFragmentShaderBarycentricFeaturesKHR
+    PhysicalDeviceFragmentShaderInterlockFeaturesEXT
+    PhysicalDeviceFragmentShadingRateEnumsFeaturesNV PhysicalDeviceFragmentShadingRateFeaturesKHR
+    PhysicalDeviceFrameBoundaryFeaturesEXT PhysicalDeviceGlobalPriorityQueryFeaturesKHR
+    PhysicalDeviceGraphicsPipelineLibraryFeaturesEXT PhysicalDeviceHostImageCopyFeaturesEXT
+    PhysicalDeviceHostQueryResetFeatures PhysicalDeviceImage2DViewOf3DFeaturesEXT
+    PhysicalDeviceImageCompressionControlFeaturesEXT
+    PhysicalDeviceImageCompressionControlSwapchainFeaturesEXT
+    PhysicalDeviceImageProcessing2FeaturesQCOM PhysicalDeviceImageProcessingFeaturesQCOM
+    PhysicalDeviceImageRobustnessFeatures PhysicalDeviceImageSlicedViewOf3DFeaturesEXT
+    PhysicalDeviceImageViewMinLodFeaturesEXT PhysicalDeviceImagelessFramebufferFeatures
+    PhysicalDeviceIndexTypeUint8FeaturesKHR PhysicalDeviceInheritedViewportScissorFeaturesNV
+    PhysicalDeviceInlineUniformBlockFeatures PhysicalDeviceInvocationMaskFeaturesHUAWEI
+    PhysicalDeviceLegacyDitheringFeaturesEXT PhysicalDeviceLineRasterizationFeaturesKHR
+    PhysicalDeviceLinearColorAttachmentFeaturesNV PhysicalDeviceMaintenance4Features
+    PhysicalDeviceMaintenance5FeaturesKHR PhysicalDeviceMaintenance6FeaturesKHR
+    PhysicalDeviceMapMemoryPlacedFeaturesEXT PhysicalDeviceMemoryDecompressionFeaturesNV
+    PhysicalDeviceMemoryPriorityFeaturesEXT PhysicalDeviceMeshShaderFeaturesEXT
+    PhysicalDeviceMeshShaderFeaturesNV PhysicalDeviceMultiDrawFeaturesEXT
+    PhysicalDeviceMultisampledRenderToSingleSampledFeaturesEXT PhysicalDeviceMultiviewFeatures
+    PhysicalDeviceMultiviewPerViewRenderAreasFeaturesQCOM
+    PhysicalDeviceMultiviewPerViewViewportsFeaturesQCOM
+    PhysicalDeviceMutableDescriptorTypeFeaturesEXT PhysicalDeviceNestedCommandBufferFeaturesEXT
+    PhysicalDeviceNonSeamlessCubeMapFeaturesEXT PhysicalDeviceOpacityMicromapFeaturesEXT
+    PhysicalDeviceOpticalFlowFeaturesNV PhysicalDevicePageableDeviceLocalMemoryFeaturesEXT
+    PhysicalDevicePerStageDescriptorSetFeaturesNV PhysicalDevicePerformanceQueryFeaturesKHR
+    PhysicalDevicePipelineCreationCacheControlFeatures
+    PhysicalDevicePipelineExecutablePropertiesFeaturesKHR
+    PhysicalDevicePipelineLibraryGroupHandlesFeaturesEXT
+    PhysicalDevicePipelinePropertiesFeaturesEXT PhysicalDevicePipelineProtectedAccessFeaturesEXT
+    PhysicalDevicePipelineRobustnessFeaturesEXT PhysicalDevicePortabilitySubsetFeaturesKHR
+    PhysicalDevicePresentBarrierFeaturesNV PhysicalDevicePresentIdFeaturesKHR
+    PhysicalDevicePresentWaitFeaturesKHR PhysicalDevicePrimitiveTopologyListRestartFeaturesEXT
+    PhysicalDevicePrimitivesGeneratedQueryFeaturesEXT PhysicalDevicePrivateDataFeatures
+    PhysicalDeviceProtectedMemoryFeatures PhysicalDeviceProvokingVertexFeaturesEXT
+    PhysicalDeviceRGBA10X6FormatsFeaturesEXT
+    PhysicalDeviceRasterizationOrderAttachmentAccessFeaturesEXT
+    PhysicalDeviceRawAccessChainsFeaturesNV PhysicalDeviceRayQueryFeaturesKHR
+    PhysicalDeviceRayTracingInvocationReorderFeaturesNV
+    PhysicalDeviceRayTracingMaintenance1FeaturesKHR PhysicalDeviceRayTracingMotionBlurFeaturesNV
+    PhysicalDeviceRayTracingPipelineFeaturesKHR PhysicalDeviceRayTracingPositionFetchFeaturesKHR
+    PhysicalDeviceRayTracingValidationFeaturesNV PhysicalDeviceRelaxedLineRasterizationFeaturesIMG
+    PhysicalDeviceRenderPassStripedFeaturesARM PhysicalDeviceRepresentativeFragmentTestFeaturesNV
+    PhysicalDeviceRobustness2FeaturesEXT PhysicalDeviceSamplerYcbcrConversionFeatures
+    PhysicalDeviceScalarBlockLayoutFeatures PhysicalDeviceSchedulingControlsFeaturesARM
+    PhysicalDeviceSeparateDepthStencilLayoutsFeatures
+    PhysicalDeviceShaderAtomicFloat16VectorFeaturesNV PhysicalDeviceShaderAtomicFloat2FeaturesEXT
+    PhysicalDeviceShaderAtomicFloatFeaturesEXT PhysicalDeviceShaderAtomicInt64Features
+    PhysicalDeviceShaderClockFeaturesKHR PhysicalDeviceShaderCoreBuiltinsFeaturesARM
+    PhysicalDeviceShaderDemoteToHelperInvocationFeatures PhysicalDeviceShaderDrawParametersFeatures
+    PhysicalDeviceShaderEarlyAndLateFragmentTestsFeaturesAMD
+    PhysicalDeviceShaderEnqueueFeaturesAMDX PhysicalDeviceShaderExpectAssumeFeaturesKHR
+    PhysicalDeviceShaderFloat16Int8Features PhysicalDeviceShaderFloatControls2FeaturesKHR
+    PhysicalDeviceShaderImageAtomicInt64FeaturesEXT PhysicalDeviceShaderImageFootprintFeaturesNV
+    PhysicalDeviceShaderIntegerDotProductFeatures
+    PhysicalDeviceShaderIntegerFunctions2FeaturesINTEL
+    PhysicalDeviceShaderMaximalReconvergenceFeaturesKHR
+    PhysicalDeviceShaderModuleIdentifierFeaturesEXT PhysicalDeviceShaderObjectFeaturesEXT
+    PhysicalDeviceShaderQuadControlFeaturesKHR PhysicalDeviceShaderSMBuiltinsFeaturesNV
+    PhysicalDeviceShaderSubgroupExtendedTypesFeatures PhysicalDeviceShaderSubgroupRotateFeaturesKHR
+    PhysicalDeviceShaderSubgroupUniformControlFlowFeaturesKHR
+    PhysicalDeviceShaderTerminateInvocationFeatures PhysicalDeviceShaderTileImageFeaturesEXT
+    PhysicalDeviceShadingRateImageFeaturesNV PhysicalDeviceSubgroupSizeControlFeatures
+    PhysicalDeviceSubpassMergeFeedbackFeaturesEXT PhysicalDeviceSubpassShadingFeaturesHUAWEI
+    PhysicalDeviceSwapchainMaintenance1FeaturesEXT PhysicalDeviceSynchronization2Features
+    PhysicalDeviceTexelBufferAlignmentFeaturesEXT PhysicalDeviceTextureCompressionASTCHDRFeatures
+    PhysicalDeviceTilePropertiesFeaturesQCOM PhysicalDeviceTimelineSemaphoreFeatures
+    PhysicalDeviceTransformFeedbackFeaturesEXT PhysicalDeviceUniformBufferStandardLayoutFeatures
+    PhysicalDeviceVariablePointersFeatures PhysicalDeviceVertexAttributeDivisorFeaturesKHR
+    PhysicalDeviceVertexInputDynamicStateFeaturesEXT PhysicalDeviceVideoMaintenance1FeaturesKHR
+    PhysicalDeviceVulkan11Features PhysicalDeviceVulkan12Features PhysicalDeviceVulkan13Features
+    PhysicalDeviceVulkanMemoryModelFeatures PhysicalDeviceWorkgroupMemoryExplicitLayoutFeaturesKHR
+    PhysicalDeviceYcbcr2Plane444FormatsFeaturesEXT PhysicalDeviceYcbcrDegammaFeaturesQCOM
+    PhysicalDeviceYcbcrImageArraysFeaturesEXT PhysicalDeviceZeroInitializeWorkgroupMemoryFeatures
+};

@@ -1,0 +1,224 @@
+//! The names of a device's pipelines, shaders and commands.
+//!
+//! All the work is done when an object is made or named, so that binding one is a single look-up.
+
+mod spirv;
+mod stage;
+
+pub use spirv::Module;
+pub use stage::Stage;
+
+use crate::handle_map::HandleMap;
+use crate::loader::find;
+use crate::{array, text};
+use ash::vk::{self, Handle};
+use std::sync::Arc;
+use warpglass_trace::{Kernel, KernelId, Kind, NameSource, Stream};
+
+/// What a command needs to know of the shaders that it runs.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Program {
+    pub kernel: KernelId,
+    /// Zeros if unknown.
+    pub workgroup: [u16; 3],
+    /// Whether a label would be a better name than the kernel's own.
+    pub is_anonymous: bool,
+}
+
+/// A pipeline or a shader object.
+struct Object {
+    kind: Kind,
+    stages: Vec<Stage>,
+    program: Program,
+}
+
+/// Handles of different types may be equal, so each type has its own map.
+#[derive(Clone, Copy)]
+pub enum Type {
+    Pipeline,
+    Shader,
+}
+
+pub struct Names {
+    stream: &'static Stream,
+    modules: HandleMap<(Arc<Module>, Option<String>)>,
+    objects: [HandleMap<Object>; 2],
+    /// The stages of shader objects, by kernel, and what two of them make together.
+    shader_stages: HandleMap<Stage>,
+    shader_pairs: HandleMap<Program>,
+    /// By the address of the command's name.
+    commands: HandleMap<Program>,
+    kernels: HandleMap<Arc<Kernel>>,
+}
+
+impl Names {
+    pub fn new(stream: &'static Stream) -> Self {
+        Self {
+            stream,
+            modules: HandleMap::default(),
+            objects: Default::default(),
+            shader_stages: HandleMap::default(),
+            shader_pairs: HandleMap::default(),
+            commands: HandleMap::default(),
+            kernels: HandleMap::default(),
+        }
+    }
+
+    pub fn define(&self, kernel: Kernel) -> KernelId {
+        let id = self.stream.kernel(kernel.clone());
+        self.kernels.insert(id.0.into(), Arc::new(kernel));
+        id
+    }
+
+    pub fn kernel(&self, id: KernelId) -> Arc<Kernel> {
+        self.kernels.get(id.0.into()).unwrap_or_default()
+    }
+
+    /// A command that runs no shader that we know, under its own name.
+    #[inline]
+    pub fn command(&self, kind: Kind, name: &'static str) -> Program {
+        self.commands.get_or_insert_with(name.as_ptr() as u64, || Program {
+            kernel: self.define(Kernel::new(kind, name, NameSource::Command)),
+            workgroup: [0; 3],
+            is_anonymous: false,
+        })
+    }
+
+    pub fn add_module(&self, handle: vk::ShaderModule, code: &[u32]) {
+        self.modules.insert(handle.as_raw(), (Arc::new(Module::parse(code)), None));
+    }
+
+    pub fn name_module(&self, handle: u64, name: Option<&str>) {
+        self.modules.change(handle, |(_, known)| *known = name.map(str::to_owned));
+    }
+
+    pub fn remove_module(&self, handle: vk::ShaderModule) {
+        self.modules.remove(handle.as_raw());
+    }
+
+    /// # Safety
+    /// `stages` and `libraries` are valid.
+    pub unsafe fn add_pipeline(
+        &self,
+        handle: vk::Pipeline,
+        kind: Kind,
+        stages: &[vk::PipelineShaderStageCreateInfo<'_>],
+        libraries: Option<&vk::PipelineLibraryCreateInfoKHR<'_>>,
+    ) {
+        // SAFETY: as the caller promises.
+        let (mut stages, libraries) = unsafe {
+            let libraries =
+                libraries.map_or(&[][..], |info| array(info.p_libraries, info.library_count));
+            (stages.iter().map(|stage| self.stage(stage)).collect::<Vec<_>>(), libraries)
+        };
+        for library in libraries {
+            self.objects[Type::Pipeline as usize]
+                .read(library.as_raw(), |library| stages.extend_from_slice(&library.stages));
+        }
+        self.add(Type::Pipeline, handle.as_raw(), kind, stages);
+    }
+
+    /// A stage's code is in a module, in its own chain, or only identified.
+    ///
+    /// # Safety
+    /// `info` is valid.
+    unsafe fn stage(&self, info: &vk::PipelineShaderStageCreateInfo<'_>) -> Stage {
+        // SAFETY: as the caller promises.
+        unsafe {
+            let (module, name) = self.modules.get(info.module.as_raw()).unwrap_or_else(|| {
+                let inline = find::<vk::ShaderModuleCreateInfo<'_>>(info.p_next);
+                let identifier =
+                    find::<vk::PipelineShaderStageModuleIdentifierCreateInfoEXT<'_>>(info.p_next);
+                let module = match (inline, identifier) {
+                    (Some(inline), _) => {
+                        Module::parse(array(inline.p_code, (inline.code_size / 4) as u32))
+                    }
+                    (_, Some(id)) => Module::opaque(array(id.p_identifier, id.identifier_size)),
+                    _ => Module::default(),
+                };
+                let name = find::<vk::DebugUtilsObjectNameInfoEXT<'_>>(info.p_next)
+                    .map(|name| text(name.p_object_name).into_owned());
+                (Arc::new(module), name.filter(|name| !name.is_empty()))
+            });
+            Stage::new(
+                info.stage,
+                &module,
+                name.as_deref(),
+                &text(info.p_name),
+                info.p_specialization_info,
+            )
+        }
+    }
+
+    /// # Safety
+    /// `info` is valid.
+    pub unsafe fn add_shader(&self, handle: vk::ShaderEXT, info: &vk::ShaderCreateInfoEXT<'_>) {
+        // SAFETY: as the caller promises; SPIR-V code is aligned to four bytes.
+        let stage = unsafe {
+            let module = match info.code_type {
+                vk::ShaderCodeTypeEXT::SPIRV => {
+                    Module::parse(array(info.p_code.cast(), (info.code_size / 4) as u32))
+                }
+                _ => Module::opaque(array(info.p_code.cast(), info.code_size as u32)),
+            };
+            Stage::new(info.stage, &module, None, &text(info.p_name), info.p_specialization_info)
+        };
+        let kind =
+            if info.stage == vk::ShaderStageFlags::COMPUTE { Kind::Dispatch } else { Kind::Draw };
+        self.add(Type::Shader, handle.as_raw(), kind, vec![stage]);
+    }
+
+    fn add(&self, object_type: Type, handle: u64, kind: Kind, stages: Vec<Stage>) {
+        let program = self.describe(object_type, kind, None, &stages);
+        self.objects[object_type as usize].insert(handle, Object { kind, stages, program });
+    }
+
+    fn describe(
+        &self,
+        object_type: Type,
+        kind: Kind,
+        name: Option<&str>,
+        stages: &[Stage],
+    ) -> Program {
+        let kernel = stage::kernel(kind, name, stages);
+        let is_anonymous = kernel.name_source == NameSource::Hash;
+        let kernel = self.define(kernel);
+        if let (Type::Shader, [stage]) = (object_type, stages) {
+            let mut stage = stage.clone();
+            stage.name = name.map(|name| (name.to_owned(), NameSource::Object)).or(stage.name);
+            self.shader_stages.insert(kernel.0.into(), stage);
+        }
+        let workgroup =
+            stage::workgroup(stages).unwrap_or_default().map(|size| size.try_into().unwrap_or(0));
+        Program { kernel, workgroup, is_anonymous }
+    }
+
+    pub fn rename(&self, object_type: Type, handle: u64, name: Option<&str>) {
+        let objects = &self.objects[object_type as usize];
+        if let Some((kind, stages)) =
+            objects.read(handle, |object| (object.kind, object.stages.clone()))
+        {
+            let program = self.describe(object_type, kind, name, &stages);
+            objects.change(handle, |object| object.program = program);
+        }
+    }
+
+    pub fn remove(&self, object_type: Type, handle: u64) {
+        self.objects[object_type as usize].remove(handle);
+    }
+
+    #[inline]
+    pub fn program(&self, object_type: Type, handle: u64) -> Option<Program> {
+        self.objects[object_type as usize].read(handle, |object| object.program)
+    }
+
+    /// What a draw runs when shader objects are bound to its first and last stages.
+    pub fn pair(&self, geometry: Program, fragment: Program) -> Program {
+        let kernels = [geometry.kernel.0, fragment.kernel.0].map(u64::from);
+        self.shader_pairs.get_or_insert_with(kernels[0] << 32 | kernels[1], || {
+            let stages: Vec<_> =
+                kernels.iter().filter_map(|&kernel| self.shader_stages.get(kernel)).collect();
+            self.describe(Type::Pipeline, Kind::Draw, None, &stages)
+        })
+    }
+}

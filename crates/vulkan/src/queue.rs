@@ -1,0 +1,71 @@
+//! A queue, and what the program's thread hands to the collector.
+
+use crate::gpu::Family;
+use crate::recording::Recording;
+use crate::results::{Cell, Transfer};
+use crate::submit::Submitter;
+use ash::vk;
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex};
+use warpglass_trace::{HostNs, Missing};
+
+pub struct Queue {
+    pub handle: vk::Queue,
+    /// Its position among the device's queues, in the order that the program asked for them.
+    pub index: usize,
+    pub family_index: u32,
+    pub family: Family,
+    pub name: Mutex<String>,
+    /// Used only inside the program's calls on this queue.
+    pub submitter: Mutex<Submitter>,
+    /// Held only for moving things in or out.
+    pub exchange: Mutex<Exchange>,
+}
+
+#[derive(Default)]
+pub struct Exchange {
+    /// In the order of submission.
+    pub submitted: VecDeque<Item>,
+    /// How many ops those hold.
+    pub backlog: usize,
+    /// Coming back for reuse.
+    pub transfers: Vec<Transfer>,
+    pub texts: Vec<String>,
+}
+
+pub enum Item {
+    Run(Run),
+    /// Follows the runs whose results it carries.
+    Transfer(Transfer),
+    OpenLabel(String),
+    CloseLabel,
+}
+
+/// One execution of a command buffer.
+pub struct Run {
+    pub recording: Arc<Recording>,
+    pub number: u64,
+    pub submission: u64,
+    pub submitted: HostNs,
+    pub frame: Option<u64>,
+    pub results: Results,
+}
+
+/// Where an execution's timestamps will be.
+#[derive(Clone, Copy)]
+pub enum Results {
+    /// In their slots.
+    Host,
+    /// In the cells of the next transfer, from this one on.
+    Copied(usize),
+    Lost(Missing),
+}
+
+impl Run {
+    pub fn cells<'a>(&self, transfer: &'a Transfer) -> &'a [Cell] {
+        match self.results {
+            Results::Copied(first) => &transfer.cells[first..],
+            _ => &[],
+        }
+    }
+}

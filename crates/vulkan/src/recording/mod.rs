@@ -1,0 +1,172 @@
+//! What a command buffer holds: its commands, and the timestamps between them.
+
+mod recorder;
+mod registry;
+
+pub use recorder::{BindPoint, PassStart, Recorder, Work};
+pub use registry::Registry;
+
+use crate::names::Program;
+use crate::results::{Block, Cell, Source};
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex};
+use warpglass_runtime::lock;
+use warpglass_trace::{KernelId, Kind, Launch, Missing};
+
+/// A timestamp's index (its source times the block size, plus its slot), or why there is none.
+pub type Stamp = Result<u32, Missing>;
+
+/// One step of a recording.
+#[derive(Clone, Copy, Debug)]
+pub enum Op {
+    Command(Command),
+    /// An interval starts here.
+    Start(Stamp),
+    /// The interval ends here, and the next one starts.
+    End(Stamp),
+    /// The range of the label's name in [`Recording::text`].
+    OpenLabel(u32, u32),
+    CloseLabel,
+    OpenPass(Pass),
+    ClosePass,
+}
+
+const _: () = assert!(size_of::<Op>() <= 32);
+
+/// An action command.
+#[derive(Clone, Copy, Debug)]
+pub struct Command {
+    pub kernel: KernelId,
+    pub kind: Kind,
+    grid: [u32; 3],
+    workgroup: [u16; 3],
+    work: u64,
+    flags: u8,
+}
+
+impl Command {
+    const HAS_GRID: u8 = 1;
+    const HAS_WORK: u8 = 2;
+    const IS_ANONYMOUS: u8 = 4;
+
+    #[inline]
+    fn new(kind: Kind, program: Program, grid: Option<[u32; 3]>, work: Option<u64>) -> Self {
+        let flags = (u8::from(grid.is_some()) * Self::HAS_GRID)
+            | (u8::from(work.is_some()) * Self::HAS_WORK)
+            | (u8::from(program.is_anonymous) * Self::IS_ANONYMOUS);
+        let Program { kernel, workgroup, .. } = program;
+        Self {
+            kernel,
+            kind,
+            grid: grid.unwrap_or_default(),
+            workgroup,
+            work: work.unwrap_or(0),
+            flags,
+        }
+    }
+
+    pub fn is_anonymous(&self) -> bool {
+        self.flags & Self::IS_ANONYMOUS != 0
+    }
+
+    #[inline]
+    pub fn launch(&self) -> Launch {
+        Launch {
+            grid: (self.flags & Self::HAS_GRID != 0).then_some(self.grid),
+            block: (!self.workgroup.contains(&0)).then(|| self.workgroup.map(u32::from)),
+            shared_bytes: None,
+            work: (self.flags & Self::HAS_WORK != 0).then_some(self.work),
+        }
+    }
+}
+
+/// A render pass.
+#[derive(Clone, Copy, Debug)]
+pub struct Pass {
+    /// The program's name for the render pass object.
+    pub named: Option<KernelId>,
+    pub extent: [u32; 2],
+}
+
+/// The contents of a command buffer, with those of its secondaries written in.
+#[derive(Default)]
+pub struct Recording {
+    pub ops: Vec<Op>,
+    text: String,
+    pub sources: Vec<Source>,
+    /// Whether it may be pending more than once.
+    pub is_simultaneous: bool,
+    /// Whether its last render pass, if it has any, is left suspended.
+    pub leaves_suspended: Option<bool>,
+    /// Set once the program has reset or freed it, which proves that it has finished.
+    pub is_discarded: AtomicBool,
+    opens_by_resuming: bool,
+    /// The work that follows its last timestamp.
+    trailing: u8,
+    blocks: Vec<Arc<Block>>,
+    stash: Vec<Cell>,
+    secondaries: Vec<Arc<Recording>>,
+    runs: Mutex<Runs>,
+}
+
+/// The uncollected executions of a recording for simultaneous use.
+#[derive(Default)]
+struct Runs {
+    count: u32,
+    queue: u64,
+    is_contested: bool,
+}
+
+impl Recording {
+    pub fn label(&self, start: u32, end: u32) -> &str {
+        &self.text[start as usize..end as usize]
+    }
+
+    /// The label that holds the ops from `first` to `last` and nothing else.
+    pub fn label_around(&self, first: usize, last: usize) -> Option<&str> {
+        let matters = |op: &&Op| !matches!(op, Op::Start(_) | Op::End(_));
+        match (self.ops[..first].iter().rfind(matters)?, self.ops[last + 1..].iter().find(matters)?)
+        {
+            (&Op::OpenLabel(start, end), Op::CloseLabel) if start < end => {
+                Some(self.label(start, end))
+            }
+            _ => None,
+        }
+    }
+
+    /// Whether its slots may be written by an execution other than the one at hand.
+    pub fn shares_slots(&self) -> bool {
+        self.is_simultaneous
+            || !self.stash.is_empty()
+            || self.secondaries.iter().any(|secondary| secondary.shares_slots())
+    }
+
+    /// Notes an execution on `queue`. On two queues at once, the same slots get both their times.
+    pub fn enter(&self, queue: u64) {
+        self.each_shared(&mut |runs| {
+            runs.is_contested |= runs.count > 0 && runs.queue != queue;
+            (runs.count, runs.queue) = (runs.count + 1, queue);
+        });
+    }
+
+    pub fn is_contested(&self) -> bool {
+        let mut is_contested = false;
+        self.each_shared(&mut |runs| is_contested |= runs.is_contested);
+        is_contested
+    }
+
+    /// Undoes [`Self::enter`].
+    pub fn leave(&self) {
+        self.each_shared(&mut |runs| {
+            runs.count -= 1;
+            runs.is_contested &= runs.count > 0;
+        });
+    }
+
+    fn each_shared(&self, visit: &mut impl FnMut(&mut Runs)) {
+        if self.is_simultaneous && !self.sources.is_empty() {
+            visit(&mut lock(&self.runs));
+        }
+        self.secondaries.iter().for_each(|secondary| secondary.each_shared(visit));
+    }
+}

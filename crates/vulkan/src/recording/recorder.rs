@@ -1,0 +1,448 @@
+//! Deciding where timestamps go.
+//!
+//! They form a chain at the bottom of the pipe: each ends one interval and starts the next, so the
+//! intervals add up. A timestamp makes some GPUs finish all earlier work first, so at the default
+//! detail they stand only where the program waits anyway. The first is put off until the first
+//! command, since nothing may precede the resuming of a suspended pass.
+
+use super::{Command, Op, Pass, Recording, Stamp};
+use crate::gpu::Family;
+use crate::names::{Program, Type};
+use crate::profiler::Profiler;
+use crate::results::{BLOCK_SLOTS, Place, Source, record_copy, record_reset};
+use ash::vk::{self, Handle};
+use std::sync::Arc;
+use warpglass_runtime::Detail;
+use warpglass_trace::{Kind, Missing, clip_name};
+
+/// Types of work, as bits, for telling whether a barrier waits for what is running.
+mod running {
+    pub const COMPUTE: u8 = 1;
+    pub const TRANSFER: u8 = 2;
+    pub const OTHER: u8 = 4;
+    pub const ANY: u8 = COMPUTE | TRANSFER | OTHER;
+}
+
+#[derive(Clone, Copy)]
+pub enum BindPoint {
+    Graphics,
+    Compute,
+    Rays,
+}
+
+/// The size of a command.
+#[derive(Clone, Copy)]
+pub enum Work {
+    Unknown,
+    /// Workgroups of the bound shader.
+    Groups([u32; 3]),
+    /// A grid and its total.
+    Grid([u32; 3], u64),
+    Bytes(u64),
+}
+
+/// The beginning of a render pass, or of a piece of one.
+pub struct PassStart {
+    pub pass: Pass,
+    /// The number of views of each subpass; `None` if all have `views`.
+    pub subpass_views: Option<Arc<[u32]>>,
+    pub views: u32,
+    pub flags: vk::RenderingFlags,
+}
+
+/// What is known of a command buffer while it is being recorded.
+#[derive(Default)]
+pub struct State {
+    pub family: Family,
+    pub is_secondary: bool,
+    pub forbids_stamps: Option<Missing>,
+    /// Whether an interval is open.
+    started: bool,
+    /// The types of work in it.
+    running: u8,
+    /// The source whose block is being filled.
+    filling: Option<usize>,
+    pass: Option<OpenPass>,
+    has_acted: bool,
+    bound: [Option<Program>; 3],
+    /// Shader objects at the vertex or mesh stage, and at the fragment stage.
+    shaders: [Option<Program>; 3],
+}
+
+struct OpenPass {
+    subpass_views: Option<Arc<[u32]>>,
+    subpass: usize,
+    views: u32,
+    suspends: bool,
+}
+
+impl State {
+    /// `inherited_views` is given for a secondary that lies wholly inside a render pass.
+    pub fn new(
+        family: Family,
+        is_secondary: bool,
+        forbids_stamps: Option<Missing>,
+        inherited_views: Option<u32>,
+    ) -> Self {
+        let pass = inherited_views.map(|views| OpenPass {
+            subpass_views: None,
+            subpass: 0,
+            views,
+            suspends: false,
+        });
+        Self { family, is_secondary, forbids_stamps, pass, ..Self::default() }
+    }
+}
+
+/// A command buffer that the calling thread is recording.
+pub struct Recorder<'a> {
+    pub profiler: &'a Profiler,
+    pub(super) handle: vk::CommandBuffer,
+    pub(super) state: &'a mut State,
+    pub(super) recording: &'a mut Recording,
+}
+
+impl Recorder<'_> {
+    pub(super) fn begin(&mut self) {
+        // A secondary carries on its primary's interval, whatever that holds.
+        if self.state.is_secondary && self.profiler.detail != Detail::Command {
+            (self.state.started, self.state.running) = (true, running::ANY);
+        }
+    }
+
+    pub(super) fn end(&mut self) {
+        let is_suspended = self.recording.leaves_suspended == Some(true);
+        if !self.state.is_secondary && !is_suspended {
+            self.close_interval();
+        }
+        self.recording.trailing = if self.state.has_acted { self.state.running } else { 0 };
+    }
+
+    #[inline]
+    pub fn bind_pipeline(&mut self, point: vk::PipelineBindPoint, pipeline: vk::Pipeline) {
+        let point = match point {
+            vk::PipelineBindPoint::GRAPHICS => BindPoint::Graphics,
+            vk::PipelineBindPoint::COMPUTE => BindPoint::Compute,
+            vk::PipelineBindPoint::RAY_TRACING_KHR => BindPoint::Rays,
+            _ => return,
+        };
+        self.state.bound[point as usize] =
+            self.profiler.names.program(Type::Pipeline, pipeline.as_raw());
+    }
+
+    /// A missing shader unbinds its stage.
+    pub fn bind_shaders(&mut self, stages: &[vk::ShaderStageFlags], shaders: &[vk::ShaderEXT]) {
+        use vk::ShaderStageFlags as Stage;
+        let (names, state) = (&self.profiler.names, &mut *self.state);
+        for (index, &stage) in stages.iter().enumerate() {
+            let program =
+                shaders.get(index).and_then(|shader| names.program(Type::Shader, shader.as_raw()));
+            if stage == Stage::COMPUTE {
+                state.bound[BindPoint::Compute as usize] = program;
+            } else if let Some(place) = [Stage::VERTEX, Stage::MESH_EXT, Stage::FRAGMENT]
+                .iter()
+                .position(|&known| known == stage)
+            {
+                state.shaders[place] = program;
+            }
+        }
+        if stages.iter().any(|&stage| stage != Stage::COMPUTE) {
+            let [vertex, mesh, fragment] = state.shaders;
+            state.bound[BindPoint::Graphics as usize] = match (vertex.or(mesh), fragment) {
+                (Some(geometry), Some(fragment)) => Some(names.pair(geometry, fragment)),
+                (geometry, fragment) => geometry.or(fragment),
+            };
+        }
+    }
+
+    /// Comes before an action command.
+    #[inline]
+    pub fn before_command(&mut self) {
+        if self.state.pass.is_none() || self.times_inside_passes() {
+            self.open_interval();
+        }
+    }
+
+    /// Comes after it. A command without a `point` runs no shader of the program's.
+    #[inline]
+    pub fn after_command(
+        &mut self,
+        kind: Kind,
+        name: &'static str,
+        point: Option<BindPoint>,
+        work: Work,
+    ) {
+        let bound = point.and_then(|point| self.state.bound[point as usize]);
+        let program = bound.unwrap_or_else(|| self.profiler.names.command(kind, name));
+        let (grid, work) = match work {
+            Work::Unknown => (None, None),
+            Work::Groups(grid) => {
+                let mut sizes =
+                    grid.into_iter().map(u64::from).chain(program.workgroup.map(u64::from));
+                (
+                    Some(grid),
+                    sizes.try_fold(1, u64::checked_mul).filter(|_| !program.workgroup.contains(&0)),
+                )
+            }
+            Work::Grid(grid, total) => (Some(grid), Some(total)),
+            Work::Bytes(bytes) => (None, Some(bytes)),
+        };
+        self.recording.ops.push(Op::Command(Command::new(kind, program, grid, work)));
+        self.state.has_acted = true;
+        self.state.running |= match kind {
+            Kind::Dispatch if point.is_some() => running::COMPUTE,
+            Kind::Copy | Kind::Fill => running::TRANSFER,
+            _ => running::OTHER,
+        };
+        if self.profiler.detail == Detail::Command && self.state.started {
+            self.close_interval();
+        }
+    }
+
+    /// Comes before a barrier that waits for these stages.
+    #[inline]
+    pub fn before_barrier(&mut self, stages: vk::PipelineStageFlags2) {
+        use vk::PipelineStageFlags2 as Stage;
+        if self.profiler.detail != Detail::Auto || self.state.pass.is_some() {
+            return;
+        }
+        let everything = Stage::ALL_COMMANDS | Stage::BOTTOM_OF_PIPE;
+        let compute = everything | Stage::COMPUTE_SHADER | Stage::RAY_TRACING_SHADER_KHR;
+        let transfer = everything
+            | Stage::ALL_TRANSFER
+            | Stage::COPY
+            | Stage::BLIT
+            | Stage::RESOLVE
+            | Stage::CLEAR;
+        let awaited = (u8::from(stages.intersects(compute)) * running::COMPUTE)
+            | (u8::from(stages.intersects(transfer)) * running::TRANSFER)
+            | (u8::from(stages.intersects(!(Stage::TOP_OF_PIPE | Stage::HOST))) * running::OTHER);
+        if self.state.running & awaited != 0 {
+            self.close_interval();
+        }
+    }
+
+    /// Comes before a wait for events. The host may set them much later, which is no command's time.
+    pub fn before_event_wait(&mut self) {
+        if self.profiler.detail != Detail::Submit && self.state.pass.is_none() {
+            self.close_interval();
+            self.state.started = false;
+        }
+    }
+
+    pub fn before_pass(&mut self, start: PassStart) {
+        let PassStart { pass, subpass_views, views, flags } = start;
+        if flags.contains(vk::RenderingFlags::RESUMING) {
+            self.resume();
+        } else {
+            self.open_interval();
+            if self.profiler.detail != Detail::Submit {
+                self.close_interval();
+            }
+            self.recording.ops.push(Op::OpenPass(pass));
+        }
+        self.state.has_acted = true;
+        self.state.started = self.profiler.detail != Detail::Command;
+        self.recording.leaves_suspended = Some(false);
+        let views =
+            subpass_views.as_ref().and_then(|views| views.first().copied()).unwrap_or(views);
+        let suspends = flags.contains(vk::RenderingFlags::SUSPENDING);
+        self.state.pass = Some(OpenPass { subpass_views, subpass: 0, views, suspends });
+    }
+
+    fn resume(&mut self) {
+        if !self.state.has_acted {
+            self.recording.opens_by_resuming = true;
+            // Its primary could not reset the slots just before each execution.
+            if self.state.is_secondary && self.recording.is_simultaneous {
+                self.state.forbids_stamps = Some(Missing::Forbidden);
+            }
+        }
+    }
+
+    pub fn after_next_subpass(&mut self) {
+        if let Some(pass) = &mut self.state.pass {
+            pass.subpass += 1;
+            pass.views = pass
+                .subpass_views
+                .as_ref()
+                .and_then(|views| views.get(pass.subpass).copied())
+                .unwrap_or(pass.views);
+            self.state.started = self.profiler.detail != Detail::Command;
+        }
+    }
+
+    pub fn after_pass(&mut self) {
+        let Some(pass) = self.state.pass.take() else { return };
+        self.recording.leaves_suspended = Some(pass.suspends);
+        (self.state.started, self.state.running) = (true, running::ANY);
+        if !pass.suspends {
+            self.recording.ops.push(Op::ClosePass);
+            if self.profiler.detail != Detail::Submit {
+                self.close_interval();
+            }
+        }
+    }
+
+    pub fn open_label(&mut self, name: &str) {
+        let text = &mut self.recording.text;
+        let start = text.len() as u32;
+        if text.len() < i32::MAX as usize {
+            text.push_str(clip_name(name));
+        }
+        self.recording.ops.push(Op::OpenLabel(start, text.len() as u32));
+    }
+
+    pub fn close_label(&mut self) {
+        self.recording.ops.push(Op::CloseLabel);
+    }
+
+    /// Comes before a secondary command buffer is executed.
+    pub fn before_secondary(&mut self, secondary: &Recording) {
+        let acts = secondary.leaves_suspended.is_some()
+            || secondary.ops.iter().any(|op| !matches!(op, Op::OpenLabel(..) | Op::CloseLabel));
+        if secondary.opens_by_resuming {
+            self.resume();
+            self.state.started = true;
+        } else if acts && self.state.pass.is_none() {
+            self.open_interval();
+        }
+        self.state.has_acted |= acts;
+        if secondary.is_simultaneous && !secondary.sources.is_empty() {
+            // SAFETY: such a secondary has timestamps only if it runs outside render passes, on a family
+            // that can copy queries.
+            unsafe { record_reset(&self.profiler.gpu, self.handle, &secondary.sources) };
+        }
+    }
+
+    /// Comes after it, and makes its contents ours.
+    pub fn after_secondary(&mut self, secondary: Arc<Recording>) {
+        let first_stamp = self.recording.sources.len() as u32 * BLOCK_SLOTS;
+        let must_stash = secondary.is_simultaneous && !secondary.sources.is_empty();
+        let first_cell = self.recording.stash.len();
+        let lost = match must_stash {
+            true if secondary.leaves_suspended == Some(true) => Some(Missing::Forbidden),
+            true if !self.profiler.cells.take(
+                &self.profiler.gpu,
+                secondary.sources.len(),
+                &mut self.recording.stash,
+            ) =>
+            {
+                Some(Missing::NoResources)
+            }
+            _ => None,
+        };
+        let rebase =
+            |stamp: Stamp| stamp.and_then(|index| lost.map_or(Ok(first_stamp + index), Err));
+        for &op in &secondary.ops {
+            match op {
+                Op::OpenLabel(start, end) => self.open_label(secondary.label(start, end)),
+                Op::Start(stamp) => self.recording.ops.push(Op::Start(rebase(stamp))),
+                Op::End(stamp) => self.recording.ops.push(Op::End(rebase(stamp))),
+                op => self.recording.ops.push(op),
+            }
+        }
+        let has_stamps = secondary.ops.iter().any(|op| matches!(op, Op::End(_)));
+        self.state.running = secondary.trailing | if has_stamps { 0 } else { self.state.running };
+        self.recording.leaves_suspended =
+            secondary.leaves_suspended.or(self.recording.leaves_suspended);
+        if self.state.pass.is_some() && self.profiler.detail == Detail::Command {
+            self.state.started = false;
+        }
+        if !must_stash {
+            self.recording.sources.extend_from_slice(&secondary.sources);
+        } else if lost.is_none() {
+            self.stash(&secondary, first_cell);
+        }
+        self.recording.secondaries.push(secondary);
+    }
+
+    /// Copies a secondary's results to memory of ours, before it can run again.
+    fn stash(&mut self, secondary: &Recording, first_cell: usize) {
+        let stashed = secondary.sources.iter().zip(&self.recording.stash[first_cell..]);
+        self.recording.sources.extend(
+            stashed
+                .map(|(source, &cell)| Source { place: Place::Stashed(cell), used: source.used }),
+        );
+        self.close_interval();
+        self.state.started = false;
+        let cells = &self.recording.stash[first_cell..];
+        // SAFETY: as for the reset before the secondary, which has written all its slots.
+        unsafe {
+            record_copy(
+                &self.profiler.gpu,
+                self.state.family,
+                self.handle,
+                &secondary.sources,
+                cells,
+                true,
+            )
+        };
+    }
+
+    /// A secondary that may run twice in one pass could not have its slots reset in between.
+    #[inline]
+    fn times_inside_passes(&self) -> bool {
+        let may_repeat = self.recording.is_simultaneous
+            && self.state.is_secondary
+            && self.recording.leaves_suspended.is_none();
+        self.profiler.detail == Detail::Command && !may_repeat
+    }
+
+    #[inline]
+    fn open_interval(&mut self) {
+        if !self.state.started {
+            self.state.started = true;
+            let stamp = self.stamp();
+            self.recording.ops.push(Op::Start(stamp));
+        }
+    }
+
+    #[inline]
+    fn close_interval(&mut self) {
+        if self.state.running != 0 {
+            self.state.running = 0;
+            let stamp = self.stamp();
+            self.recording.ops.push(Op::End(stamp));
+        }
+    }
+
+    #[inline]
+    fn stamp(&mut self) -> Stamp {
+        self.state.forbids_stamps.map_or(Ok(()), Err)?;
+        // Under multiview a timestamp takes a slot for each view.
+        let slots = self.state.pass.as_ref().map_or(1, |pass| pass.views.max(1));
+        let index = match self
+            .state
+            .filling
+            .filter(|&index| self.recording.sources[index].used + slots <= BLOCK_SLOTS)
+        {
+            Some(index) => index,
+            None => self.add_block()?,
+        };
+        let source = &mut self.recording.sources[index];
+        let slot = source.used;
+        source.used += slots;
+        let block = source.block().ok_or(Missing::NoResources)?;
+        let stage = vk::PipelineStageFlags::BOTTOM_OF_PIPE;
+        // SAFETY: the program is recording this command buffer, at a point where timestamps are allowed,
+        // and the slots are reset before each execution.
+        unsafe {
+            self.profiler.gpu.device.cmd_write_timestamp(
+                self.handle,
+                stage,
+                block.pool,
+                block.first + slot,
+            )
+        };
+        Ok(index as u32 * BLOCK_SLOTS + slot)
+    }
+
+    #[cold]
+    fn add_block(&mut self) -> Result<usize, Missing> {
+        let block = self.profiler.slots.take(&self.profiler.gpu).ok_or(Missing::NoResources)?;
+        self.recording.sources.push(Source { place: Place::Queries(Arc::clone(&block)), used: 0 });
+        self.recording.blocks.push(block);
+        Ok(*self.state.filling.insert(self.recording.sources.len() - 1))
+    }
+}

@@ -1,0 +1,228 @@
+//! A device's command buffers, and the reuse of their recordings.
+
+use super::recorder::State;
+use super::{Recorder, Recording};
+use crate::handle_map::HandleMap;
+use crate::profiler::Profiler;
+use ash::vk::{self, Handle};
+use rustc_hash::FxHashSet;
+use std::cell::Cell;
+use std::ptr::NonNull;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+use warpglass_runtime::lock;
+use warpglass_trace::{HostNs, Missing};
+
+/// Counts the command buffers that have been freed, on any device, so that threads know when the one
+/// they remember may be gone.
+static FREED: AtomicU64 = AtomicU64::new(0);
+
+thread_local! {
+    /// The handle that this thread looked up last, [`FREED`] at the time, and what it found.
+    static LAST: Cell<(u64, u64, *mut CommandBuffer)> = const { Cell::new((0, 0, std::ptr::null_mut())) };
+}
+
+struct CommandBuffer {
+    family: u32,
+    is_protected: bool,
+    is_secondary: bool,
+    state: State,
+    recording: Option<Arc<Recording>>,
+}
+
+/// Owns a [`CommandBuffer`]. Vulkan lets one thread at a time change a command buffer, and no thread
+/// read it meanwhile, so it needs no lock.
+struct Owned(NonNull<CommandBuffer>);
+
+// SAFETY: see above.
+unsafe impl Send for Owned {}
+// SAFETY: see above.
+unsafe impl Sync for Owned {}
+
+impl Drop for Owned {
+    fn drop(&mut self) {
+        FREED.fetch_add(1, Ordering::Release);
+        // SAFETY: the pointer came from a box, and the program has freed the command buffer.
+        drop(unsafe { Box::from_raw(self.0.as_ptr()) });
+    }
+}
+
+struct Pool {
+    family: u32,
+    is_protected: bool,
+    buffers: FxHashSet<vk::CommandBuffer>,
+}
+
+#[derive(Default)]
+pub struct Registry {
+    pools: HandleMap<Pool>,
+    buffers: HandleMap<Owned>,
+    /// Emptied recordings, kept for their memory.
+    spare: Mutex<Vec<Arc<Recording>>>,
+}
+
+impl Registry {
+    pub fn add_pool(&self, pool: vk::CommandPool, info: &vk::CommandPoolCreateInfo<'_>) {
+        let is_protected = info.flags.contains(vk::CommandPoolCreateFlags::PROTECTED);
+        self.pools.insert(
+            pool.as_raw(),
+            Pool { family: info.queue_family_index, is_protected, buffers: FxHashSet::default() },
+        );
+    }
+
+    pub fn add_buffers(
+        &self,
+        info: &vk::CommandBufferAllocateInfo<'_>,
+        handles: &[vk::CommandBuffer],
+    ) {
+        self.pools.change(info.command_pool.as_raw(), |pool| {
+            pool.buffers.extend(handles);
+            for handle in handles {
+                let buffer = Box::new(CommandBuffer {
+                    family: pool.family,
+                    is_protected: pool.is_protected,
+                    is_secondary: info.level == vk::CommandBufferLevel::SECONDARY,
+                    state: State::default(),
+                    recording: None,
+                });
+                self.buffers.insert(handle.as_raw(), Owned(Box::leak(buffer).into()));
+            }
+        });
+    }
+
+    #[inline]
+    fn find(&self, handle: vk::CommandBuffer) -> Option<NonNull<CommandBuffer>> {
+        let (key, freed) = (handle.as_raw(), FREED.load(Ordering::Acquire));
+        match LAST.get() {
+            (last_key, last_freed, buffer) if (last_key, last_freed) == (key, freed) => {
+                NonNull::new(buffer)
+            }
+            _ => self
+                .buffers
+                .read(key, |owned| owned.0)
+                .inspect(|buffer| LAST.set((key, freed, buffer.as_ptr()))),
+        }
+    }
+
+    /// # Safety
+    /// No other thread is changing the command buffer.
+    pub unsafe fn recording(&self, handle: vk::CommandBuffer) -> Option<Arc<Recording>> {
+        // SAFETY: as the caller promises.
+        unsafe { self.find(handle)?.as_ref() }.recording.clone()
+    }
+}
+
+/// Each unsafe function here is for a call in which the program has the command buffer, or its pool,
+/// to itself.
+impl Profiler {
+    #[inline]
+    pub unsafe fn recorder(&self, handle: vk::CommandBuffer) -> Option<Recorder<'_>> {
+        // SAFETY: as the caller promises.
+        let CommandBuffer { state, recording, .. } =
+            unsafe { self.registry.find(handle)?.as_mut() };
+        Some(Recorder {
+            profiler: self,
+            handle,
+            state,
+            recording: Arc::get_mut(recording.as_mut()?)?,
+        })
+    }
+
+    pub unsafe fn begin(
+        &self,
+        handle: vk::CommandBuffer,
+        flags: vk::CommandBufferUsageFlags,
+        inherited_views: impl FnOnce() -> u32,
+    ) {
+        use vk::CommandBufferUsageFlags as Usage;
+        // SAFETY: as the caller promises.
+        let Some(buffer) = self.registry.find(handle).map(|mut buffer| unsafe { buffer.as_mut() })
+        else {
+            return;
+        };
+        self.discard(buffer);
+        let mut shared = lock(&self.registry.spare).pop().unwrap_or_default();
+        let Some(recording) = Arc::get_mut(&mut shared) else { return };
+        recording.is_simultaneous = flags.contains(Usage::SIMULTANEOUS_USE);
+
+        let family = self.gpu.family(buffer.family);
+        let until = self.session.settings().record_until;
+        let is_too_late = until.0 != u64::MAX && HostNs::now() > until;
+        let forbids = if buffer.is_protected || is_too_late {
+            Some(Missing::Forbidden)
+        } else {
+            self.gpu.allows_stamps(family, recording.is_simultaneous).err()
+        };
+        let views = (buffer.is_secondary && flags.contains(Usage::RENDER_PASS_CONTINUE))
+            .then(inherited_views);
+        buffer.state = State::new(family, buffer.is_secondary, forbids, views);
+        Recorder { profiler: self, handle, state: &mut buffer.state, recording }.begin();
+        buffer.recording = Some(shared);
+    }
+
+    pub unsafe fn end(&self, handle: vk::CommandBuffer) {
+        // SAFETY: as the caller promises.
+        if let Some(mut recorder) = unsafe { self.recorder(handle) } {
+            recorder.end();
+        }
+    }
+
+    pub unsafe fn reset(&self, handle: vk::CommandBuffer) {
+        if let Some(mut buffer) = self.registry.find(handle) {
+            // SAFETY: as the caller promises.
+            self.discard(unsafe { buffer.as_mut() });
+        }
+    }
+
+    pub unsafe fn reset_pool(&self, pool: vk::CommandPool) {
+        self.registry.pools.read(pool.as_raw(), |pool| {
+            // SAFETY: as the caller promises.
+            pool.buffers.iter().for_each(|&handle| unsafe { self.reset(handle) })
+        });
+    }
+
+    pub unsafe fn free(&self, pool: vk::CommandPool, handles: &[vk::CommandBuffer]) {
+        self.registry.pools.change(pool.as_raw(), |pool| {
+            handles.iter().for_each(|handle| _ = pool.buffers.remove(handle))
+        });
+        for &handle in handles {
+            // SAFETY: as the caller promises.
+            unsafe { self.reset(handle) };
+            self.registry.buffers.remove(handle.as_raw());
+        }
+    }
+
+    pub unsafe fn destroy_pool(&self, handle: vk::CommandPool) {
+        if let Some(pool) = self.registry.pools.remove(handle.as_raw()) {
+            // SAFETY: as the caller promises.
+            unsafe { self.free(handle, &Vec::from_iter(pool.buffers)) };
+        }
+    }
+
+    fn discard(&self, buffer: &mut CommandBuffer) {
+        if let Some(recording) = buffer.recording.take() {
+            recording.is_discarded.store(true, Ordering::Release);
+            self.release(recording);
+        }
+    }
+
+    /// Lets go of a recording. Its last holder returns its slots and keeps its memory for reuse.
+    pub fn release(&self, mut shared: Arc<Recording>) {
+        if Arc::get_mut(&mut shared).is_none() {
+            // Another holder may have let go at the same moment.
+            let Some(recording) = Arc::into_inner(shared) else { return };
+            shared = Arc::new(recording);
+        }
+        let Some(recording) = Arc::get_mut(&mut shared) else { return };
+        self.slots.give_back(&mut recording.blocks);
+        self.cells.give_back(&mut recording.stash);
+        recording.secondaries.drain(..).for_each(|secondary| self.release(secondary));
+        recording.ops.clear();
+        recording.text.clear();
+        recording.sources.clear();
+        (recording.leaves_suspended, recording.opens_by_resuming, recording.trailing) =
+            (None, false, 0);
+        *recording.is_discarded.get_mut() = false;
+        lock(&self.registry.spare).push(shared);
+    }
+}

@@ -1,0 +1,53 @@
+//! Where timestamps are written, and the two ways by which they reach the host.
+//!
+//! *Host reads* add no work for the GPU: the host resets the slots at submission and reads them as
+//! they become available. *Copies* work everywhere else: command buffers of ours, put into the
+//! program's batch, reset the slots before an execution and copy them to mapped memory after it.
+
+mod cells;
+mod copies;
+mod pool;
+mod slots;
+
+pub use cells::{Cell, Cells};
+pub use copies::{Copier, Transfer, record_copy, record_reset};
+pub use slots::{Block, Slots};
+
+use std::sync::Arc;
+
+/// Slots are handed out in blocks of this many, which is also the most views that a pass can have.
+pub const BLOCK_SLOTS: u32 = 32;
+
+/// A timestamp and whether it is available, as Vulkan reports them.
+pub type QueryResult = [u64; 2];
+pub type BlockResults = [QueryResult; BLOCK_SLOTS as usize];
+
+const RESULT_BYTES: u64 = size_of::<QueryResult>() as u64;
+const RESULT_FLAGS: ash::vk::QueryResultFlags = ash::vk::QueryResultFlags::from_raw(
+    ash::vk::QueryResultFlags::TYPE_64.as_raw()
+        | ash::vk::QueryResultFlags::WITH_AVAILABILITY.as_raw(),
+);
+
+/// Where a block's worth of a recording's timestamps is once it has run.
+#[derive(Clone)]
+pub struct Source {
+    pub place: Place,
+    /// How many slots are used, from the first.
+    pub used: u32,
+}
+
+#[derive(Clone)]
+pub enum Place {
+    Queries(Arc<Block>),
+    /// Already copied there, because a secondary command buffer may use its queries again.
+    Stashed(Cell),
+}
+
+impl Source {
+    pub fn block(&self) -> Option<&Block> {
+        match &self.place {
+            Place::Queries(block) => Some(block),
+            Place::Stashed(_) => None,
+        }
+    }
+}
