@@ -11,7 +11,6 @@ mod names;
 pub mod render;
 pub mod summary;
 pub mod text;
-mod varint;
 
 pub use input::{Filter, Input, Pattern, ProcessInfo, ProcessSelector, QueueInfo, Source};
 pub use summary::{GroupBy, Row, Summary};

@@ -7,11 +7,12 @@ use std::collections::BTreeMap;
 const MAX_SYMBOL_BYTES: usize = 16 << 10;
 const MAX_DEMANGLED_BYTES: usize = 64 << 10;
 
-/// Templates that only carry the functor that says what a kernel does.
+/// These look like the functor that says what a kernel does, and only carry it.
 const CARRIERS: &[&str] = &[
     "AUnaryFunctor",
     "BUnaryFunctor",
     "BinaryFunctor",
+    "CUDAGeneratorImpl",
     "ReduceOp",
     "func_wrapper_t",
     "gpu_kernel_impl",
@@ -39,6 +40,8 @@ const ELEMENT_TYPES: &[&str] = &[
     "float",
     "long",
 ];
+
+const PLAIN_TYPES: &[&str] = &["bool", "char", "short", "int", "unsigned", "signed"];
 
 /// The C++ name that a linker symbol stands for, if it is mangled.
 pub fn demangle(symbol: &str) -> Option<String> {
@@ -102,11 +105,14 @@ fn tell_apart(names: &mut [Name<'_>], group: Vec<usize>) -> Vec<Vec<usize>> {
 }
 
 /// A function's name, taken apart.
+#[derive(Default)]
 struct Name<'a> {
     /// Without return type, namespaces, template arguments and parameters.
     base: &'a str,
     /// What is shown between angle brackets.
     shown: Vec<&'a str>,
+    /// The template that runs it, if the base is a functor.
+    template: Option<&'a str>,
     element_type: Option<&'a str>,
     /// The words after the base without their namespaces, then all words.
     words: Vec<&'a str>,
@@ -115,47 +121,61 @@ struct Name<'a> {
 impl<'a> Name<'a> {
     fn parse(full: &'a str) -> Self {
         let Some((start, end)) = find_base(full) else {
-            return Self { base: full, shown: Vec::new(), element_type: None, words: Vec::new() };
+            return Self { base: full, ..Self::default() };
         };
         let (base, rest) = (&full[start..end], &full[end..]);
         let arguments = if rest.starts_with('<') { &rest[..closing(rest)] } else { "" };
-        let functor = if full[..start].contains("at::") {
-            own_words(arguments).find(|word| is_functor(word))
-        } else {
-            own_words(arguments)
-                .next()
-                .filter(|word| LAUNCHERS.contains(&base) && word.starts_with(char::is_alphabetic))
-        };
+        let functor = functor_of(base, arguments).filter(|_| full.contains("at::native::"));
+        let launched = own_words(arguments)
+            .next()
+            .filter(|word| LAUNCHERS.contains(&base) && word.contains('_'));
         Self {
-            base,
-            shown: functor.into_iter().collect(),
-            element_type: own_words(rest).find(|word| ELEMENT_TYPES.contains(word)),
+            base: functor.or(launched).unwrap_or(base),
+            template: functor.map(|_| base.strip_suffix("_kernel").unwrap_or(base)),
+            shown: Vec::new(),
+            element_type: element_type(rest),
             words: own_words(rest).chain(words(full).map(|(word, _)| word)).collect(),
         }
     }
 
     fn short(&self) -> String {
-        // The functor says more than these do.
-        let base = match self.shown.first() {
-            Some(first) if is_functor(first) => {
-                self.base.strip_suffix("_kernel").unwrap_or(self.base)
-            }
-            _ => self.base,
-        };
-        if self.shown.is_empty() {
-            base.to_owned()
-        } else {
-            format!("{base}<{}>", self.shown.join(", "))
+        let mut short = self.base.to_owned();
+        if !self.shown.is_empty() {
+            short += &format!("<{}>", self.shown.join(", "));
         }
+        short.extend(self.template.map(|template| format!(" ({template})")));
+        short
     }
+}
+
+/// The word that says what one of PyTorch's templates does.
+fn functor_of<'a>(base: &str, arguments: &'a str) -> Option<&'a str> {
+    let mut words = own_words(arguments);
+    let functor = words.find(|word| is_functor(word))?;
+    // Here the functor only walks the tensors, and applies the argument after it.
+    let is_operation = |word: &&str| {
+        word.starts_with(char::is_alphabetic)
+            && !ELEMENT_TYPES.contains(word)
+            && !PLAIN_TYPES.contains(word)
+    };
+    let applies_another = base == "multi_tensor_apply_kernel" && functor.contains("Op");
+    words.find(is_operation).filter(|_| applies_another).or(Some(functor))
 }
 
 fn is_functor(word: &str) -> bool {
     let has = |parts: &[&str]| parts.iter().any(|part| word.contains(part));
-    let is_like_one =
-        has(&["Functor", "functor", "_kernel", "Kernel", "_cuda", "CUDA", "Epilogue"])
-            || ["Op", "Ops", "_op", "_impl"].iter().any(|ending| word.ends_with(ending));
+    let is_like_one = has(&["Functor", "functor", "_kernel", "Kernel", "_cuda", "CUDA", "launch_"])
+        || ["Op", "Ops", "_op", "_impl"].iter().any(|ending| word.ends_with(ending));
     is_like_one && !CARRIERS.contains(&word)
+}
+
+/// The first type in `text` that is not part of a cast, an index or a count.
+fn element_type(text: &str) -> Option<&str> {
+    let mut previous = "";
+    own_words(text).find(|&word| {
+        let is_unsigned = std::mem::replace(&mut previous, word) == "unsigned";
+        !is_unsigned && (ELEMENT_TYPES.contains(&word) || ["bool", "int"].contains(&word))
+    })
 }
 
 fn is_word_part(c: char) -> bool {
@@ -210,4 +230,39 @@ fn find_base(full: &str) -> Option<(usize, usize)> {
         at += len;
     }
     None
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::collection::btree_set;
+    use proptest::prelude::*;
+    use std::collections::BTreeSet;
+
+    #[test]
+    fn the_kernels_of_a_pytorch_run_show_their_functor_and_what_tells_them_apart() {
+        let cases = include_str!("names-cases.txt").lines().filter_map(|line| line.split_once(' '));
+        let (symbols, expected): (Vec<_>, Vec<_>) = cases.unzip();
+        let full: Vec<_> =
+            symbols.iter().map(|&symbol| demangle(symbol).unwrap_or(symbol.into())).collect();
+        assert_eq!(shorten(&full.iter().map(String::as_str).collect::<Vec<_>>()), expected);
+    }
+
+    #[test]
+    fn overloads_and_namespaces_stay_apart() {
+        let names = ["a::scan(int*)", "b::scan(int*)", "fill(float*)", "fill(double*)", "fill"];
+        assert_eq!(shorten(&names), ["scan<a>", "scan<b>", "fill<float>", "fill<double>", "fill"]);
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn different_names_stay_different_however_malformed(
+            names in btree_set("(at::native::|Kernel|fOp|f|é|int|[<>(){}, *]){0,9}", 0..40),
+        ) {
+            let short = shorten(&names.iter().map(String::as_str).collect::<Vec<_>>());
+            prop_assert_eq!(BTreeSet::from_iter(short).len(), names.len());
+        }
+    }
 }

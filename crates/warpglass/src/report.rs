@@ -13,7 +13,7 @@ use warpglass_report::{GroupBy, Summary};
 const TABLE_ROWS: usize = 20;
 
 /// The width of a table that does not go to a terminal.
-const DEFAULT_COLUMNS: usize = 120;
+const DEFAULT_COLUMNS: usize = 140;
 
 /// Show where the GPU's time went
 #[derive(clap::Args)]

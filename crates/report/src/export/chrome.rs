@@ -4,6 +4,7 @@ use super::Exported;
 use super::timeline::{Shelf, Tracks, arrow_from, arrow_id, counter_name, details, distinct_pids};
 use crate::{Error, Input, Source};
 use rustc_hash::{FxHashMap, FxHashSet};
+use std::borrow::Cow;
 use std::fmt::{self, Display};
 use std::io::{self, Write};
 use warpglass_trace::{Event, HostKind, HostNs, HostSpan, Interval, Kind, Span};
@@ -33,6 +34,20 @@ pub fn chrome(input: &Input, mut out: impl Write) -> Result<Exported, Error> {
     writeln!(writer.out, "\n]}}")?;
     writer.out.flush()?;
     Ok(exported)
+}
+
+/// PyTorch's tools know copies and fills, and their direction, by how their names begin.
+fn conventional_name<'a>(category: &str, name: &'a str) -> Cow<'a, str> {
+    const DIRECTIONS: [(&str, &str); 3] =
+        [("host to device", "HtoD"), ("device to host", "DtoH"), ("device to device", "DtoD")];
+    match category {
+        "gpu_memcpy" => {
+            let known = DIRECTIONS.iter().find(|(words, _)| name.contains(words));
+            format!("Memcpy {} ({name})", known.map_or("Misc", |(_, direction)| direction)).into()
+        }
+        "gpu_memset" => format!("Memset ({name})").into(),
+        _ => name.into(),
+    }
 }
 
 /// Nanoseconds, shown exactly as microseconds.
@@ -102,8 +117,8 @@ impl<W: Write> Writer<'_, W> {
             (Shelf::InsidePasses { .. }, _) => "gpu_inside_pass",
             _ => "gpu_submission",
         };
-        let place =
-            self.open_slice(source.process_index(), shelf, time, category, source.name_of(span))?;
+        let name = conventional_name(category, source.name_of(span));
+        let place = self.open_slice(source.process_index(), shelf, time, category, &name)?;
         write!(self.out, r#""kind":"{}""#, span.kind)?;
         let mut written = Ok(());
         details(source, span, |name, value| {

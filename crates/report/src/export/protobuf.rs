@@ -1,6 +1,14 @@
 //! The few parts of the Protocol Buffers encoding that Perfetto's packets need.
 
-use crate::varint::put;
+/// Appends `value` in groups of seven bits, lowest first.
+#[inline]
+fn put(bytes: &mut Vec<u8>, mut value: u64) {
+    while value >= 0x80 {
+        bytes.push(value as u8 | 0x80);
+        value >>= 7;
+    }
+    bytes.push(value as u8);
+}
 
 /// A message being encoded.
 #[derive(Default)]

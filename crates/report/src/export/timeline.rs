@@ -105,9 +105,10 @@ pub fn distinct_pids(input: &Input) -> Vec<u32> {
         .collect()
 }
 
-/// The number that joins a submission's call to its work. It stays exact as a JSON number.
+/// The number that joins a submission's call to its work. It stays exact as a JSON number, and
+/// is never small: HolisticTraceAnalysis stores positions of events in the type that these fit.
 pub fn arrow_id(source: &Source<'_>, api: Api, submission: u64) -> u64 {
-    ((source.index() as u64) << 40 | (submission & ((1 << 37) - 1)) << 3 | api as u64) + 1
+    (source.index() as u64 + 1) << 40 | (submission & ((1 << 37) - 1)) << 3 | api as u64
 }
 
 /// The arrow that starts at a call of the host, if one does.

@@ -178,16 +178,23 @@ impl Input {
         for source in self.sources() {
             let Stream { trace, catalog, shift_ns, .. } = *source.stream;
             let progress = |bytes| self.progress.iter().for_each(|progress| progress(bytes));
-            let is_plain = !is_filtered && shift_ns == 0 && source.stream.superseded.is_empty();
-            let pass_on = |event: Event<'_>| {
-                if is_plain { visitor(&source, event) } else { source.pass_on(event, &mut visitor) }
-            };
-            damage.extend(self.traces[trace].visit_stream(
-                catalog,
-                self.window(shift_ns),
-                progress,
-                pass_on,
-            )?);
+            let (trace, window) = (&self.traces[trace], self.window(shift_ns));
+            // Two loops, because a choice inside one costs a tenth of a summary's time.
+            damage.extend(
+                if is_filtered || shift_ns != 0 || !source.stream.superseded.is_empty() {
+                    trace.visit_stream(catalog, window, progress, |event| {
+                        source.pass_on(event, &mut visitor)
+                    })?
+                } else {
+                    trace.visit_stream(
+                        catalog,
+                        window,
+                        progress,
+                        #[inline(always)]
+                        |event| visitor(&source, event),
+                    )?
+                },
+            );
         }
         Ok(damage)
     }

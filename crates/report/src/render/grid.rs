@@ -191,16 +191,24 @@ fn widest(heading: &str, names: &[String]) -> usize {
 }
 
 /// Cuts names to `columns`, and numbers those that only the cut made alike.
-fn fit_apart(names: &[String], columns: usize) -> Vec<String> {
+fn fit_apart<'a>(names: &'a [String], columns: usize) -> Vec<String> {
     let mut alike = FxHashMap::<String, Vec<&String>>::default();
-    let fit = |name| {
-        let known = alike.entry(fitted(String::as_str(name), columns)).or_default();
+    let fit_one = |name: &'a String| {
+        let known = alike.entry(fit(name, columns)).or_default();
         let place = known.iter().position(|known| *known == name).unwrap_or_else(|| {
             known.push(name);
             known.len() - 1
         });
         let suffix = if place == 0 { String::new() } else { format!(" #{}", place + 1) };
-        fitted(name, columns.saturating_sub(suffix.len())) + &suffix
+        fit(name, columns.saturating_sub(suffix.len())) + &suffix
     };
-    names.iter().map(fit).collect()
+    names.iter().map(fit_one).collect()
+}
+
+/// Cuts a name to `columns`, starting with any aside in brackets at its end.
+fn fit(name: &str, columns: usize) -> String {
+    match name.rsplit_once(" (").filter(|_| name.ends_with(')') && name.width() > columns) {
+        Some((main, _)) => fitted(&format!("{main} …"), columns),
+        None => fitted(name, columns),
+    }
 }

@@ -94,6 +94,21 @@ impl Section<'_> {
         Column::words(heading, expendable, self.rows.iter().map(|row| cell(row))).filter(|_| differ)
     }
 
+    fn work(&self) -> Option<Column> {
+        self.figures("work", 9, |row| {
+            row.work.map(|work| if moves_bytes(row) { bytes(work) } else { quantity(work as f64) })
+        })
+    }
+
+    fn work_per_second(&self) -> Option<Column> {
+        // Mapping often moves nothing, and would show petabytes a second.
+        self.figures("work/s", 5, |row| {
+            row.work_per_second
+                .filter(|_| row.kind != Kind::Map)
+                .map(|per_second| rate(row, per_second))
+        })
+    }
+
     fn kernels(&self) -> Vec<Option<Column>> {
         let is_by_shape = self.summary.by == GroupBy::Shape;
         vec![
@@ -113,11 +128,8 @@ impl Section<'_> {
             self.times("p50", 8, |row| row.p50_ns),
             self.times("p99", 4, |row| row.p99_ns),
             self.times("first", 10, |row| row.first_ns.filter(|_| row.timed() > 1)),
-            self.figures("work", 9, |row| {
-                row.work
-                    .map(|work| if moves_bytes(row) { bytes(work) } else { quantity(work as f64) })
-            }),
-            self.figures("work/s", 5, |row| row.work_per_second.map(|rate| self::rate(row, rate))),
+            self.work(),
+            self.work_per_second(),
             self.figures("straggler", 4, |row| {
                 let straggler = row.straggler?;
                 let excess =
@@ -136,8 +148,10 @@ impl Section<'_> {
             self.figures("calls", 0, |row| Some(count(row.calls))),
             self.counts("missing", 1, |row| row.missing),
             self.times("mean", 1, |row| row.mean_ns),
-            self.times("p50", 5, |row| row.p50_ns),
+            self.times("p50", 8, |row| row.p50_ns),
             self.times("p99", 4, |row| row.p99_ns),
+            self.work(),
+            self.work_per_second(),
         ]
     }
 

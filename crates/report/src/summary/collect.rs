@@ -1,7 +1,8 @@
 //! Counting events into a summary.
 
+use super::background::BackgroundSorter;
 use super::rows::{NO_ROW, Rows};
-use super::sorter::{Piece, Sorter};
+use super::runs::Piece;
 use super::sweep::{Role, Sweep};
 use super::{
     Frames, Gap, GroupBy, Histogram, InFlight, MissingTimes, ProcessSummary, Row, Summary, Track,
@@ -29,7 +30,7 @@ pub struct Collector<'a> {
     input: &'a Input,
     summary: Summary,
     rows: Rows<'a>,
-    sorter: Sorter,
+    sorter: BackgroundSorter,
     source: usize,
     /// By queue: whether it has any span, and whether it has a timed one other than zones.
     is_used: Vec<bool>,
@@ -50,7 +51,7 @@ impl<'a> Collector<'a> {
             input,
             summary: Summary { by, ..Summary::default() },
             rows: Rows::new(input, by),
-            sorter: Sorter::default(),
+            sorter: BackgroundSorter::default(),
             source: usize::MAX,
             is_used: vec![false; input.queues().len()],
             has_work: vec![false; input.queues().len()],
@@ -64,13 +65,10 @@ impl<'a> Collector<'a> {
     }
 
     /// Counts an event that [`Input::visit`] gave.
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, source: &Source<'a>, event: Event<'_>) -> Result<(), Error> {
         if source.index() != self.source {
-            self.source = source.index();
-            self.rows.begin(source);
-            self.counters = vec![None; source.catalog().counters().len()];
-            self.tracks = self.counters.clone();
+            self.begin(source);
         }
         match event {
             Event::Span(span) => return self.span(source, span).map_err(Error::Scratch),
@@ -82,7 +80,14 @@ impl<'a> Collector<'a> {
         Ok(())
     }
 
-    #[inline]
+    #[cold]
+    fn begin(&mut self, source: &Source<'_>) {
+        self.source = source.index();
+        self.rows.begin(source);
+        self.counters = vec![None; source.catalog().counters().len()];
+        self.tracks = self.counters.clone();
+    }
+
     fn span(&mut self, source: &Source<'a>, span: &Span<'_, HostNs>) -> std::io::Result<()> {
         let queue = source.queue_index(span.queue);
         self.is_used[queue] = true;
@@ -129,6 +134,10 @@ impl<'a> Collector<'a> {
                     (self.rows.tallies.get_mut(outer as usize), span.time)
                 {
                     outer.nested_ns = outer.nested_ns.saturating_add(time.duration_ns());
+                }
+                let own = &mut self.rows.tally(row).row;
+                if let Some(id) = span.kernel.filter(|_| own.calls == 0 && !own.overflow) {
+                    own.attributes.clone_from(&source.catalog().kernel(id).attributes);
                 }
                 row
             }

@@ -8,7 +8,7 @@ const PRECISION_BITS: u32 = 6;
 
 /// A distribution of durations: exact while it is small, then to within 0.8%.
 ///
-/// A summary holds one for each of up to 100,000 rows, so only the buckets from the least value to the
+/// A summary holds one for each of up to 70,000 rows, so only the buckets from the least value to the
 /// greatest take room.
 #[derive(Clone, Debug, Default)]
 pub struct Histogram {

@@ -1,10 +1,12 @@
 //! Where the GPU's time went: totals, rows, gaps and whatever is missing.
 
+mod background;
 mod collect;
 mod histogram;
 mod model;
 mod recording;
 mod rows;
+mod runs;
 mod sorter;
 mod sweep;
 mod tally;
@@ -21,7 +23,10 @@ impl Summary {
     /// Reads `input` once.
     pub fn of(input: &Input, by: GroupBy) -> Result<Self, Error> {
         let mut collector = Collector::new(input, by);
-        let damage = input.visit(|source, event| collector.add(source, event))?;
+        let damage = input.visit(
+            #[inline(always)]
+            |source, event| collector.add(source, event),
+        )?;
         collector.finish(damage)
     }
 

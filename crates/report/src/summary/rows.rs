@@ -6,8 +6,12 @@ use crate::{Input, Source};
 use rustc_hash::FxHashMap;
 use warpglass_trace::{Api, KernelId, Kind, Launch, Zones};
 
-/// The most rows of zones, and the most of all else. Labels may hold frame numbers.
-pub const MAX_ROWS: usize = 50_000;
+/// The most rows of zones, whose labels may hold frame numbers, and the most of all else.
+const MAX_ZONE_ROWS: usize = 20_000;
+const MAX_ROWS: usize = 50_000;
+
+// There is also an overflow row for each API and kind.
+const _: () = assert!(MAX_ZONE_ROWS + MAX_ROWS + 10_000 < 1 << super::runs::ROW_BITS);
 
 /// The most bytes that the names of zones' rows may take.
 const MAX_ZONE_NAME_BYTES: usize = 16 << 20;
@@ -198,7 +202,7 @@ impl<'a> Rows<'a> {
             return row;
         }
         let kind = RowKind::Of(Kind::Zone);
-        if self.zone_rows >= MAX_ROWS || self.zone_name_bytes >= MAX_ZONE_NAME_BYTES {
+        if self.zone_rows >= MAX_ZONE_ROWS || self.zone_name_bytes >= MAX_ZONE_NAME_BYTES {
             return self.overflow(api, kind);
         }
         let mut zones = Vec::new();

@@ -1,156 +1,106 @@
 //! Sorting intervals by their start, in bounded memory.
 //!
 //! Spans arrive only roughly in order, and process after process, but a union needs them all in one
-//! order. Those that do not fit in memory go to a temporary file as sorted runs, to be merged.
+//! order. Most come in order within their own lane, so each lane is stored as a sorted run as it comes.
+//! The rest are sorted in batches, each a run too, and at the end all runs are merged.
 
-use crate::varint::put;
+use super::runs::{Piece, Run, RunWriter, Store};
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::collections::binary_heap::PeekMut;
-use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io;
 
-/// The pieces of one run: 24 MiB.
-const RUN_PIECES: usize = 1 << 20;
+/// How many pieces that came out of order are sorted at once: 12 MiB.
+const BATCH_PIECES: usize = 1 << 19;
 
-/// Runs are stored and read in pages of about this size.
-const PAGE_BYTES: usize = 32 << 10;
+/// Runs go to a temporary file once they take this much.
+const MEMORY_BYTES: usize = 16 << 20;
 
-/// An interval, and whose it is.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Piece {
-    pub start: u64,
-    pub end: u64,
-    pub row: u32,
-    /// The queue and the role.
-    pub lane: u32,
-}
+/// Further lanes have no run of their own, because merging needs a page of each in memory.
+const MAX_LANE_RUNS: usize = 4096;
 
 /// Takes pieces in any order, and gives them back by their start.
 pub struct Sorter {
-    pieces: Vec<Piece>,
-    run_pieces: usize,
-    file: Option<File>,
-    runs: Vec<Run>,
-}
-
-/// A sorted run in the file, and the state of reading it.
-#[derive(Default)]
-struct Run {
-    offset: u64,
-    page_lengths: std::collections::VecDeque<usize>,
-    page: Vec<u8>,
-    at: usize,
-    head: Piece,
+    store: Store,
+    lanes: Vec<Option<Box<RunWriter>>>,
+    lane_runs: usize,
+    batch: Vec<Piece>,
+    batch_pieces: usize,
+    batch_runs: Vec<RunWriter>,
 }
 
 impl Default for Sorter {
     fn default() -> Self {
-        Self::with_run_pieces(RUN_PIECES)
+        Self::with_limits(BATCH_PIECES, MEMORY_BYTES)
     }
 }
 
 impl Sorter {
-    fn with_run_pieces(run_pieces: usize) -> Self {
-        Self { pieces: Vec::new(), run_pieces, file: None, runs: Vec::new() }
+    fn with_limits(batch_pieces: usize, memory_bytes: usize) -> Self {
+        let (lanes, batch, batch_runs) = Default::default();
+        Self {
+            store: Store::new(memory_bytes),
+            lanes,
+            lane_runs: 0,
+            batch,
+            batch_pieces,
+            batch_runs,
+        }
     }
 
     #[inline]
     pub fn push(&mut self, piece: Piece) -> io::Result<()> {
-        self.pieces.push(piece);
-        if self.pieces.len() == self.run_pieces { self.spill() } else { Ok(()) }
+        match self.lanes.get_mut(piece.lane as usize) {
+            Some(Some(run)) if run.takes(piece) => run.push(piece, &mut self.store),
+            _ => self.push_elsewhere(piece),
+        }
     }
 
-    fn spill(&mut self) -> io::Result<()> {
-        let file = match &mut self.file {
-            Some(file) => file,
-            none => none.insert(tempfile::tempfile()?),
-        };
-        self.pieces.sort_by_key(|piece| piece.start);
-        let mut run = Run { offset: file.stream_position()?, ..Run::default() };
-        let (mut page, mut previous) = (Vec::with_capacity(PAGE_BYTES + 64), 0);
-        for (index, piece) in self.pieces.iter().enumerate() {
-            put(&mut page, piece.start - previous);
-            put(&mut page, piece.end - piece.start);
-            put(&mut page, piece.row.wrapping_add(1).into());
-            put(&mut page, piece.lane.into());
-            previous = piece.start;
-            if page.len() >= PAGE_BYTES || index + 1 == self.pieces.len() {
-                file.write_all(&page)?;
-                run.page_lengths.push_back(page.len());
-                page.clear();
-            }
+    fn push_elsewhere(&mut self, piece: Piece) -> io::Result<()> {
+        let lane = piece.lane as usize;
+        if self.lane_runs < MAX_LANE_RUNS && self.lanes.get(lane).is_none_or(Option::is_none) {
+            self.lane_runs += 1;
+            self.lanes.resize_with(self.lanes.len().max(lane + 1), || None);
+            return self.lanes[lane].get_or_insert_default().push(piece, &mut self.store);
         }
-        self.pieces.clear();
-        self.runs.push(run);
+        self.batch.push(piece);
+        if self.batch.len() == self.batch_pieces { self.store_batch() } else { Ok(()) }
+    }
+
+    fn store_batch(&mut self) -> io::Result<()> {
+        self.batch.sort_unstable_by_key(|piece| piece.start);
+        let mut run = RunWriter::default();
+        self.batch.drain(..).try_for_each(|piece| run.push(piece, &mut self.store))?;
+        self.batch_runs.push(run);
         Ok(())
     }
 
     /// Gives `visitor` every piece, earliest first.
     pub fn drain(mut self, mut visitor: impl FnMut(Piece)) -> io::Result<()> {
-        if self.file.is_some() {
-            self.spill()?;
-        }
-        let Some(file) = &mut self.file else {
-            self.pieces.sort_by_key(|piece| piece.start);
-            self.pieces.into_iter().for_each(visitor);
-            return Ok(());
-        };
-        drop(self.pieces);
+        self.store_batch()?;
+        drop(self.batch);
+        let writers = self.lanes.into_iter().flatten().map(|run| *run).chain(self.batch_runs);
+        let mut runs: Vec<Run> = writers.map(RunWriter::finish).collect();
+        // One number compares without a branch, and the order of runs is hard to predict.
+        let key =
+            |run: &Run, index: usize| Reverse(u128::from(run.head.start) << 64 | index as u128);
         let mut heads = BinaryHeap::new();
-        for (index, run) in self.runs.iter_mut().enumerate() {
-            if run.advance(file)? {
-                heads.push(Reverse((run.head.start, index)));
+        for (index, run) in runs.iter_mut().enumerate() {
+            if run.advance(&mut self.store)? {
+                heads.push(key(run, index));
             }
         }
         while let Some(mut earliest) = heads.peek_mut() {
-            let run = &mut self.runs[earliest.0.1];
+            let index = earliest.0 as usize;
+            let run = &mut runs[index];
             visitor(run.head);
-            if run.advance(file)? {
-                earliest.0.0 = run.head.start;
+            if run.advance(&mut self.store)? {
+                *earliest = key(run, index);
             } else {
-                run.page = Vec::new();
                 PeekMut::pop(earliest);
             }
         }
         Ok(())
-    }
-}
-
-impl Run {
-    /// Moves to the next piece, if there is one.
-    #[inline]
-    fn advance(&mut self, file: &mut File) -> io::Result<bool> {
-        if self.at == self.page.len() {
-            let Some(len) = self.page_lengths.pop_front() else { return Ok(false) };
-            self.page.resize(len, 0);
-            file.seek(SeekFrom::Start(self.offset))?;
-            file.read_exact(&mut self.page)?;
-            (self.offset, self.at) = (self.offset + len as u64, 0);
-        }
-        let start = self.head.start + self.take();
-        let end = start + self.take();
-        self.head = Piece {
-            start,
-            end,
-            row: (self.take() as u32).wrapping_sub(1),
-            lane: self.take() as u32,
-        };
-        Ok(true)
-    }
-
-    #[inline]
-    fn take(&mut self) -> u64 {
-        let (mut value, mut shift) = (0, 0);
-        loop {
-            let byte = self.page[self.at];
-            self.at += 1;
-            value |= u64::from(byte & 0x7f) << shift;
-            if byte < 0x80 {
-                return value;
-            }
-            shift += 7;
-        }
     }
 }
 
@@ -160,12 +110,19 @@ mod tests {
     use proptest::collection::vec;
     use proptest::prelude::*;
 
-    fn assert_sorts(mut pieces: Vec<Piece>, run_pieces: usize) {
-        let (mut sorter, mut sorted) = (Sorter::with_run_pieces(run_pieces), Vec::new());
+    fn assert_sorts(mut pieces: Vec<Piece>, mut sorter: Sorter) {
+        let mut sorted = Vec::new();
         pieces.iter().for_each(|&piece| sorter.push(piece).unwrap());
         sorter.drain(|piece| sorted.push(piece)).unwrap();
-        pieces.sort_by_key(|piece| piece.start);
+        assert!(sorted.is_sorted_by_key(|piece| piece.start));
+        for list in [&mut sorted, &mut pieces] {
+            list.sort_by_key(|piece| (piece.start, piece.end, piece.row, piece.lane));
+        }
         assert_eq!(sorted, pieces);
+    }
+
+    fn any_size() -> impl Strategy<Value = u64> {
+        (any::<u64>(), 0..64_u32).prop_map(|(bits, shift)| bits >> shift)
     }
 
     proptest! {
@@ -173,22 +130,23 @@ mod tests {
 
         #[test]
         fn pieces_come_back_whole_and_in_order_however_many_runs_they_take(
-            fields in vec((prop_oneof![0..9_u64, any::<u64>()], any::<u64>(), any::<u32>(), any::<u32>()), 0..200),
-            run_pieces in 1..250_usize,
+            fields in vec((any_size(), any_size(), 0..110_000_u32, prop_oneof![0..3_u32, 0..70_000_u32]), 0..200),
+            batch_pieces in 1..250_usize,
         ) {
             let piece = |(start, end, row, lane)| Piece { start, end: start.max(end), row, lane };
-            assert_sorts(fields.into_iter().map(piece).collect(), run_pieces);
+            assert_sorts(fields.into_iter().map(piece).collect(), Sorter::with_limits(batch_pieces, 0));
         }
     }
 
     #[test]
-    fn runs_of_many_pages_are_merged() {
-        let piece = |index: u64| Piece {
-            start: index * 7919 % 100_000,
+    fn runs_that_outgrow_memory_and_lanes_past_the_limit_are_merged() {
+        let in_order = (0..20_000).map(|start| Piece { start, end: start + 9, row: 1, lane: 0 });
+        let shuffled = (0..30_000).map(|index: u32| Piece {
+            start: (index * 7919 % 20_000).into(),
             end: 1 << 40,
             row: u32::MAX,
-            lane: 1,
-        };
-        assert_sorts((0..50_000).map(piece).collect(), 20_000);
+            lane: index % 5000,
+        });
+        assert_sorts(in_order.chain(shuffled).collect(), Sorter::with_limits(9000, 50_000));
     }
 }

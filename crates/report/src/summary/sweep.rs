@@ -1,7 +1,7 @@
 //! One pass over all intervals in order of time, for every union and gap.
 
 use super::rows::NO_ROW;
-use super::sorter::Piece;
+use super::runs::Piece;
 use super::{Bound, Gaps, Idle};
 use crate::Input;
 

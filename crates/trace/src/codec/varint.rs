@@ -36,27 +36,40 @@ impl<'a> Cursor<'a> {
         Ok(byte)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn number(&mut self) -> Result<u64, Malformed> {
+        let value;
+        (value, self.0) = match *self.0 {
+            [low @ ..0x80, ref rest @ ..] => (low.into(), rest),
+            [low, high @ ..0x80, ref rest @ ..] => {
+                (u64::from(low & 0x7f) | u64::from(high) << 7, rest)
+            }
+            // A copy, so that the cursor itself can stay in registers.
+            _ => Cursor(self.0).long_number()?,
+        };
+        Ok(value)
+    }
+
+    fn long_number(mut self) -> Result<(u64, &'a [u8]), Malformed> {
         let mut value = 0;
         let mut shift = 0;
         while shift < 64 {
             let byte = self.byte()?;
             value |= u64::from(byte & 0x7f) << shift;
             if byte < 0x80 {
-                return Ok(value);
+                return Ok((value, self.0));
             }
             shift += 7;
         }
         Err(Malformed)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn small(&mut self) -> Result<u32, Malformed> {
         u32::try_from(self.number()?).map_err(|_| Malformed)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn difference(&mut self, base: u64) -> Result<u64, Malformed> {
         let zigzag = self.number()?;
         Ok(base.wrapping_add((zigzag >> 1) ^ (zigzag & 1).wrapping_neg()))
@@ -70,7 +83,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// A length, and that many bytes.
-    #[inline]
+    #[inline(always)]
     pub fn bytes(&mut self) -> Result<&'a [u8], Malformed> {
         let len = self.small()? as usize;
         let (bytes, rest) = self.0.split_at_checked(len).ok_or(Malformed)?;

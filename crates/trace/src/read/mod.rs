@@ -1,5 +1,6 @@
 //! Reading a trace, packed or not, in memory that does not grow with its events.
 
+mod ahead;
 mod catalog;
 mod follow;
 mod replay;
@@ -12,8 +13,10 @@ pub(crate) use source::{BlockReader, Source};
 
 use crate::layout::lane;
 use crate::{Event, HostNs, Interval};
-use std::io;
+use ahead::ReadAhead;
+use source::Block;
 use std::path::{Path, PathBuf};
+use std::{io, thread};
 
 /// Why a trace cannot be read at all.
 #[derive(Debug, thiserror::Error)]
@@ -163,21 +166,29 @@ impl Trace {
         mut visitor: impl FnMut(Event<'_>) -> Result<(), E>,
     ) -> Result<Option<Damage>, E> {
         let (catalog, source) = (&self.catalogs[index], &self.sources[index]);
-        let mut reader = BlockReader::default();
         let mut replay = Replay::new(window);
         let mut damaged_blocks = 0;
-        for block in source.blocks(lane::EVENTS) {
-            if !window.touches(block.time) {
-                replay.forget_in_flight();
-            } else if !match reader.read(source, block)? {
-                Some(records) => replay.chunk(catalog, records, &mut visitor)?,
-                None => false,
-            } {
-                replay.forget_in_flight();
-                damaged_blocks += 1;
+        let is_wanted = |block: &&Block| window.touches(block.time);
+        thread::scope(|scope| {
+            let mut reader = ReadAhead::new(
+                scope,
+                source,
+                source.blocks(lane::EVENTS).filter(is_wanted).collect(),
+            );
+            for block in source.blocks(lane::EVENTS) {
+                if !is_wanted(&block) {
+                    replay.forget_in_flight();
+                } else if !match reader.read(source, block)? {
+                    Some(records) => replay.chunk(catalog, records, &mut visitor)?,
+                    None => false,
+                } {
+                    replay.forget_in_flight();
+                    damaged_blocks += 1;
+                }
+                progress(block.raw_len.into());
             }
-            progress(block.raw_len.into());
-        }
+            Ok::<(), E>(())
+        })?;
         replay.finish(catalog, &mut visitor)?;
         let pid = catalog.process().pid;
         Ok((damaged_blocks > 0).then(|| {

@@ -1,6 +1,7 @@
 //! Turning a stream's records into events on the host's clock.
 
 use super::{Catalog, Window};
+use crate::clock::ClockFit;
 use crate::codec::{Cursor, Decoder, Record};
 use crate::{Event, HostNs, Interval, Member, Missing, QueueId, Span, Ticks, Zones};
 use std::collections::BTreeMap;
@@ -109,27 +110,40 @@ fn on_host_clock<'a>(
     hint: &mut usize,
 ) -> Span<'a, HostNs> {
     let fit = catalog.queue(span.queue).clock.map(|clock| catalog.clock_fit(clock));
-    let mut convert = |time: Interval<Ticks>| match fit {
-        None => Ok(Interval::new(HostNs(time.start.0), HostNs(time.end.0))),
-        Some(Some(fit)) => {
-            Ok(Interval::new(fit.to_host_near(time.start, hint), fit.to_host_near(time.end, hint)))
-        }
-        Some(None) => Err(Missing::NoClock),
-    };
     Span {
         queue: span.queue,
         kind: span.kind,
         kernel: span.kernel,
-        time: span.time.and_then(&mut convert),
+        time: match span.time {
+            Ok(time) => convert(time, fit, hint),
+            Err(reason) => Err(reason),
+        },
         count: span.count,
         launch: span.launch,
         members: span.members,
         zones: span.zones,
         submission: span.submission,
         frame: span.frame,
-        handed_over: span.handed_over.and_then(|time| convert(time).ok()),
+        handed_over: span.handed_over.and_then(|time| convert(time, fit, hint).ok()),
         graph_node: span.graph_node,
         counters: span.counters,
         marks: span.marks,
+    }
+}
+
+/// `fit` is `None` for a queue whose ticks are host time. Returning this through memory would stall
+/// every span, so it is no closure.
+#[inline(always)]
+fn convert(
+    time: Interval<Ticks>,
+    fit: Option<Option<&ClockFit>>,
+    hint: &mut usize,
+) -> Result<Interval<HostNs>, Missing> {
+    match fit {
+        None => Ok(Interval::new(HostNs(time.start.0), HostNs(time.end.0))),
+        Some(Some(fit)) => {
+            Ok(Interval::new(fit.to_host_near(time.start, hint), fit.to_host_near(time.end, hint)))
+        }
+        Some(None) => Err(Missing::NoClock),
     }
 }

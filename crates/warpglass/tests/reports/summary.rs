@@ -236,13 +236,13 @@ fn the_verdict_names_what_takes_most_of_the_wall_time() {
 #[test]
 fn labels_that_hold_a_frame_number_end_in_a_visible_other_row() {
     let trace = Fixture::of(|program| {
-        (0..50_100).for_each(|index| {
+        (0..20_100).for_each(|index| {
             program.zone(&format!("frame {index}"), index * 10, index * 10 + 5, |_| {})
         });
     });
     let report = json(&trace, &["--top", "1"]);
     assert_has(row(&report, "(other)"), json!({"calls": 100, "total_ns": 500, "overflow": true}));
-    assert_has(&report, json!({"busy_ns": 250_500, "omitted_rows": 50_000}));
+    assert_has(&report, json!({"busy_ns": 100_500, "omitted_rows": 20_000}));
 }
 
 #[test]

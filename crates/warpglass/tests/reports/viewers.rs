@@ -110,7 +110,7 @@ fn processes_with_one_pid_stay_apart_and_hostile_names_stay_whole() {
 
 #[test]
 fn holistic_trace_analysis_reads_each_rank_and_agrees_with_report() {
-    let traces = [1, 2].map(rank);
+    let traces = [game(), rank(1), rank(2)];
     let folder = tempfile::tempdir().unwrap();
     for (index, trace) in traces.iter().enumerate() {
         let path = folder.path().join(format!("{index}.json"));
@@ -119,18 +119,19 @@ fn holistic_trace_analysis_reads_each_rank_and_agrees_with_report() {
     let answer = read_with("hta_breakdown.py", [folder.path()]);
     let nanoseconds = |micros: &Value| json!((micros.as_f64().unwrap() * 1000.0).round() as u64);
     let reports = traces.each_ref().map(|trace| json(trace, &[]));
-    for (rank, report) in (1..).zip(&reports) {
+    for (rank, report) in (0..).zip(&reports) {
         let time = list(&answer["time"]).iter().find(|time| time["rank"] == rank).unwrap();
         assert_eq!(nanoseconds(&time["idle_time(us)"]), report["idle_ns"]);
         assert_eq!(nanoseconds(&time["kernel_time(us)"]), report["wall_ns"]);
     }
-    assert_eq!(list(&answer["kernels"]).len(), 4);
+    assert_eq!(list(&answer["kernels"]).len(), 8);
     for kernel in list(&answer["kernels"]) {
-        let report = &reports[kernel["rank"].as_u64().unwrap() as usize - 1];
-        assert_eq!(
-            nanoseconds(&kernel["sum (us)"]),
-            row(report, kernel["name"].as_str().unwrap())["total_ns"]
-        );
+        let report = &reports[kernel["rank"].as_u64().unwrap() as usize];
+        let name = match kernel["kernel_type"].as_str() {
+            Some("MEMORY") => "upload",
+            _ => kernel["name"].as_str().unwrap(),
+        };
+        assert_eq!(nanoseconds(&kernel["sum (us)"]), row(report, name)["total_ns"]);
     }
-    assert_eq!(answer["launches"], json!([40, 40]));
+    assert_eq!(answer["launches"], json!([0, 40, 40]));
 }

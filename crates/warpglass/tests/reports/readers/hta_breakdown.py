@@ -17,7 +17,7 @@ _, kernels = analysis.get_gpu_kernel_breakdown(
 launches = analysis.get_cuda_kernel_launch_stats(ranks=ranks, visualize=False)
 answer = {
     "time": analysis.get_temporal_breakdown(visualize=False).to_dict("records"),
-    "kernels": kernels[["name", "rank", "sum (us)"]].to_dict("records"),
+    "kernels": kernels[["name", "rank", "kernel_type", "sum (us)"]].to_dict("records"),
     "launches": [len(launches[rank]) for rank in ranks],
 }
 json.dump(answer, sys.stdout)

@@ -1,0 +1,138 @@
+//! Sorted runs of intervals, stored compactly in pages.
+//!
+//! A piece is a byte that holds three lengths, then its distance from the start before it, its
+//! duration, and its row and lane, each in that many bytes. Unlike varints, these decode without a
+//! branch.
+
+use std::collections::VecDeque;
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use tempfile::SpooledTempFile;
+
+const PAGE_BYTES: usize = 8 << 10;
+
+/// A row, and one more for none, fits in this many bits.
+pub const ROW_BITS: u32 = 17;
+
+/// Fields are read and written as whole words, which may reach this far past their end.
+const SLACK: usize = size_of::<u64>();
+
+/// An interval, and whose it is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Piece {
+    pub start: u64,
+    pub end: u64,
+    pub row: u32,
+    /// The queue and the role.
+    pub lane: u32,
+}
+
+/// Holds the full pages of all runs: in memory at first, then in a temporary file.
+pub struct Store {
+    file: SpooledTempFile,
+    len: u64,
+}
+
+impl Store {
+    pub fn new(memory_bytes: usize) -> Self {
+        Self { file: SpooledTempFile::new(memory_bytes), len: 0 }
+    }
+}
+
+/// A run being written. No run may be read until all are finished.
+#[derive(Default)]
+pub struct RunWriter {
+    /// The offset and length of each page in the store.
+    pages: VecDeque<(u64, usize)>,
+    page: Vec<u8>,
+    last_start: u64,
+}
+
+impl RunWriter {
+    /// Whether `piece` keeps the run in order.
+    #[inline]
+    pub fn takes(&self, piece: Piece) -> bool {
+        piece.start >= self.last_start
+    }
+
+    #[inline]
+    pub fn push(&mut self, piece: Piece, store: &mut Store) -> io::Result<()> {
+        let owner = u64::from(piece.lane) << ROW_BITS | u64::from(piece.row.wrapping_add(1));
+        let fields = [piece.start - self.last_start, piece.end - piece.start, owner];
+        self.last_start = piece.start;
+        let length = |value: u64| (value | 1).ilog2() as usize / 8 + 1;
+        let lengths = [length(fields[0]), length(fields[1]), length(fields[2]).clamp(3, 6)];
+        let (start, mut len) = (self.page.len(), 1);
+        self.page.extend_from_slice(&[0; 4 * SLACK]);
+        let bytes = &mut self.page[start..][..4 * SLACK];
+        bytes[0] = ((lengths[0] - 1) | (lengths[1] - 1) << 3 | (lengths[2] - 3) << 6) as u8;
+        for (value, length) in fields.into_iter().zip(lengths) {
+            bytes[len..][..SLACK].copy_from_slice(&value.to_le_bytes());
+            len += length;
+        }
+        self.page.truncate(start + len);
+        if self.page.len() > PAGE_BYTES - 4 * SLACK { self.store_page(store) } else { Ok(()) }
+    }
+
+    #[cold]
+    fn store_page(&mut self, store: &mut Store) -> io::Result<()> {
+        store.file.write_all(&self.page)?;
+        self.pages.push_back((store.len, self.page.len()));
+        store.len += self.page.len() as u64;
+        self.page.clear();
+        Ok(())
+    }
+
+    pub fn finish(self) -> Run {
+        Run { pages: self.pages, last_page: self.page, ..Run::default() }
+    }
+}
+
+/// A run being read.
+#[derive(Default)]
+pub struct Run {
+    /// The piece that [`Self::advance`] last reached.
+    pub head: Piece,
+    pages: VecDeque<(u64, usize)>,
+    last_page: Vec<u8>,
+    page: Vec<u8>,
+    at: usize,
+    end: usize,
+}
+
+impl Run {
+    /// Moves to the next piece, if there is one.
+    #[inline(always)]
+    pub fn advance(&mut self, store: &mut Store) -> io::Result<bool> {
+        if self.at == self.end && !self.turn_page(store)? {
+            return Ok(false);
+        }
+        let (lengths, mut at) = (usize::from(self.page[self.at]), self.at + 1);
+        let mut take = |length: usize| {
+            let word = self.page[at..].first_chunk().map_or(0, |bytes| u64::from_le_bytes(*bytes));
+            at += length;
+            word & u64::MAX >> (64 - 8 * length)
+        };
+        let start = self.head.start + take((lengths & 7) + 1);
+        let end = start + take((lengths >> 3 & 7) + 1);
+        let owner = take((lengths >> 6) + 3);
+        let row = (owner as u32 & ((1 << ROW_BITS) - 1)).wrapping_sub(1);
+        (self.head, self.at) = (Piece { start, end, row, lane: (owner >> ROW_BITS) as u32 }, at);
+        Ok(true)
+    }
+
+    #[cold]
+    fn turn_page(&mut self, store: &mut Store) -> io::Result<bool> {
+        match self.pages.pop_front() {
+            Some((offset, len)) => {
+                self.page.resize(len, 0);
+                store.file.seek(SeekFrom::Start(offset))?;
+                store.file.read_exact(&mut self.page)?;
+            }
+            None => self.page = std::mem::take(&mut self.last_page),
+        }
+        (self.at, self.end) = (0, self.page.len());
+        self.page.reserve_exact(SLACK);
+        self.page.extend([0; SLACK]);
+        Ok(self.end > 0)
+    }
+}
