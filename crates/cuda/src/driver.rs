@@ -7,6 +7,8 @@ use crate::occupancy::Limits;
 use std::ffi::{c_char, c_int};
 use warpglass_trace::Device;
 
+pub const LIBRARY: &str = "libcuda.so.1";
+
 constants! {
     MULTIPROCESSORS = 16 "CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT",
     THREADS = 39 "CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR",
@@ -42,7 +44,7 @@ pub struct Gpu {
 
 impl Driver {
     pub fn open() -> Result<Self, Obstacle> {
-        let library = Library::open("libcuda.so.1").map_err(|_| {
+        let library = Library::open(LIBRARY).map_err(|_| {
             Obstacle::new(
                 "no NVIDIA driver is installed (libcuda.so.1)",
                 "install NVIDIA's driver; start a container with `--gpus all`",

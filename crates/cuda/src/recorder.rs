@@ -4,13 +4,15 @@
 
 use crate::cupti::record::KINDS;
 use crate::cupti::{Cupti, Error, Subscriber, abi};
-use crate::driver::Driver;
+use crate::driver::{self, Driver};
 use crate::host::journal::{Entry, Journal, Page};
 use crate::host::{calls, torch};
+use crate::library::Library;
 use crate::nvml::Monitor;
 use crate::options::Options;
 use crate::timeline::Timeline;
 use crate::{Obstacle, buffers, interpose};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use warpglass_runtime::{Collector, PerProcess, Session, guard, lock, warn};
 use warpglass_trace::{Api, ClockSample, HostNs};
@@ -21,12 +23,18 @@ const CALIBRATION_INTERVAL_NS: u64 = 400_000_000;
 /// CUPTI is switched on this long before a window opens, since it takes a while to attach.
 const LEAD_NS: u64 = 500_000_000;
 
+static ENTERED: PerProcess<AtomicBool> = PerProcess::new();
 static RECORDER: PerProcess<Option<Recorder>> = PerProcess::new();
 
 /// Starts recording CUDA, if the variables ask for it. The driver calls this from within `cuInit`.
 pub fn initialize() {
     guard(|| {
-        let session = Session::for_api(Api::Cuda).filter(|_| RECORDER.get().is_none())?;
+        // NVIDIA's other drivers share code with this one, and CUPTI may initialise it in turn.
+        Library::loaded(driver::LIBRARY)?;
+        if ENTERED.get_or_init(AtomicBool::default).swap(true, Ordering::Relaxed) {
+            return None;
+        }
+        let session = Session::for_api(Api::Cuda)?;
         let make = || Recorder::new(session).inspect_err(|why| give_up(session, why)).ok();
         let recorder = RECORDER.get_or_init(make).as_ref()?;
         recorder.start();

@@ -6,10 +6,11 @@ use crate::host::nvtx;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-fn headers(folder: &str) -> PathBuf {
+/// Something from NVIDIA's wheels.
+pub fn installed(relative: &str) -> PathBuf {
     let default = || Path::new(env!("CARGO_MANIFEST_DIR")).join("../../target/tools");
     let path = std::env::var_os("WARPGLASS_TEST_TOOLS").map_or_else(default, PathBuf::from);
-    let path = path.join(folder).join("include");
+    let path = path.join(relative);
     assert!(path.exists(), "{} is missing: run `scripts/setup test`", path.display());
     path
 }
@@ -33,7 +34,7 @@ fn complaints(folders: &[&str], versions: &[(&str, u32)]) -> String {
     std::fs::write(&file, source).unwrap();
     let mut compiler = Command::new("cc");
     for folder in folders {
-        compiler.arg("-isystem").arg(headers(folder));
+        compiler.arg("-isystem").arg(installed(folder).join("include"));
     }
     let output = compiler.args(["-fsyntax-only", "-w"]).arg(file.path()).output().unwrap();
     assert_eq!(output.status.success(), output.stderr.is_empty());

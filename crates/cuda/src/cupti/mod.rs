@@ -2,7 +2,7 @@
 
 pub mod abi;
 #[cfg(test)]
-mod layout_tests;
+pub mod layout_tests;
 mod locate;
 pub mod record;
 
@@ -60,7 +60,7 @@ impl Cupti {
     /// The first version that came with CUDA 12.
     const FIRST_OF_12: u32 = 18;
 
-    fn open(path: PathBuf) -> Result<Self, String> {
+    pub fn open(path: PathBuf) -> Result<Self, String> {
         let functions = Functions::load(&Library::open(&path)?)
             .map_err(|name| format!("{} has no {name}", path.display()))?;
         let mut version = 0;

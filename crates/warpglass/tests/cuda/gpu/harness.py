@@ -124,7 +124,7 @@ class Worker:
                 stdout=subprocess.PIPE,
                 stderr=log,
                 text=True,
-                env={**os.environ, **(env or {})},
+                env={**os.environ, "OMP_NUM_THREADS": "1", **(env or {})},
                 start_new_session=True,
             )
         self.pid = None

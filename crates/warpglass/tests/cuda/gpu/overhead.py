@@ -16,7 +16,7 @@ from collections import defaultdict
 from harness import FOLDER, WARPGLASS, Trace, Worker, build_floor, build_native, run
 
 # Each block of steps lasts longer than a flush interval.
-LOADS = {"tiny": 12, "small": 12, "large": 16}
+LOADS = {"tiny": 10, "small": 8, "large": 12}
 
 
 def start_workers(copies):
@@ -30,7 +30,7 @@ def start_workers(copies):
             Worker(Trace(f"overhead-{copy}").recorder(), *LOADS)
         )
     # These are far enough apart for fewer processes.
-    for copy in range((copies + 2) // 3):
+    for copy in range((copies + 3) // 4):
         for option in ["--host-calls", "--torch-ops"]:
             workers[option].append(
                 Worker(Trace(f"{option[2:]}-{copy}").recorder(option), *LOADS)
@@ -79,7 +79,7 @@ def summary_time():
     return statistics.median(times)
 
 
-def compare(workers, rounds):
+def compare(workers, seconds):
     generator = random.Random(0)
     for name, group in list(workers.items()):
         try:
@@ -94,7 +94,10 @@ def compare(workers, rounds):
     for _, worker in order:
         os.kill(worker.pid, signal.SIGSTOP)
     times, memory = defaultdict(list), {}
-    for _ in range(rounds):
+    print(f"{len(order)} processes are warm")
+    rounds, deadline = 0, time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        rounds += 1
         generator.shuffle(order)
         for name, worker in order:
             os.kill(worker.pid, signal.SIGCONT)
@@ -104,6 +107,7 @@ def compare(workers, rounds):
                 )
             memory[worker] = worker.ask("resident_mib")
             os.kill(worker.pid, signal.SIGSTOP)
+    print(f"{rounds} rounds")
     for load in LOADS:
         of = {
             name: [times[load, worker] for worker in group]
@@ -132,12 +136,12 @@ def main():
     parser.add_argument(
         "--copies", type=int, default=4, help="processes for each contender"
     )
-    parser.add_argument("--rounds", type=int, default=6)
+    parser.add_argument("--seconds", type=int, default=120, help="for starting new rounds")
     arguments = parser.parse_args()
     workers = start_workers(arguments.copies)
     try:
         seconds = summary_time()
-        compare(workers, arguments.rounds)
+        compare(workers, arguments.seconds)
         print(f"summary of 65,000 kernels: {seconds:.3f} s")
         ours, trace = workers["warpglass"][0], Trace("overhead-0")
         os.kill(ours.pid, signal.SIGCONT)

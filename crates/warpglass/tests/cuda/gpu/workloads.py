@@ -13,9 +13,9 @@ def transformer(width, layers, batch, length):
     import torch
 
     torch.manual_seed(0)
-    layer = torch.nn.TransformerEncoderLayer(width, 8, 4 * width, batch_first=True)
+    options = {"batch_first": True, "device": "cuda", "dtype": torch.bfloat16}
+    layer = torch.nn.TransformerEncoderLayer(width, 8, 4 * width, **options)
     model = torch.nn.TransformerEncoder(layer, layers, enable_nested_tensor=False)
-    model = model.to("cuda", torch.bfloat16)
     optimizer = torch.optim.AdamW(model.parameters())
     tokens = torch.randn(batch, length, width, device="cuda", dtype=torch.bfloat16)
 
