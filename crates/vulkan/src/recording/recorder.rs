@@ -361,8 +361,7 @@ impl Recorder<'_> {
     fn stash(&mut self, secondary: &Recording, first_cell: usize) {
         let stashed = secondary.sources.iter().zip(&self.recording.stash[first_cell..]);
         self.recording.sources.extend(
-            stashed
-                .map(|(source, &cell)| Source { place: Place::Stashed(cell), used: source.used }),
+            stashed.map(|(source, &cell)| Source { place: Place::Stashed(cell), ..*source }),
         );
         self.close_interval();
         self.state.started = false;
@@ -423,6 +422,7 @@ impl Recorder<'_> {
         let source = &mut self.recording.sources[index];
         let slot = source.used;
         source.used += slots;
+        source.has_views |= slots > 1;
         let block = source.block().ok_or(Missing::NoResources)?;
         let stage = vk::PipelineStageFlags::BOTTOM_OF_PIPE;
         // SAFETY: the program is recording this command buffer, at a point where timestamps are allowed,
@@ -441,7 +441,11 @@ impl Recorder<'_> {
     #[cold]
     fn add_block(&mut self) -> Result<usize, Missing> {
         let block = self.profiler.slots.take(&self.profiler.gpu).ok_or(Missing::NoResources)?;
-        self.recording.sources.push(Source { place: Place::Queries(Arc::clone(&block)), used: 0 });
+        self.recording.sources.push(Source {
+            place: Place::Queries(Arc::clone(&block)),
+            used: 0,
+            has_views: false,
+        });
         self.recording.blocks.push(block);
         Ok(*self.state.filling.insert(self.recording.sources.len() - 1))
     }

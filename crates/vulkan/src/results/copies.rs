@@ -71,7 +71,8 @@ pub unsafe fn record_copy(
         };
     };
     // Another queue could reset the slots and then wait for us, so waiting for them could deadlock.
-    let flags = if shared && family.queues > 1 {
+    // So could waiting for the slots of further views, which not every implementation marks as written.
+    let flags = if (shared && family.queues > 1) || sources.iter().any(|source| source.has_views) {
         barrier(Stage::ALL_COMMANDS, Stage::TRANSFER, Access::TRANSFER_WRITE);
         RESULT_FLAGS
     } else {

@@ -34,6 +34,8 @@ pub struct Source {
     pub place: Place,
     /// How many slots are used, from the first.
     pub used: u32,
+    /// Whether some of them belong to the further views of a multiview pass.
+    pub has_views: bool,
 }
 
 #[derive(Clone)]
