@@ -80,7 +80,8 @@ pub fn phases() -> Result<()> {
             }
             outcome => outcome?,
         }
-        if name == "before" {
+        // Late results have time to come before the device is destroyed.
+        if name != "after" {
             kit::sleep_ms(500);
         }
     }

@@ -51,6 +51,14 @@ impl Running {
         let (stdout, stderr) = (capture(), capture());
         command.stdout(stdout.try_clone().expect("a second descriptor"));
         command.stderr(stderr.try_clone().expect("a second descriptor"));
+        // A test run that a shell started in the background ignores Ctrl-C, and would pass that on.
+        // SAFETY: `signal` may be called between fork and exec.
+        unsafe {
+            command.pre_exec(|| {
+                libc::signal(libc::SIGINT, libc::SIG_DFL);
+                Ok(())
+            });
+        }
         let description = format!("{command:?}");
         match command.process_group(0).spawn() {
             Ok(child) => Self { child, description, stdout, stderr },

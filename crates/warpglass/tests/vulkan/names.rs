@@ -19,8 +19,8 @@ fn the_best_name_wins_and_hashes_are_the_same_from_run_to_run() {
     let rows = by_calls(&first.report);
     let (calls, names): (Vec<_>, Vec<_>) = rows.iter().copied().unzip();
     assert_eq!(calls, [1, 2, 3, 4, 5, 6, 7], "{rows:?}");
-    assert_eq!(names[..2], ["object name", "module name"]);
-    assert!(names[2].contains("shader.comp"), "{rows:?}");
+    assert_eq!(names[..2], ["object name", "module name:entry"]);
+    assert_eq!(names[2], "shader.comp:entry");
     assert_eq!(names[3], "entry");
     assert!(names[4].contains("24x2") && names[5].contains("48x2"), "{rows:?}");
     assert_eq!(names[6], "round one");
