@@ -65,7 +65,7 @@ fn speed(warpglass: &Path, rounds: usize) -> Result<()> {
         device = subject.ask(Request::Reach(20 * u64::from(BATCH)))?.device;
     }
     println!("{device}: costs of one dispatch, {BATCH} to a command buffer.");
-    println!("Medians of {rounds} rounds [second lowest, second highest].");
+    println!("Medians of {rounds} rounds [range, less {} at each end].", rounds / 9);
     println!("\"Added\" is beyond the setup that makes the same calls to the driver.");
     for (long, barriers) in [(false, true), (false, false), (true, true), (true, false)] {
         let case = Case { long, barriers };
@@ -165,8 +165,11 @@ fn median(values: impl Iterator<Item = f64>) -> f64 {
 }
 
 /// Of nine values, the second and the eighth bound the median with 96% confidence (sign test).
+/// Fewer give their whole range.
 fn spread(decimals: usize, values: impl Iterator<Item = f64>) -> String {
     let values = sorted(values);
-    let [low, middle, high] = [1, values.len() / 2, values.len() - 2].map(|index| values[index]);
+    let outer = values.len() / 9;
+    let [low, middle, high] =
+        [outer, values.len() / 2, values.len() - 1 - outer].map(|index| values[index]);
     format!("{middle:.decimals$} [{low:.decimals$}, {high:.decimals$}]")
 }
