@@ -43,7 +43,10 @@ fn run(millions: &[u64]) {
             (format!("{millions} M events"), [make("events", millions * 1_000_000, 200, "-")]);
         measure(&case, "decoding alone", this().arg("decode").args(&trace));
         measure(&case, "report", warpglass("report", &trace).args(["--format", "json"]));
-        for format in ["perfetto", "chrome", "jsonl", "csv", "parquet"] {
+        // The largest traces would make tens of gigabytes of text.
+        let is_small = *millions <= 10;
+        let formats = ["perfetto", "parquet", "chrome", "jsonl", "csv"];
+        for &format in &formats[..if is_small { formats.len() } else { 2 }] {
             let parquet = folder.path().join("parquet");
             let output = if format == "parquet" { parquet.as_os_str() } else { OsStr::new("-") };
             let mut command = warpglass("export", &trace);
@@ -53,6 +56,9 @@ fn run(millions: &[u64]) {
                 command.args(["--format", format, "-o"]).arg(output),
             );
             if format == "parquet" {
+                if let Some(mut peer) = duckdb(&parquet).filter(|_| is_small) {
+                    measure(&case, "DuckDB, `summary.sql` on that export", &mut peer);
+                }
                 std::fs::remove_dir_all(parquet).expect("the export is ours");
             }
         }
@@ -75,6 +81,22 @@ fn run(millions: &[u64]) {
 
 fn this() -> Command {
     Command::new(std::env::current_exe().expect("this program has a path"))
+}
+
+/// The peer, if `scripts/setup test` has installed it.
+fn duckdb(parquet: &Path) -> Option<Command> {
+    let package = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let (python, sql) =
+        (package.join("../../target/tools/venv/bin/python"), package.join("../../sql"));
+    let query =
+        std::fs::read_to_string(sql.join("summary.sql")).ok().filter(|_| python.exists())?;
+    let mut command = Command::new(python);
+    command
+        .arg(package.join("tests/reports/readers/duckdb_query.py"))
+        .arg(sql)
+        .arg(parquet)
+        .arg(query);
+    Some(command)
 }
 
 fn warpglass(subcommand: &str, traces: &[PathBuf]) -> Command {

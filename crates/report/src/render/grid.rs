@@ -1,8 +1,8 @@
 //! Columns and paragraphs that fit a terminal.
 
 use super::Terminal;
+use super::cut::fit_apart;
 use crate::text::{fitted, printable};
-use rustc_hash::FxHashMap;
 use std::io::{self, Write};
 use unicode_width::UnicodeWidthStr;
 
@@ -110,7 +110,12 @@ impl<W: Write> Page<W> {
     pub fn paragraph(&mut self, label: &str, tone: Tone, text: &str) -> io::Result<()> {
         let room = self.terminal.columns - label.width();
         let mut lines = vec![String::new()];
-        for word in words(&printable(text)).map(|word| fitted(word, room)) {
+        let text = printable(text);
+        // A list of figures reads best with each entry whole.
+        let keeps_entries = label.width() > 2 && text.split(", ").all(|entry| entry.width() < room);
+        let entries = text.split_inclusive(", ").map(str::trim_end);
+        let pieces: Vec<_> = if keeps_entries { entries.collect() } else { words(&text).collect() };
+        for word in pieces.into_iter().map(|word| fitted(word, room)) {
             match lines.last_mut() {
                 Some(line) if line.is_empty() => *line = word,
                 Some(line) if line.width() + 1 + word.width() <= room => line.extend([" ", &word]),
@@ -188,27 +193,4 @@ fn words(text: &str) -> impl Iterator<Item = &str> {
 
 fn widest(heading: &str, names: &[String]) -> usize {
     names.iter().map(|name| printable(name).width()).chain([heading.width()]).max().unwrap_or(0)
-}
-
-/// Cuts names to `columns`, and numbers those that only the cut made alike.
-fn fit_apart<'a>(names: &'a [String], columns: usize) -> Vec<String> {
-    let mut alike = FxHashMap::<String, Vec<&String>>::default();
-    let fit_one = |name: &'a String| {
-        let known = alike.entry(fit(name, columns)).or_default();
-        let place = known.iter().position(|known| *known == name).unwrap_or_else(|| {
-            known.push(name);
-            known.len() - 1
-        });
-        let suffix = if place == 0 { String::new() } else { format!(" #{}", place + 1) };
-        fit(name, columns.saturating_sub(suffix.len())) + &suffix
-    };
-    names.iter().map(fit_one).collect()
-}
-
-/// Cuts a name to `columns`, starting with any aside in brackets at its end.
-fn fit(name: &str, columns: usize) -> String {
-    match name.rsplit_once(" (").filter(|_| name.ends_with(')') && name.width() > columns) {
-        Some((main, _)) => fitted(&format!("{main} …"), columns),
-        None => fitted(name, columns),
-    }
 }

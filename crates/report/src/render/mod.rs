@@ -1,5 +1,6 @@
 //! Writing a summary for people or for programs.
 
+mod cut;
 mod grid;
 mod remarks;
 mod sections;

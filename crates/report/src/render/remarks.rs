@@ -1,5 +1,6 @@
 //! What the reader of a summary should know, as sentences.
 
+use super::cut::fit;
 use crate::summary::{Alignment, Bound, InFlight};
 use crate::text::{counted, duration, fitted, percent};
 use crate::{GroupBy, Row, Summary};
@@ -34,7 +35,8 @@ pub fn remarks(summary: &Summary) -> Vec<Remark> {
     );
     let missing = summary.missing.iter().filter(|missing| missing.reason != Missing::Empty);
     let missing = missing.map(|missing| {
-        format!("No time for {}: {}.", counted(missing.count, "call"), missing.reason)
+        let noun = if missing.reason == Missing::Unclosed { "zone" } else { "call" };
+        format!("No time for {}: {}.", counted(missing.count, noun), missing.reason)
     });
     let warnings = (nothing(summary).into_iter())
         .chain(damage)
@@ -46,6 +48,7 @@ pub fn remarks(summary: &Summary) -> Vec<Remark> {
     let advice = [
         filtered,
         overflow,
+        one_long_gap,
         grouped,
         inside_passes,
         slow_first_calls,
@@ -163,6 +166,17 @@ fn overflow(summary: &Summary) -> Option<String> {
     (calls > 0).then(|| format!("There are too many different rows to keep: (other) gathers {}. Filters can pick from them.", counted(calls, "call")))
 }
 
+fn one_long_gap(summary: &Summary) -> Option<String> {
+    let gap =
+        summary.idle.longest.first().filter(|_| summary.idle.bound_by == Some(Bound::Host))?;
+    (gap.duration_ns > summary.wall_ns / 3 && gap.duration_ns > 100_000_000).then(|| {
+        let start_ns = gap.start_ns.saturating_sub(summary.start_ns);
+        let (to, from) = (start_ns.div_ceil(1_000_000), start_ns.saturating_add(gap.duration_ns) / 1_000_000);
+        let share = percent(gap.duration_ns, summary.wall_ns);
+        format!("One gap is {share} of the wall time. --to {to}ms shows the work before it, and --from {from}ms the work after.")
+    })
+}
+
 fn grouped(summary: &Summary) -> Option<String> {
     let time_of = |kind| sum(summary, |row| if row.kind == kind { row.total_ns } else { 0 });
     let (groups, submissions) = (time_of(Kind::Group), time_of(Kind::Submit));
@@ -202,10 +216,7 @@ fn slow_first_calls(summary: &Summary) -> Option<String> {
     };
     let described = summary.rows.iter().filter(is_slow).take(3).filter_map(|row| {
         let (first, steady) = (duration(row.first_ns?), duration(row.steady_mean_ns?));
-        Some(format!(
-            "{} took {first}, then {steady} a call",
-            fitted(&row.short_name, NAME_COLUMNS)
-        ))
+        Some(format!("{} took {first}, then {steady} a call", fit(&row.short_name, NAME_COLUMNS)))
     });
     let list = described.reduce(|list, one| format!("{list}; {one}"))?;
     Some(format!("Slow first calls: {list}."))

@@ -157,9 +157,6 @@ impl Section<'_> {
 
     fn places(&self) -> Vec<Option<Column>> {
         let by = self.summary.by;
-        let span_ns = |row: &Row| {
-            if by == GroupBy::Frame { row.frame_ns } else { Some(self.summary.wall_ns) }
-        };
         vec![
             self.differences("process", 2, |row| {
                 row.process
@@ -171,8 +168,8 @@ impl Section<'_> {
             self.differences("api", 4, |row| Some(row.api.to_string())),
             self.times("frame time", 0, |row| row.frame_ns),
             self.times("busy", 0, |row| Some(row.busy_ns)),
-            self.figures(if by == GroupBy::Frame { "of frame" } else { "of wall" }, 3, |row| {
-                Some(percent(row.busy_ns, span_ns(row)?))
+            self.figures("of wall", 3, |row| {
+                (by != GroupBy::Frame).then(|| percent(row.busy_ns, self.summary.wall_ns))
             }),
             self.times("total", 1, |row| Some(row.total_ns)),
             self.figures("calls", 0, |row| Some(count(row.calls))),
@@ -218,6 +215,7 @@ pub fn measurement(value: f64, unit: &str) -> String {
         "bytes" if value >= 0.0 => bytes(value as u64),
         "percent" => format!("{value:.1}%"),
         "nanoseconds" | "ns" if value >= 0.0 => duration(value as u64),
+        "watts" => format!("{value:.0} W"),
         "" => quantity(value),
         _ if value.abs() < 1e4 && value.abs() >= 100.0 => format!("{value:.0} {unit}"),
         _ => format!("{} {unit}", quantity(value)),

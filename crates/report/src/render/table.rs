@@ -1,5 +1,6 @@
 //! The summary as a person reads it: totals above, tables, then idle time and remarks.
 
+use super::cut::fit;
 use super::grid::{Page, Tone};
 use super::remarks::{remarks, verdict};
 use super::sections::{self, measurement};
@@ -203,10 +204,14 @@ fn idle(summary: &Summary) -> Vec<String> {
     }));
     let describe = |gap: &Gap| {
         let [after, before] = [&gap.after, &gap.before]
-            .map(|name| fitted(name.as_deref().unwrap_or("a submission"), 40));
+            .map(|name| fit(name.as_deref().unwrap_or("a submission"), 40));
         let (length, at) =
             (duration(gap.duration_ns), duration(gap.start_ns.saturating_sub(summary.start_ns)));
-        format!("{length} at {at}, between {after} and {before}")
+        if gap.after == gap.before && gap.after.is_some() {
+            format!("{length} at {at}, between calls of {after}")
+        } else {
+            format!("{length} at {at}, between {after} and {before}")
+        }
     };
     // A gap that is a hundredth of the idle time explains nothing.
     let notable = idle.longest.iter().take(3).filter(|gap| gap.duration_ns > summary.idle_ns / 100);

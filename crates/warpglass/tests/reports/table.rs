@@ -88,13 +88,13 @@ fn names_cannot_act_on_the_terminal() {
 }
 
 #[test]
-fn names_that_differ_only_where_they_are_cut_are_numbered() {
+fn a_gap_that_decides_the_verdict_comes_with_the_filters_that_leave_it_out() {
     let trace = Fixture::of(|program| {
-        for middle in ["a", "b"] {
-            program.dispatch(&format!("{0}{middle}{0}", "x".repeat(200)), 0, 10);
-        }
+        program.run(Kind::Copy, "weights", 0, 1_500_000);
+        program.dispatch("step", 2_000_500_000, 2_100_000_000);
     });
-    assert_shows(&trace, &[], &["x #2 50.0%"]);
+    assert_shows(&trace, &[], &["bound by the host", "--to 2ms", "--from 2000ms"]);
+    assert_shows(&trace, &["--from", "2000ms"], &["bound by kernels"]);
 }
 
 #[test]
