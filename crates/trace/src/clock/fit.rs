@@ -58,9 +58,10 @@ impl ClockFit {
         };
 
         let mut fit = Self { knots: Vec::new(), period_ns, error_ns: 0 };
-        for ((sample, given), narrowed) in samples.iter().zip(&given).zip(&narrowed) {
+        for (index, (sample, narrowed)) in samples.iter().zip(&narrowed).enumerate() {
             // A sample that its neighbours outdo on both sides is noise.
-            if narrowed.low > given.low && narrowed.high < given.high {
+            let is_inner = index > 0 && index + 1 < samples.len();
+            if is_inner && narrowed.low > given[index].low && narrowed.high < given[index].high {
                 continue;
             }
             let offset = narrowed.low + ((narrowed.high - narrowed.low) / 2.0).min(MAX_LEAD_NS);
@@ -70,7 +71,11 @@ impl ClockFit {
                 origin.earliest.0.saturating_add_signed((narrowed.nominal_ns + offset) as i64),
             );
         }
-        (!fit.knots.is_empty()).then_some(fit)
+        // Where the estimate follows the lower bound, it goes on doing so after the last sample.
+        if narrowed.last().is_some_and(|last| last.high - last.low > 2.0 * MAX_LEAD_NS) {
+            fit.knots.last_mut()?.ns_per_tick *= 1.0 - ASSUMED_DRIFT;
+        }
+        Some(fit)
     }
 
     fn add_knot(&mut self, ticks: Ticks, host_ns: u64) {

@@ -13,9 +13,12 @@ use std::path::{Path, PathBuf};
 /// Enough clock samples to place the latest events.
 const KEPT_CLOCK_SAMPLES: usize = 256;
 
-/// A chunk that is this full has, most likely, been left by its writer, and is seldom looked at.
+/// A chunk that is this full, and not the newest, has most likely been left by its writer, and is
+/// seldom looked at.
 const NEARLY_FULL_BYTES: u64 = 128;
 const POLLS_BETWEEN_LOOKS: u64 = 16;
+
+const RECORDS_AT: u64 = crate::layout::chunk::RECORDS as u64;
 
 /// Gives the events of a running recording as they are committed.
 ///
@@ -41,6 +44,7 @@ struct FollowedChunk {
     room: u64,
     committed: u32,
     seen: u32,
+    seems_left: bool,
     replay: Replay,
 }
 
@@ -138,7 +142,6 @@ impl FollowedStream {
 
     /// Finds new chunks, and how much of each chunk of one lane is committed.
     fn measure(&mut self, file: &File, lane: u32, every_chunk: bool) -> io::Result<()> {
-        let known = self.chunks.len();
         while let Some((block, next)) = chunk_at(file, self.next_chunk)? {
             let (offset, room, replay) =
                 (self.next_chunk, next - block.offset, Replay::new(Window::ALL));
@@ -148,23 +151,21 @@ impl FollowedStream {
                 room,
                 committed: 0,
                 seen: 0,
+                seems_left: false,
                 replay,
             });
             self.next_chunk = next;
         }
-        for (index, chunk) in
-            self.chunks.iter_mut().enumerate().filter(|(_, chunk)| chunk.lane == lane)
-        {
-            let has_room = chunk.room - u64::from(chunk.committed) > NEARLY_FULL_BYTES;
-            if (every_chunk || has_room || index >= known)
+        let chunks = self.chunks.iter_mut().rev().filter(|chunk| chunk.lane == lane);
+        for (age, chunk) in chunks.enumerate() {
+            if (every_chunk || !chunk.seems_left)
                 && let Some((block, _)) = chunk_at(file, chunk.offset)?
-                && u64::from(block.raw_len) <= chunk.room
+                && let Some(free) = chunk.room.checked_sub(block.raw_len.into())
             {
                 chunk.committed = chunk.committed.max(block.raw_len);
+                chunk.seems_left = age > 0 && free <= NEARLY_FULL_BYTES;
             }
         }
         Ok(())
     }
 }
-
-const RECORDS_AT: u64 = crate::layout::chunk::RECORDS as u64;

@@ -1,0 +1,125 @@
+//! What is written is what is read.
+
+use crate::sample::{Simple, ticks};
+use crate::{read, seeded};
+use proptest::prelude::*;
+use warpglass_trace::*;
+
+fn launch() -> impl Strategy<Value = Launch> {
+    let sizes = || prop::option::of(prop::array::uniform3(prop_oneof![0..3u32, any::<u32>()]));
+    (sizes(), sizes(), any::<Option<u32>>(), prop::option::of(prop_oneof![0..9u64, any::<u64>()]))
+        .prop_map(|(grid, block, shared_bytes, work)| Launch { grid, block, shared_bytes, work })
+}
+
+proptest! {
+    #![proptest_config(seeded(24))]
+
+    #[test]
+    fn any_spans_come_back_as_they_were_across_chunks(
+        spans in prop::collection::vec(
+            (
+                (any::<[u64; 2]>(), any::<u32>(), prop::option::of(0..u64::MAX), prop::option::of(0..3u64)),
+                launch(),
+                prop::collection::vec(launch(), 0..6),
+                prop::collection::vec("a|b|[\\x00-\\u{2fff}]{0,90}", 0..4),
+            ),
+            0..150,
+        ),
+    ) {
+        let mut trace = Simple::new();
+        let mut expected = Vec::new();
+        for ((mut time, count, submission, frame), launch, members, zones) in spans {
+            time.sort_unstable();
+            let zones: Zones = zones.iter().map(String::as_str).collect();
+            let members: Vec<_> = members.into_iter().map(|launch| Member { kernel: trace.kernel, count, launch }).collect();
+            macro_rules! span {
+                ($unit:ident) => {{
+                    let time = Ok(Interval::new($unit(time[0]), $unit(time[1])));
+                    let mut span = Span::new(trace.queue, Kind::Group, Some(trace.kernel), time);
+                    (span.count, span.submission, span.frame) = (count, submission, frame);
+                    (span.launch, span.members, span.zones) = (launch, &members, &zones);
+                    span
+                }};
+            }
+            trace.writer.span(&span!(Ticks));
+            expected.push(format!("{:?}", Event::Span(&span!(HostNs))));
+        }
+        trace.writer.flush();
+        prop_assert_eq!(&read(&trace.path, Window::ALL).unwrap().0, &expected);
+        pack(&trace.path).unwrap();
+        prop_assert_eq!(read(&trace.path, Window::ALL).unwrap(), (expected, vec![]));
+    }
+}
+
+#[test]
+fn a_window_gives_the_same_events_packed_or_not() {
+    let mut trace = Simple::new();
+    trace.dispatch(0..20_000);
+    let window = Window { from: HostNs(9_000_600), to: HostNs(9_010_000) };
+    let unpacked = read(&trace.path, window).unwrap();
+    assert_eq!(unpacked.0.len(), 11);
+    pack(&trace.path).unwrap();
+    assert_eq!(read(&trace.path, window).unwrap(), unpacked);
+}
+
+#[test]
+fn a_later_span_withdraws_what_was_in_flight() {
+    let mut trace = Simple::new();
+    let members = [Member { kernel: trace.kernel, count: 5, launch: Launch::default() }];
+    trace.writer.in_flight(trace.queue, Zones::NONE, &members);
+    trace.writer.flush();
+    let (events, _) = read(&trace.path, Window::ALL).unwrap();
+    assert!(
+        matches!(&events[..], [event] if event.contains("Err(InFlight), count: 5")),
+        "{events:?}"
+    );
+    trace.dispatch(0..1);
+    let (events, _) = read(&trace.path, Window::ALL).unwrap();
+    assert!(matches!(&events[..], [event] if !event.contains("InFlight")), "{events:?}");
+}
+
+#[test]
+fn an_end_before_its_start_is_stored_as_missing() {
+    let mut trace = Simple::new();
+    trace.writer.span(&Span::new(trace.queue, Kind::Dispatch, Some(trace.kernel), ticks(9, 8)));
+    trace.writer.flush();
+    assert!(read(&trace.path, Window::ALL).unwrap().0[0].contains("Err(Implausible)"));
+}
+
+#[test]
+fn a_long_name_is_cut_between_characters_and_fits_a_chunk_of_its_own() {
+    let mut trace = Simple::new();
+    let zones: Zones = ["€".repeat(MAX_NAME_BYTES).as_str(); 4].into_iter().collect();
+    assert_eq!(zones.last().unwrap().len(), MAX_NAME_BYTES / 3 * 3);
+    let mut span = Span::new(trace.queue, Kind::Zone, None, ticks(1, 2));
+    span.zones = &zones;
+    trace.writer.span(&span);
+    trace.dispatch(0..1);
+    let (events, _) = read(&trace.path, Window::ALL).unwrap();
+    assert_eq!((events.len(), events[0].matches('€').count()), (2, MAX_NAME_BYTES / 3 * 4));
+}
+
+#[test]
+fn a_follower_sees_each_event_once_and_in_order() {
+    let mut trace = Simple::new();
+    let mut follower = Follower::new(&trace.path);
+    let mut starts = Vec::new();
+    let mut note =
+        |_: &Catalog, event: Event<'_>| starts.push(event.time().unwrap().start.0 / 1000);
+    for batch in 0..700 {
+        trace.dispatch(batch * 7..batch * 7 + 7);
+        follower.poll(&mut note).unwrap();
+    }
+    follower.drain(&mut note).unwrap();
+    assert_eq!(starts, Vec::from_iter(0..4900));
+}
+
+#[test]
+fn a_stream_whose_folder_has_gone_says_so_and_makes_no_new_one() {
+    let mut trace = Simple::new();
+    let moved = trace.path.with_extension("moved");
+    std::fs::rename(&trace.path, &moved).unwrap();
+    trace.dispatch(0..100);
+    assert_eq!(trace.stream.failure().unwrap().kind(), std::io::ErrorKind::NotFound);
+    assert!(!trace.path.exists());
+}
