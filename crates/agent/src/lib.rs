@@ -4,5 +4,6 @@
 //! library exports none of them. The command's build script lists each symbol.
 
 mod cuda;
+mod level_zero;
 mod opencl;
 mod vulkan;

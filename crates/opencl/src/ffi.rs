@@ -56,6 +56,7 @@ pub enum Info {
     Profiling = 45,
 }
 
+pub const RELEASE_QUEUE: usize = 11;
 const RETAIN_EVENT: usize = 43;
 const RELEASE_EVENT: usize = 44;
 
@@ -190,8 +191,12 @@ impl Table {
         unsafe { self.count_reference(RELEASE_EVENT, event) };
     }
 
+    /// Calls the function in `slot`, which retains or releases.
+    ///
+    /// # Safety
+    /// As that function.
     #[inline]
-    unsafe fn count_reference(&self, slot: usize, object: Object) -> bool {
+    pub unsafe fn count_reference(&self, slot: usize, object: Object) -> bool {
         // SAFETY: retaining and releasing have this type, and the caller vouches for the object.
         unsafe {
             self.function::<unsafe extern "C" fn(Object) -> i32>(slot)

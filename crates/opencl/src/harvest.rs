@@ -152,16 +152,19 @@ impl Line {
 unsafe fn read(track: &Track, command: &Command) -> Option<Result<Times, Missing>> {
     // SAFETY: the caller holds the event.
     let stamp = |name| unsafe { track.table.get::<u64>(Info::Profiling, command.event, name) };
-    // SAFETY: the caller holds the event.
-    match unsafe { track.table.get::<i32>(Info::Event, command.event, ffi::EVENT_STATUS) } {
-        Some(1..) => return None,
-        Some(0) if track.profiled => {}
-        Some(0) => return Some(Err(Missing::Unsupported)),
-        Some(_) | None => return Some(Err(Missing::Failed)),
-    }
-    let (Some(start @ 1..), Some(end @ 1..)) =
-        (stamp(ffi::PROFILING_START), stamp(ffi::PROFILING_END))
-    else {
+    // Only a complete command has an end, so the usual case needs no call for its status.
+    let ended = || stamp(ffi::PROFILING_END).filter(|&end| end > 0);
+    let end = match ended() {
+        Some(end) => Some(end),
+        // SAFETY: the caller holds the event.
+        None => match unsafe { track.table.get(Info::Event, command.event, ffi::EVENT_STATUS) } {
+            Some(1i32..) => return None,
+            Some(0) if track.profiled => ended(),
+            Some(0) => return Some(Err(Missing::Unsupported)),
+            Some(_) | None => return Some(Err(Missing::Failed)),
+        },
+    };
+    let (Some(start @ 1..), Some(end)) = (stamp(ffi::PROFILING_START), end) else {
         return Some(Err(Missing::NotReported));
     };
     if end < start {

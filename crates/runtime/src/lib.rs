@@ -6,6 +6,7 @@
 //! handlers, no descriptors left open, nothing on stdout, and no panic that reaches the program.
 
 mod collector;
+pub mod counters;
 mod guard;
 mod per_process;
 mod platform;

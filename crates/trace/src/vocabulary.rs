@@ -163,5 +163,6 @@ vocabulary! {
         Unclosed = 14 "never closed",
         /// A timestamp of the zones library that was switched off, dropped or taken long ago.
         NotKept = 15 "not recorded, or no longer kept",
+        Skipped = 16 "skipped on request",
     }
 }

@@ -9,6 +9,8 @@ use std::{env, fs, io};
 /// All that the library exports.
 const EXPORTS: &[&str] = &[
     "warpglass_build_id",
+    // Level Zero
+    "zeLoaderGetTracingHandle",
     // OpenCL
     "clGetLayerInfo",
     "clInitLayer",

@@ -23,7 +23,7 @@ impl Agent {
             .context("cannot find this command's own file")?;
         let library = command.with_file_name("warpglass-agent");
         ensure!(library.is_file(), "the injected library {library:?} is missing: {REBUILD}");
-        // SAFETY: our library runs nothing when it is loaded, and this function of it returns a
+        // SAFETY: our library starts no recording by being loaded, and this function of it returns a
         // static C string.
         let build_id = unsafe {
             let loaded = libloading::Library::new(&library)

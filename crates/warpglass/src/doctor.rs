@@ -2,16 +2,31 @@
 
 use crate::agent::Agent;
 use crate::apis::{BACK_ENDS, Problem};
+use crate::self_test;
 use anyhow::Result;
 use std::io::{self, Write};
 use std::process::ExitCode;
+use warpglass_runtime::settings::parse_api;
+use warpglass_trace::Api;
 
 /// Say what can be profiled on this machine; for the rest, why not and the fix
 #[derive(clap::Args)]
-pub struct Doctor {}
+pub struct Doctor {
+    /// Also record a small program with known answers through each API that is ready; exit with 1 if
+    /// an answer is wrong
+    #[arg(long)]
+    self_test: bool,
+    /// Be the self-test's program for an API
+    #[arg(long, hide = true, value_parser = parse_api)]
+    program: Option<Api>,
+}
 
 impl Doctor {
     pub fn run(self) -> Result<ExitCode> {
+        if let Some(api) = self.program {
+            return self_test::be_program(api).map(|()| ExitCode::SUCCESS);
+        }
+        let mut status = ExitCode::SUCCESS;
         let out = &mut io::stdout().lock();
         let agent = Agent::locate()?;
         writeln!(
@@ -30,6 +45,15 @@ impl Doctor {
             for Problem { cause, fix } in diagnosis.obstacle.iter().chain(&diagnosis.warnings) {
                 writeln!(out, "  {cause}\n    fix: {fix}")?;
             }
+            if self.self_test && diagnosis.obstacle.is_none() {
+                match self_test::run(back_end.api) {
+                    Ok(seen) => writeln!(out, "  self-test passed: {seen}")?,
+                    Err(error) => {
+                        status = ExitCode::FAILURE;
+                        writeln!(out, "  self-test FAILED: {error:#}")?;
+                    }
+                }
+            }
         }
         let others = crate::record::ALL_APIS
             .iter()
@@ -37,6 +61,6 @@ impl Doctor {
         for api in others {
             writeln!(out, "\n{api}: cannot be recorded\n  this release has no back end for it")?;
         }
-        Ok(ExitCode::SUCCESS)
+        Ok(status)
     }
 }

@@ -2,6 +2,7 @@
 
 mod agent;
 mod apis;
+mod counters;
 mod demo;
 mod destination;
 mod doctor;
@@ -11,6 +12,7 @@ mod manual;
 mod record;
 mod report;
 mod selection;
+mod self_test;
 mod variables;
 
 use clap::{Parser, Subcommand};
@@ -32,6 +34,7 @@ enum Command {
     Record(record::Record),
     Report(report::Report),
     Export(export::Export),
+    Counters(counters::Counters),
     Doctor(doctor::Doctor),
     Demo(demo::Demo),
     Env(env::Env),
@@ -51,6 +54,7 @@ fn run(cli: Cli) -> anyhow::Result<ExitCode> {
         Command::Record(command) => command.run(),
         Command::Report(command) => command.run(),
         Command::Export(command) => command.run(),
+        Command::Counters(command) => command.run(),
         Command::Doctor(command) => command.run(),
         Command::Demo(command) => command.run(),
         Command::Env(command) => command.run(),

@@ -58,7 +58,10 @@ hooks! { table, next;
     }
     123 create_queue_with_properties(context: Object, device: Object, list: *const u64,
         error: *mut i32) -> Object, on context, {
-        let properties = copy_list(list);
+        let mut properties = copy_list(list);
+        if properties == [0] && forgets_empty_list(table, next(context, device, list, error)) {
+            properties.clear();
+        }
         let profiled = with_profiling(&properties);
         let disguise = profiled.is_some().then_some(Disguise { properties });
         let with = || next(context, device, profiled.as_ref().map_or(list, Vec::as_ptr), error);
@@ -118,6 +121,21 @@ unsafe fn copy_list(list: *const u64) -> Vec<u64> {
         let end = (0..).step_by(2).find(|&index| *list.add(index) == 0).unwrap_or(0);
         std::slice::from_raw_parts(list, end + 1).to_vec()
     }
+}
+
+/// Whether the driver says that `queue`, made from a list that holds only its end, had no list.
+/// NVIDIA's does, against the specification. This releases the queue.
+unsafe fn forgets_empty_list(table: &Table, queue: Object) -> bool {
+    let mut size = 1;
+    let answer = Answer { capacity: 0, value: Outcome::ABSENT, size: &raw mut size };
+    if queue.succeeded() {
+        // SAFETY: the caller gives up the queue, and the answer describes a local.
+        unsafe {
+            table.info(Info::Queue, queue, ffi::QUEUE_PROPERTIES_ARRAY, answer);
+            table.count_reference(ffi::RELEASE_QUEUE, queue);
+        }
+    }
+    size == 0
 }
 
 /// The same properties with profiling on, if they need that.

@@ -3,6 +3,7 @@
 use super::ProcessInfo;
 use std::str::FromStr;
 use std::time::Duration;
+pub use warpglass_trace::Pattern;
 
 /// Which events to keep. An empty list keeps all; otherwise any one of its entries must match.
 #[derive(Clone, Debug, Default)]
@@ -33,34 +34,6 @@ impl Filter {
             && self.processes.is_empty()
             && self.from.is_none()
             && self.to.is_none()
-    }
-}
-
-/// A whole name, in which `*` stands for any text.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Pattern(String);
-
-impl Pattern {
-    /// Whether all of `name` fits.
-    pub fn matches(&self, name: &str) -> bool {
-        let Some((first, rest)) = self.0.split_once('*') else {
-            return self.0 == name;
-        };
-        let (middle, last) = rest.rsplit_once('*').unwrap_or(("", rest));
-        let inner = name.strip_prefix(first).and_then(|name| name.strip_suffix(last));
-        let after = |text: &'_ str, part: &str| text.find(part).map(|at| at + part.len());
-        inner.is_some_and(|inner| {
-            middle
-                .split('*')
-                .try_fold(inner, |text, part| Some(&text[after(text, part)?..]))
-                .is_some()
-        })
-    }
-}
-
-impl From<&str> for Pattern {
-    fn from(text: &str) -> Self {
-        Self(text.to_owned())
     }
 }
 

@@ -1,6 +1,7 @@
 //! What the command knows of each API: how to get into a program, and whether that can work here.
 
 pub mod cuda;
+pub mod level_zero;
 mod opencl;
 mod vulkan;
 
@@ -11,7 +12,8 @@ use anyhow::Result;
 use warpglass_trace::Api;
 
 /// Every API that this build records.
-pub const BACK_ENDS: &[BackEnd] = &[vulkan::BACK_END, cuda::BACK_END, opencl::BACK_END];
+pub const BACK_ENDS: &[BackEnd] =
+    &[vulkan::BACK_END, cuda::BACK_END, opencl::BACK_END, level_zero::BACK_END];
 
 /// One API's part in `record`, `env` and `doctor`.
 pub struct BackEnd {

@@ -23,6 +23,9 @@ const HISTOGRAM_BYTES: u64 = 4 * BINS as u64;
 const IMAGE_BYTES: u64 = 4 * (SIDE * SIDE) as u64;
 const GRID: [u32; 3] = [SIDE as u32 / 8, SIDE as u32 / 8, 1];
 
+/// How often each kernel is launched, and with how many threads.
+pub const LAUNCHES: (u64, u64) = (STEPS as u64, (SIDE * SIDE) as u64);
+
 macro_rules! kernel {
     ($gpu:expr, $entry:literal) => {{
         let code = include_bytes!(concat!(env!("OUT_DIR"), "/kernels.", $entry, ".spv"));

@@ -105,6 +105,7 @@ impl Recorder {
             if let Some(reason) = self.explain_silence(path) {
                 stream.note("nothing-recorded", &reason);
             }
+            self.options.counters.note_gaps(path, stream);
             stream.run(run);
             stream.end();
         }

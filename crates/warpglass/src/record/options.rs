@@ -36,6 +36,10 @@ pub struct Options {
     #[arg(long, env = settings::DURATION, value_name = "TIME", value_parser = parse_duration)]
     pub duration: Option<Duration>,
     #[command(flatten)]
+    pub counters: crate::counters::CounterOptions,
+    #[command(flatten)]
+    pub level_zero: crate::apis::level_zero::LevelZeroOptions,
+    #[command(flatten)]
     pub cuda: crate::apis::cuda::CudaOptions,
 }
 
@@ -58,6 +62,8 @@ impl Options {
                 variables.set(name, format!("{}ns", time.as_nanos()));
             }
         }
+        self.counters.prepare(self, &mut variables)?;
+        self.level_zero.prepare(self, &mut variables)?;
         for back_end in BACK_ENDS.iter().filter(|back_end| self.records(back_end.api)) {
             let injected = (back_end.inject)(agent, self, &mut variables);
             match injected.with_context(|| format!("{} cannot be recorded", back_end.api)) {

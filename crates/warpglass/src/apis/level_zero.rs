@@ -1,0 +1,146 @@
+//! Level Zero: callbacks of the loader's tracing layer, which only a preloaded library can register.
+
+use super::{BackEnd, Diagnosis, Problem};
+use crate::agent::Agent;
+use crate::counters::Source;
+use crate::record::Options;
+use crate::variables::Variables;
+use anyhow::{Result, bail, ensure};
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+use warpglass_level_zero::client::{self, Absence};
+use warpglass_level_zero::{metrics, tracer};
+use warpglass_runtime::counters::{Sampling, select};
+use warpglass_trace::Api;
+
+pub const BACK_END: BackEnd = BackEnd { api: Api::LevelZero, inject, examine, explain_silence };
+
+pub const COUNTERS: Source = Source {
+    api: Api::LevelZero,
+    is_installed: has_driver,
+    variables: &[(metrics::ENABLE, "1")],
+    list: || metrics::offers().map_err(problem),
+};
+
+/// The options of a recording that only Level Zero has.
+#[derive(clap::Args)]
+pub struct LevelZeroOptions {
+    /// Level Zero: do not execute kernels of this name, in which * is any text, to see what the
+    /// program costs without them. This changes its results
+    #[arg(long, env = tracer::SKIP_EXECUTION, value_name = "PATTERN")]
+    skip_execution: Option<String>,
+}
+
+impl LevelZeroOptions {
+    /// Refuses `--skip-execution` unless kernels can really be skipped.
+    pub fn prepare(&self, options: &Options, variables: &mut Variables) -> Result<()> {
+        let pattern = self.skip_execution.as_deref().map(str::trim);
+        let Some(pattern) = pattern.filter(|pattern| !pattern.is_empty()) else { return Ok(()) };
+        ensure!(
+            options.records(Api::LevelZero) && has_driver(),
+            "--skip-execution works only through Level Zero, which is not being recorded here"
+        );
+        let offers = match COUNTERS.offers()? {
+            Ok(offers) => offers,
+            Err(Problem { cause, fix }) => {
+                bail!("--skip-execution needs metrics: {cause}. Fix: {fix}")
+            }
+        };
+        let selected = select(&offers, &options.counters.wanted()?).unwrap_or_default();
+        ensure!(
+            selected.iter().all(|(_, offer)| offer.sampling == Sampling::Event),
+            "--skip-execution uses a query, and the hardware cannot serve queries while it streams \
+             time-based counters"
+        );
+        COUNTERS.enable(variables);
+        variables.set(tracer::SKIP_EXECUTION, pattern);
+        Ok(())
+    }
+}
+
+fn problem(obstacle: metrics::Obstacle) -> Problem {
+    Problem::new(obstacle.cause, obstacle.fix)
+}
+
+/// Whether the loader would find a driver. Nothing is preloaded on a machine without one.
+fn has_driver() -> bool {
+    const NAMES: [&str; 4] = [
+        "libze_intel_gpu.so.1",
+        "libze_intel_gpu_legacy1.so.1",
+        "libze_intel_npu.so.1",
+        "libze_intel_vpu.so.1",
+    ];
+    let is_cached = || {
+        let cache = fs::read("/etc/ld.so.cache").unwrap_or_default();
+        cache
+            .split(|&byte| byte == 0)
+            .any(|path| NAMES.iter().any(|name| path.ends_with(name.as_bytes())))
+    };
+    let search_path = env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
+    let usual = ["/usr/lib/x86_64-linux-gnu", "/usr/lib64", "/usr/lib", "/usr/local/lib"];
+    let mut folders = env::split_paths(&search_path).chain(usual.map(PathBuf::from));
+    env::var_os("ZE_ENABLE_ALT_DRIVERS").is_some_and(|drivers| !drivers.is_empty())
+        || folders.any(|folder| NAMES.iter().any(|name| Path::exists(&folder.join(name))))
+        || is_cached()
+}
+
+fn inject(agent: &Agent, options: &Options, variables: &mut Variables) -> Result<()> {
+    if !has_driver() && !options.api.contains(&Api::LevelZero) {
+        return Ok(());
+    }
+    let library = agent.library();
+    ensure!(
+        !library.to_string_lossy().contains([':', ' ']),
+        "preloading needs warpglass installed at a path without a colon or space"
+    );
+    // The user's preloads stay first, as a sanitiser's must.
+    let mut preloads = variables.get("LD_PRELOAD").unwrap_or_default();
+    if !env::split_paths(&preloads).any(|other| other == library) {
+        preloads.push(if preloads.is_empty() { "" } else { ":" });
+        preloads.push(library);
+    }
+    variables.set("LD_PRELOAD", preloads);
+    let sanitiser = variables.get("ASAN_OPTIONS").unwrap_or_default();
+    if !sanitiser.to_string_lossy().contains("verify_asan_link_order") {
+        variables.prepend("ASAN_OPTIONS", "verify_asan_link_order=0", None);
+    }
+    variables.set(tracer::ENABLE_TRACING, "1");
+    Ok(())
+}
+
+fn explain_silence() -> Option<String> {
+    let hint = "If the program opens Level Zero's loader while it runs, try `--api level-zero`.";
+    has_driver().then(|| hint.to_owned())
+}
+
+fn examine() -> Diagnosis {
+    let install_loader = "install libze1, or level-zero";
+    let found = match client::describe_devices() {
+        Ok(found) => found,
+        Err(Absence::Driver(reason)) => {
+            let cause = format!("no Level Zero driver has a device ({reason})");
+            let fix =
+                "install Intel's compute runtime (libze-intel-gpu1), and join the render group";
+            return Problem::new(cause, fix).into();
+        }
+        Err(_) => {
+            return Problem::new("the Level Zero loader is not installed", install_loader).into();
+        }
+    };
+    let mut diagnosis = Diagnosis { found, ..Diagnosis::default() };
+    if !tracer::has_tracing_layer() {
+        diagnosis.obstacle =
+            Some(Problem::new("the loader's tracing layer is missing", install_loader));
+    }
+    let lack = match COUNTERS.offers() {
+        Ok(Ok(offers)) => {
+            diagnosis.found.push(format!("{} counters: see `warpglass counters`", offers.len()));
+            metrics::closed_setting().map(problem)
+        }
+        Ok(Err(problem)) => Some(problem),
+        Err(error) => Some(Problem::new(format!("{error:#}"), "run `warpglass counters`")),
+    };
+    let no_counters = |Problem { cause, fix }| Problem::new(format!("no counters: {cause}"), fix);
+    diagnosis.warnings.extend(lack.map(no_counters));
+    diagnosis
+}
