@@ -35,7 +35,7 @@ const NEWER: [&str; 16] = [
 
 fn compile(option: &str, source: &str) -> String {
     let mut command = Command::new("cc");
-    command.args([option, "-xc", "-"]).stdin(Stdio::piped()).stdout(Stdio::piped());
+    command.args([option, "-P", "-xc", "-"]).stdin(Stdio::piped()).stdout(Stdio::piped());
     let mut child = command.spawn().unwrap();
     child.stdin.take().unwrap().write_all(source.as_bytes()).unwrap();
     let output = child.wait_with_output().unwrap();
@@ -78,7 +78,7 @@ fn constants_layouts_signatures_and_arguments_are_those_of_the_headers() {
         }
     }
     for (name, sizes) in FUNCTIONS.iter().filter(|(name, _)| has(name)) {
-        let (_, rest) = headers.split_once(&format!("\n{name}(")).unwrap();
+        let (_, rest) = headers.split_once(&format!("{name}(")).unwrap();
         let parameters: Vec<_> = rest[..rest.find(')').unwrap()].split(',').collect();
         assert_eq!(parameters.len(), sizes.len(), "{name}");
         for (parameter, size) in parameters.iter().zip(*sizes) {
