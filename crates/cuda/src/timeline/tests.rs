@@ -86,7 +86,8 @@ fn saved_records_read_as_they_do_through_nvidias_own_structs() {
         (PYTORCH, include_str!("fixtures/h100-pytorch.txt")),
     ] {
         let records = decode(saved);
-        let lines = trace_of((Ticks(0), ALWAYS), all_of(&records), |catalog, span| {
+        let origin = records.iter().map(start_of).min().unwrap();
+        let lines = trace_of((origin, ALWAYS), all_of(&records), |catalog, span| {
             format!(
                 "{} {}, call {}, {} ns, work {}, node {}",
                 if span.kind == Kind::Dispatch {

@@ -191,6 +191,17 @@ fn a_forked_child_adds_nothing_and_ranks_are_named() {
 }
 
 #[test]
+fn a_program_that_uses_cuda_and_vulkan_gets_one_timeline() {
+    let scripts = ["tests/cuda/with_vulkan.py", "tests/vulkan/programs/collatz_wgpu.py"];
+    let mut events = over_stand_in(python()).args(scripts.map(source)).run().events_of("dispatch");
+    events.sort_by_key(|event| event.interval());
+    assert!(events.iter().all(|event| event.pid == events[0].pid));
+    let mut apis: Vec<_> = events.iter().map(|event| event.api.as_str()).collect();
+    apis.dedup();
+    assert_eq!(apis, ["cuda", "vulkan", "cuda"]);
+}
+
+#[test]
 fn torch_ops_without_pytorch_says_so() {
     let recording = scenario("plain").options(["--torch-ops"]).run();
     assert!(note(&recording, "no-torch").contains("--torch-ops"));
