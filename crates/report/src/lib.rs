@@ -5,7 +5,9 @@
 
 #![forbid(unsafe_code)]
 
+pub mod diff;
 pub mod export;
+pub mod html;
 mod input;
 mod names;
 pub mod render;

@@ -43,6 +43,8 @@ pub struct Export {
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Format {
+    /// One page of findings, tables and plots that works offline
+    Html,
     /// For ui.perfetto.dev
     Perfetto,
     /// Trace-event JSON, for HolisticTraceAnalysis and chrome://tracing
@@ -74,6 +76,12 @@ impl Export {
             }
             Format::Csv => {
                 self.stream(TEXT_BYTES, too_long, |input, out| export::csv(input, options, out))?
+            }
+            Format::Html => {
+                let (destination, input) = (Destination::create(&self.output)?, self.open()?);
+                // The page itself says what it lacks.
+                destination.fill(|out| warpglass_report::html::page(&input, out))?;
+                None
             }
             Format::Parquet => Some(self.parquet(options)?),
         };

@@ -5,6 +5,7 @@ mod apis;
 mod counters;
 mod demo;
 mod destination;
+mod diff;
 mod doctor;
 mod env;
 mod export;
@@ -14,6 +15,7 @@ mod report;
 mod selection;
 mod self_test;
 mod variables;
+mod view;
 
 use clap::{Parser, Subcommand};
 use std::process::ExitCode;
@@ -33,6 +35,8 @@ struct Cli {
 enum Command {
     Record(record::Record),
     Report(report::Report),
+    View(view::View),
+    Diff(diff::Diff),
     Export(export::Export),
     Counters(counters::Counters),
     Doctor(doctor::Doctor),
@@ -53,6 +57,8 @@ fn run(cli: Cli) -> anyhow::Result<ExitCode> {
     match cli.command {
         Command::Record(command) => command.run(),
         Command::Report(command) => command.run(),
+        Command::View(command) => command.run(),
+        Command::Diff(command) => command.run(),
         Command::Export(command) => command.run(),
         Command::Counters(command) => command.run(),
         Command::Doctor(command) => command.run(),

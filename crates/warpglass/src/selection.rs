@@ -1,7 +1,7 @@
 //! The filters that every command that reads traces takes.
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 use warpglass_report::{Filter, Input, ProcessSelector};
 use warpglass_runtime::settings::parse_duration;
@@ -37,7 +37,8 @@ impl Selection {
         filter.names = self.name.iter().map(|name| name.as_str().into()).collect();
         filter.zones = self.zone.iter().map(|zone| zone.as_str().into()).collect();
         (filter.processes, filter.from, filter.to) = (self.process.clone(), self.from, self.to);
-        let mut input = Input::open(traces, filter)?;
+        let traces: Vec<_> = traces.iter().flat_map(|path| traces_in(path.as_ref())).collect();
+        let mut input = Input::open(&traces, filter)?;
         let total = input.event_bytes();
         if total >= LONG_WORK_BYTES {
             let style = ProgressStyle::with_template("reading {wide_bar} {percent:>3}% {eta:>4}")?;
@@ -53,4 +54,19 @@ impl Selection {
         }
         Ok(input)
     }
+}
+
+/// The runs that `record --repeat` saved at `path`, in order; for any other trace, itself.
+pub fn traces_in(path: &Path) -> Vec<PathBuf> {
+    let entries = std::fs::read_dir(path).into_iter().flatten().flatten();
+    let mut runs: Vec<_> = entries
+        .filter_map(|entry| Some((run_number(entry.file_name().to_str()?)?, entry.path())))
+        .collect();
+    runs.sort();
+    if runs.is_empty() { vec![path.into()] } else { runs.into_iter().map(|run| run.1).collect() }
+}
+
+/// The number in a name such as `run-3.wgt`.
+pub fn run_number(name: &str) -> Option<u32> {
+    name.strip_prefix("run-")?.strip_suffix(".wgt")?.parse().ok()
 }

@@ -7,7 +7,7 @@ mod lines;
 mod parquet;
 mod perfetto;
 mod protobuf;
-mod timeline;
+pub(crate) mod timeline;
 
 pub use self::parquet::parquet;
 pub use chrome::chrome;

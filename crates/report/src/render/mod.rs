@@ -1,10 +1,10 @@
 //! Writing a summary for people or for programs.
 
 mod cut;
-mod grid;
+pub(crate) mod grid;
 mod remarks;
-mod sections;
-mod table;
+pub(crate) mod sections;
+pub(crate) mod table;
 
 pub use remarks::{Remark, remarks, verdict};
 pub use table::{Terminal, table};

@@ -222,15 +222,15 @@ pub fn measurement(value: f64, unit: &str) -> String {
     }
 }
 
-fn total(row: &Row) -> Option<u64> {
+pub fn total(row: &Row) -> Option<u64> {
     (row.timed() > 0).then_some(row.total_ns)
 }
 
-fn moves_bytes(row: &Row) -> bool {
+pub fn moves_bytes(row: &Row) -> bool {
     [Kind::Copy, Kind::Fill, Kind::Map].iter().any(|kind| row.kind == *kind)
 }
 
-fn rate(row: &Row, per_second: f64) -> String {
+pub fn rate(row: &Row, per_second: f64) -> String {
     let mut text = quantity(per_second);
     if moves_bytes(row) {
         text.push_str(if text.contains(' ') { "B" } else { " B" });
@@ -239,7 +239,7 @@ fn rate(row: &Row, per_second: f64) -> String {
 }
 
 /// Such as `64×64`, without the ones at its end.
-fn size(size: [u32; 3]) -> String {
+pub fn size(size: [u32; 3]) -> String {
     let used = size.iter().rposition(|&side| side != 1).map_or(1, |last| last + 1);
     size[..used].iter().map(u32::to_string).collect::<Vec<_>>().join("×")
 }

@@ -102,7 +102,7 @@ fn gathered(lines: impl Iterator<Item = String>) -> Vec<String> {
     shown.chain((rest > 0).then(|| format!("and {rest} more"))).collect()
 }
 
-fn programs(summary: &Summary) -> Vec<String> {
+pub fn programs(summary: &Summary) -> Vec<String> {
     let mut lines = gathered(summary.runs.iter().map(|run| {
         let ending = match (run.signal, run.exit_code) {
             (Some(signal), _) => format!(", killed by signal {signal}"),
@@ -128,14 +128,14 @@ fn programs(summary: &Summary) -> Vec<String> {
     lines
 }
 
-fn devices(summary: &Summary) -> Vec<String> {
+pub fn devices(summary: &Summary) -> Vec<String> {
     gathered(summary.devices.iter().map(|device| match device.driver.as_str() {
         "" => device.name.clone(),
         driver => format!("{}, {driver}", device.name),
     }))
 }
 
-fn ranks(summary: &Summary) -> Option<String> {
+pub fn ranks(summary: &Summary) -> Option<String> {
     let mut busy = BTreeMap::<u32, u64>::new();
     for ProcessSummary { process, busy_ns } in &summary.processes {
         if let Some(total) = process.rank.map(|rank| busy.entry(rank).or_default()) {
@@ -159,7 +159,7 @@ fn gpu_time(summary: &Summary) -> Option<String> {
     })
 }
 
-fn host_time(summary: &Summary) -> Option<String> {
+pub fn host_time(summary: &Summary) -> Option<String> {
     let host = &summary.host;
     let parts = [
         (host.waits, host.wait_ns, "wait"),
@@ -170,7 +170,7 @@ fn host_time(summary: &Summary) -> Option<String> {
     listed(made.map(|(calls, ns, noun)| format!("{} in {}", duration(ns), counted(calls, noun))))
 }
 
-fn frames(summary: &Summary) -> Option<String> {
+pub fn frames(summary: &Summary) -> Option<String> {
     summary.frames.as_ref().map(|frames| {
         let [mean, p50, p99, max] = [frames.mean_ns, frames.p50_ns, frames.p99_ns, frames.max_ns].map(duration);
         let (all, rate) = (count(frames.count), 1e9 / frames.mean_ns.max(1) as f64);
@@ -188,7 +188,7 @@ fn tracks(summary: &Summary) -> Option<String> {
     }))
 }
 
-fn idle(summary: &Summary) -> Vec<String> {
+pub fn idle(summary: &Summary) -> Vec<String> {
     if summary.idle_ns < summary.wall_ns / 100 * NOTABLE_IDLE_PERCENT {
         return Vec::new();
     }

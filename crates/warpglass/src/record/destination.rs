@@ -1,13 +1,14 @@
 //! The path that a trace goes to.
 
 use super::Options;
+use crate::selection::run_number;
 use anyhow::{Context, Result, bail, ensure};
 use std::fs;
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use warpglass_runtime::{settings, this_process, warn};
-use warpglass_trace::{Origin, Stream};
+use warpglass_trace::{Origin, Process, Stream};
 
 /// A fresh folder for streams. Unless it is [kept](Self::keep), dropping it undoes everything.
 pub struct Destination {
@@ -21,6 +22,19 @@ pub struct Destination {
 impl Destination {
     /// Makes the folder, and the recorder's own stream in it.
     pub fn claim(options: &Options, program: &str) -> Result<Self> {
+        Self::claim_with(options, program, |path, process| Stream::create(path, process).map(Some))
+    }
+
+    /// Makes a folder for the traces of repeated runs.
+    pub fn claim_for_runs(options: &Options, program: &str) -> Result<Self> {
+        Self::claim_with(options, program, |_, _| Ok(None))
+    }
+
+    fn claim_with(
+        options: &Options,
+        program: &str,
+        open_stream: impl FnOnce(&Path, Process) -> io::Result<Option<Stream>>,
+    ) -> Result<Self> {
         let process = this_process(Origin::Recorder);
         let (mut path, replaced) = match &options.output {
             Some(path) => {
@@ -38,8 +52,8 @@ impl Destination {
             created = create_folder(&path);
         }
         let mut destination = Self { path, replaced, stream: None, kept: false };
-        match created.and_then(|()| Stream::create(&destination.path, process)) {
-            Ok(stream) => destination.stream = Some(stream),
+        match created.and_then(|()| open_stream(&destination.path, process)) {
+            Ok(stream) => destination.stream = stream,
             // Lack of room costs the trace, never the program.
             Err(error)
                 if matches!(
@@ -96,7 +110,9 @@ fn create_folder(path: &Path) -> io::Result<()> {
 fn set_aside(path: &Path, force: bool) -> Result<Option<PathBuf>> {
     let Ok(metadata) = fs::symlink_metadata(path) else { return Ok(None) };
     if metadata.is_dir() {
-        let belongs = |name: &str| name.ends_with(".wgs") || name.starts_with("packing-");
+        let belongs = |name: &str| {
+            name.ends_with(".wgs") || name.starts_with("packing-") || run_number(name).is_some()
+        };
         let mut entries = fs::read_dir(path).with_context(|| format!("cannot read {path:?}"))?;
         let is_trace = entries
             .all(|entry| entry.is_ok_and(|entry| belongs(&entry.file_name().to_string_lossy())));

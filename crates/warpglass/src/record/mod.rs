@@ -4,6 +4,7 @@ mod child;
 mod destination;
 mod live;
 mod options;
+mod repeat;
 #[cfg(feature = "tracy")]
 mod tracy;
 
@@ -17,6 +18,7 @@ use child::Child;
 use live::{Listener, Live, Printer};
 use std::ffi::OsString;
 use std::io::ErrorKind;
+use std::num::NonZeroU32;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::{Command, ExitCode};
@@ -33,6 +35,9 @@ const GRACE: Duration = Duration::from_secs(3);
 pub struct Record {
     #[command(flatten)]
     recorder: Recorder,
+    /// Run the program N times, for `diff`; the trace is then a folder of N traces
+    #[arg(long, env = "WARPGLASS_REPEAT", value_name = "N")]
+    repeat: Option<NonZeroU32>,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
     command: Vec<OsString>,
@@ -58,7 +63,15 @@ pub struct Recorder {
 impl Record {
     pub fn run(self) -> Result<ExitCode> {
         let (program, arguments) = self.command.split_first().context("no program was given")?;
-        self.recorder.record(&program.to_string_lossy(), Command::new(program).args(arguments))
+        let command = || {
+            let mut command = Command::new(program);
+            command.args(arguments);
+            command
+        };
+        match self.repeat {
+            Some(runs) => self.recorder.repeat(runs, &program.to_string_lossy(), command),
+            None => self.recorder.record(&program.to_string_lossy(), &mut command()),
+        }
     }
 }
 

@@ -1,0 +1,118 @@
+//! What keeps two sides from being compared, and what their reader should know.
+
+use super::{Change, Metric, Side, Status};
+use crate::Summary;
+use crate::text::counted;
+use std::collections::BTreeSet;
+use warpglass_trace::Kind;
+
+/// A run is lossy if more than one call in this many has no time.
+const LOSSY_CALLS: u64 = 1000;
+
+/// From this many runs a side, one that goes astray does no harm.
+const ENOUGH_RUNS: usize = 5;
+
+/// Why a difference between the sides need not be the program's.
+pub fn doubts(base: &Side, new: &Side) -> Vec<String> {
+    let mut doubts = Vec::new();
+    for (name, side) in [("base", base), ("new", new)] {
+        for (index, (summary, &calls)) in side.summaries.iter().zip(&side.calls).enumerate() {
+            let run = match side.runs {
+                1 => format!("The {name} run"),
+                _ => format!("Run {} of the {name} side", index + 1),
+            };
+            doubts.extend(flaw(summary, calls).map(|flaw| format!("{run} {flaw}.")));
+        }
+    }
+    let devices = |run: &Summary| {
+        let mut names: Vec<_> = run.devices.iter().map(|device| device.name.as_str()).collect();
+        names.sort_unstable();
+        names.dedup();
+        names.join(" + ")
+    };
+    let ranks = |run: &Summary| {
+        let ranks: BTreeSet<_> = run.processes.iter().filter_map(|own| own.process.rank).collect();
+        counted(ranks.len().max(1) as u64, "rank")
+    };
+    let detail = |run: &Summary| run.runs.first().map(|run| run.detail.clone()).unwrap_or_default();
+    doubts.extend(differing(base, new, "used different devices", devices));
+    doubts.extend(differing(base, new, "are jobs of different sizes", ranks));
+    match differing(base, new, "were recorded with different --detail", detail) {
+        None if base.is_serialised != new.is_serialised => {
+            doubts.push("Measuring serialised the work of only one side.".to_owned());
+        }
+        doubt => doubts.extend(doubt),
+    }
+    doubts
+}
+
+fn flaw(summary: &Summary, (calls, missing): (u64, u64)) -> Option<String> {
+    let killed = summary.runs.iter().find_map(|run| run.signal);
+    let failed = summary.runs.iter().find_map(|run| run.exit_code.filter(|&code| code != 0));
+    Some(if let Some(damage) = summary.damage.first() {
+        format!("is incomplete: {damage}")
+    } else if let Some(loss) = summary.losses.iter().find(|loss| loss.count > 0) {
+        format!("dropped {}: {}", counted(summary.dropped, "event"), loss.reason)
+    } else if let Some(signal) = killed {
+        format!("was killed by signal {signal}")
+    } else if let Some(code) = failed {
+        format!("failed, with exit status {code}")
+    } else if missing > calls / LOSSY_CALLS {
+        let commonest = summary.missing.iter().max_by_key(|missing| missing.count);
+        let reason = commonest.map(|missing| format!(": {}", missing.reason)).unwrap_or_default();
+        format!("has no time for {missing} of {}{reason}", counted(calls, "call"))
+    } else if summary.devices.is_empty() {
+        format!("has no GPU work{}", if summary.filtered { " that the filters keep" } else { "" })
+    } else {
+        return None;
+    })
+}
+
+/// A sentence, if the runs with GPU work do not all agree on `fact`.
+fn differing(
+    base: &Side,
+    new: &Side,
+    what: &str,
+    fact: impl Fn(&Summary) -> String,
+) -> Option<String> {
+    let [base, new] = [base, new].map(|side| {
+        let facts = side.summaries.iter().filter(|run| !run.devices.is_empty()).map(&fact);
+        facts.filter(|fact| !fact.is_empty()).collect::<BTreeSet<_>>()
+    });
+    let is_mixed = base.union(&new).count() > 1;
+    let [base, new] = [base, new].map(|facts| Vec::from_iter(facts).join(", "));
+    is_mixed.then(|| format!("The runs {what} (base: {base}; new: {new})."))
+}
+
+/// What does not stop a comparison, but bears on it.
+pub fn remarks(base: &Side, new: &Side, metric: Metric, rows: &[Change]) -> Vec<String> {
+    let advice = format!("`warpglass record --repeat {ENOUGH_RUNS}` records enough");
+    let few_runs = match (base.runs.min(new.runs), base.runs.max(new.runs)) {
+        (_, 1) => Some(format!("With one run a side, noise cannot be told from change; {advice}.")),
+        (..ENOUGH_RUNS, _) => Some(format!("So few runs show only large changes; {advice}.")),
+        _ => None,
+    };
+    let drivers = |run: &Summary| {
+        let drivers: BTreeSet<_> = run.devices.iter().map(|device| &*device.driver).collect();
+        Vec::from_iter(drivers).join(" + ")
+    };
+    let is_recounted = |row: &Change| {
+        matches!(row.status, Status::Grew | Status::Shrank) && row.base_calls != row.new_calls
+    };
+    let recounted = (metric == Metric::Total && rows.iter().any(is_recounted)).then(|| {
+        "Some rows changed their number of calls. For runs of different lengths, --metric mean \
+         compares single calls."
+            .to_owned()
+    });
+    let untimed = rows.iter().filter(|row| row.status == Status::Untimed && row.kind != Kind::Zone);
+    let untimed = Some(untimed.count() as u64).filter(|&rows| rows > 0).map(|rows| {
+        format!(
+            "No {} of their own for {}: a group or pass holds their time, or they ran overlapped. \
+             `record --detail command` times each call.",
+            if metric == Metric::Total { "time" } else { metric.as_str() },
+            counted(rows, "row")
+        )
+    });
+    let drivers = differing(base, new, "used different drivers", drivers);
+    [few_runs, drivers, recounted, untimed].into_iter().flatten().collect()
+}

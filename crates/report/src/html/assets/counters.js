@@ -1,0 +1,104 @@
+// Counters over time and by kernel, and the roofline.
+import { el, grouped, moment, scaled, section, swatched, withTip } from "./dom.js";
+import { axes, colourOf, fitText, nearest, plot } from "./plot.js";
+
+/**
+ * @typedef {{name: string, process: string, unit: string, range: string, points: number[][]}} Sampled
+ * @typedef {{name: string, description: string}} Counter
+ * @typedef {{name: string, intensity: number, rate: number}} RoofPoint
+ * @typedef {{points: RoofPoint[], peaks: [flops: number, bytes: number] | null}} Roofline
+ */
+
+/**
+ * @param {{tracks: Sampled[], omitted: number}} sampled @param {number[]} range
+ * @param {Counter[]} counters @param {import("./kernels.js").Row[]} rows @param {Roofline | null} roofline
+ */
+export function countersSection({ tracks, omitted }, range, counters, rows, roofline) {
+  const namesProcesses = tracks.some(({ process }) => process !== tracks[0].process);
+  const byRow = [roofline && rooflineCard(roofline), ...counters.map((counter) => counterCard(counter, rows))];
+  const overTime = tracks.map((track) => trackCard(track, range, namesProcesses));
+  const left = omitted > 0 && el("p", "faint", `${grouped(omitted)} more are left out; --process picks among them.`);
+  return section("counters", "Counters", [], el("div", "grid", ...byRow, ...overTime), left);
+}
+
+/** @param {Sampled} track @param {number[]} range @param {boolean} namesProcess */
+function trackCard({ name, process, unit, range, points }, [low, high], namesProcess) {
+  const values = points.map(([, value]) => value);
+  const [least, most] = [Math.min(0, ...values), Math.max(...values) || 1];
+  /** @param {number} value */
+  const text = (value) => (unit === "bytes" ? scaled(value, [" B", " KiB", " MiB", " GiB", " TiB"], 1024) : scaled(value));
+  const round = unit === "bytes" ? 1024 ** Math.max(0, Math.floor(Math.log2(Math.abs(most)) / 10)) : 1;
+  /** @type {(value: number) => number} */
+  let xOf = Number;
+  const { canvas } = plot(name, 140, (sheet) => {
+    const { pen, theme } = sheet;
+    const { x, y, right } = axes(sheet, { low, high, text: moment }, { low: least, high: most * 1.05, text, unit: round });
+    xOf = x;
+    points.forEach(([at, value], index) => {
+      pen.lineTo(x(at), y(value));
+      pen.lineTo(index + 1 < points.length ? x(points[index + 1][0]) : right, y(value));
+    });
+    Object.assign(pen, { strokeStyle: theme.accent, fillStyle: theme.accent, lineWidth: 1.5 }).stroke();
+    pen.lineTo(right, y(0));
+    pen.lineTo(x(points[0][0]), y(0));
+    Object.assign(pen, { globalAlpha: 0.15 }).fill();
+  });
+  withTip(canvas, (x) => {
+    const point = points.findLast(([at]) => xOf(at) <= x);
+    return point && { title: name, facts: [[unit || "value", text(point[1])], ["since", moment(point[0], (high - low) / 1000)]] };
+  });
+  return el("div", "card padded", el("h3", "", `${name} `, el("span", "faint", namesProcess ? `${range}, ${process}` : range)), canvas);
+}
+
+/** @param {Counter} counter @param {import("./kernels.js").Row[]} rows */
+function counterCard({ name, description }, rows) {
+  const measured = rows.flatMap((row) => {
+    const figure = Object.hasOwn(row.counters, name) && row.counters[name];
+    return figure ? [{ row, figure }] : [];
+  });
+  const shown = measured.slice(0, 8);
+  const most = Math.max(...shown.map(({ figure }) => figure[0])) || 1;
+  const lines = shown.map(({ row, figure }) => {
+    const bar = el("i");
+    Object.assign(bar.style, { width: `${(100 * figure[0]) / most}%`, background: colourOf(row.name) });
+    const label = Object.assign(el("span", "name", ...swatched(row.name, colourOf(row.name))), { title: row.name });
+    return el("div", "leader", label, el("span", "effect", bar), el("span", "figure", figure[1]));
+  });
+  const scope = measured.length > shown.length ? " of the longest rows" : "";
+  return shown.length > 0 && el("div", "card padded", el("h3", "", name, el("span", "faint", scope)), el("p", "faint", description), ...lines);
+}
+
+/** @param {Roofline} roofline */
+function rooflineCard({ points, peaks }) {
+  /** @param {number[]} values */
+  const axis = (values) => ({ low: Math.min(...values) / 4, high: Math.max(...values) * 4, log: true, text: (/** @type {number} */ value) => scaled(value) });
+  const across = axis([...points.map(({ intensity }) => intensity), ...(peaks ? [peaks[0] / peaks[1]] : [])]);
+  const up = axis([...points.map(({ rate }) => rate), ...(peaks ? [peaks[0]] : [])]);
+  /** @type {(point: RoofPoint) => number[]} */
+  let place = () => [];
+  const { canvas } = plot("Roofline", 260, (sheet) => {
+    const { pen, theme, width } = sheet;
+    const { x, y } = axes(sheet, across, up);
+    place = ({ intensity, rate }) => [x(intensity), y(rate)];
+    if (peaks) {
+      const from = Math.max(across.low, up.low / peaks[1]);
+      for (const at of [from, peaks[0] / peaks[1], across.high]) pen.lineTo(x(at), y(Math.min(peaks[0], at * peaks[1])));
+      Object.assign(pen, { strokeStyle: theme.ink, lineWidth: 1.5 }).stroke();
+    }
+    points.forEach((point, index) => {
+      const [px, py] = place(point);
+      pen.beginPath();
+      pen.arc(px, py, 5, 0, 2 * Math.PI);
+      Object.assign(pen, { fillStyle: colourOf(point.name) }).fill();
+      pen.fillStyle = theme.faint;
+      if (index < 4) fitText(pen, point.name, px + 9, py, Math.min(140, width - px - 9));
+    });
+  });
+  withTip(canvas, (x, y) => {
+    const point = nearest(points, (point) => Math.hypot(place(point)[0] - x, place(point)[1] - y), 12);
+    return point && { title: point.name, facts: [["operations a byte", scaled(point.intensity)], ["operations a second", scaled(point.rate)]] };
+  });
+  const roof = peaks ? "The line is the device's peak." : "The trace does not give the device's peaks, so no roof is drawn.";
+  const legend = el("p", "faint", `Floating-point operations a second, against those for each byte of device memory. ${roof}`);
+  return el("div", "card padded roofline", el("h3", "", "Roofline"), canvas, legend);
+}

@@ -1,0 +1,128 @@
+//! What the page opens on.
+
+use super::label;
+use crate::render::{remarks, table, verdict};
+use crate::text::{bytes, count, counted, duration, fitted, percent};
+use crate::{Row, Summary};
+use serde_json::{Value, json};
+use warpglass_trace::Kind;
+
+/// How many rows the bar of shares names.
+const LEADERS: usize = 6;
+
+/// The most sentences of the findings, and the width of each.
+const SENTENCES: usize = 100;
+const SENTENCE_COLUMNS: usize = 600;
+
+/// The program's name.
+pub fn heading(summary: &Summary) -> String {
+    let typed = summary.runs.first().map(|run| run.program.rsplit('/').next().unwrap_or(""));
+    let own = summary.processes.first().map(|entry| entry.process.program.as_str());
+    label(own.into_iter().chain(typed).find(|name| !name.is_empty()).unwrap_or("GPU trace"))
+}
+
+pub fn of(summary: &Summary) -> Value {
+    let mut work: Vec<_> = summary.rows.iter().filter(|row| row.kind != Kind::Zone).collect();
+    let calls = work.iter().filter(|row| {
+        ![Kind::Pass, Kind::Group, Kind::Submit].iter().any(|kind| row.kind == *kind)
+    });
+    let calls = calls.map(|row| row.calls).fold(0, u64::saturating_add);
+    work.retain(|row| own_ns(row) > 0);
+    work.sort_by_key(|row| std::cmp::Reverse(own_ns(row)));
+    let leaders = work.iter().take(LEADERS).map(|row| {
+        let (name, ns) = (label(&row.short_name), own_ns(row));
+        json!({ "name": name, "ns": ns, "time": duration(ns), "share": percent(ns, summary.total_ns) })
+    });
+    let context = [table::programs(summary), table::devices(summary)].into_iter().flatten();
+    let context = context.chain(table::ranks(summary).map(|ranks| format!("ranks: {ranks}")));
+    json!({
+        "context": Vec::from_iter(context.map(|line| label(&line))),
+        "tiles": tiles(summary, calls),
+        "totalNs": summary.total_ns,
+        "leaders": Vec::from_iter(leaders),
+        "others": work.len().saturating_sub(LEADERS),
+        "sentences": sentences(summary, &work),
+    })
+}
+
+/// A row's time, less what a pass holds too.
+fn own_ns(row: &Row) -> u64 {
+    row.total_ns - row.inside_pass_ns
+}
+
+fn tiles(summary: &Summary, calls: u64) -> Vec<Value> {
+    let tile = |name: &str, value: String, note: String| json!({ "name": name, "value": value, "note": note });
+    let share = |ns| format!("{} of the wall time", percent(ns, summary.wall_ns));
+    let mut tiles = Vec::new();
+    if summary.wall_ns > 0 {
+        let startup = summary.startup_ns.map(|ns| format!("after {} of start-up", duration(ns)));
+        tiles.extend([
+            tile("Wall time", duration(summary.wall_ns), startup.unwrap_or_default()),
+            tile("GPU busy", duration(summary.busy_ns), share(summary.busy_ns)),
+            tile("GPU idle", duration(summary.idle_ns), share(summary.idle_ns)),
+        ]);
+    }
+    let submits = Some(summary.host.submits).filter(|&submits| submits > 0);
+    let submits = submits.map(|submits| format!("from {}", counted(submits, "submission")));
+    tiles.push(tile("Commands", count(calls), submits.unwrap_or_default()));
+    tiles.extend(summary.frames.as_ref().map(|frames| {
+        let note = format!("p99 {}, of {}", duration(frames.p99_ns), count(frames.count));
+        tile("Median frame", duration(frames.p50_ns), note)
+    }));
+    let memory = summary.peak_memory_bytes;
+    tiles.extend(memory.map(|peak| tile("Device memory", bytes(peak), "at the peak".into())));
+    tiles
+}
+
+/// Warnings first, since they qualify everything else.
+fn sentences(summary: &Summary, work: &[&Row]) -> Vec<Value> {
+    let (warnings, notes): (Vec<_>, Vec<_>) =
+        remarks(summary).into_iter().partition(|remark| remark.is_warning);
+    let idle = table::idle(summary);
+    let findings = [
+        verdict(summary).map(|verdict| ("Verdict", format!("The program is {verdict}."))),
+        dominance(summary, work).map(|text| ("Dominant", text)),
+        idle.first().map(|spread| ("Idle", format!("{spread}."))),
+        idle.get(1).map(|gap| ("Longest gap", format!("{gap}."))),
+        table::host_time(summary).map(|text| ("Host", format!("{text}."))),
+        straggler(work).map(|text| ("Straggler", text)),
+    ];
+    let all = (warnings.into_iter().map(|remark| ("warning", "Caution", remark.text)))
+        .chain(findings.into_iter().flatten().map(|(topic, text)| ("finding", topic, text)))
+        .chain(notes.into_iter().map(|remark| ("note", "Note", remark.text)));
+    let sentence = |(tone, topic, text): (&str, &str, String)| json!({ "tone": tone, "topic": topic, "text": fitted(&text, SENTENCE_COLUMNS) });
+    all.take(SENTENCES).map(sentence).collect()
+}
+
+fn dominance(summary: &Summary, work: &[&Row]) -> Option<String> {
+    let first = work.first()?;
+    let (name, share) = (fitted(&first.short_name, 80), percent(own_ns(first), summary.total_ns));
+    let mut text =
+        format!("{name} takes {share} of the GPU time, in {}", counted(first.calls, "call"));
+    let mut sum = 0_u64;
+    let leaders = work.iter().take_while(|row| {
+        let is_needed = sum < summary.total_ns / 10 * 9;
+        sum = sum.saturating_add(own_ns(row));
+        is_needed
+    });
+    if let leaders @ 2.. = leaders.count()
+        && leaders < work.len()
+    {
+        text +=
+            &format!("; {leaders} of the {} rows make up nine tenths", count(work.len() as u64));
+    }
+    Some(text + ".")
+}
+
+fn straggler(work: &[&Row]) -> Option<String> {
+    let known = work.iter().filter_map(|row| Some((row, row.straggler?)));
+    let (row, worst) = known.max_by_key(|(_, rank)| rank.total_ns - rank.mean_total_ns)?;
+    let (excess, name) = (worst.total_ns - worst.mean_total_ns, fitted(&row.short_name, 80));
+    Some(format!(
+        "Rank {} spent {} ({}) longer in {name} than the mean of {} ranks.",
+        worst.rank,
+        duration(excess),
+        percent(excess, worst.mean_total_ns),
+        worst.ranks
+    ))
+}

@@ -1,0 +1,112 @@
+//! The tree of zones, with the work inside each as its leaves.
+
+use super::{Allowance, label};
+use crate::summary::calls_of;
+use crate::text::{counted, duration};
+use crate::{Input, Source};
+use rustc_hash::FxHashMap;
+use serde_json::{Value, json};
+use std::collections::BinaryHeap;
+use warpglass_trace::{HostNs, Kind, Marks, Span, Zones};
+
+/// Past this much memory, whatever is new joins one node beside the outermost zones.
+const MOST_BYTES: usize = 24 << 20;
+const NODE_BYTES: usize = 250;
+
+const ROOT: usize = 0;
+const OVERFLOW: usize = 1;
+
+#[derive(Default)]
+struct Node {
+    is_zone: bool,
+    /// The sum of its own spans.
+    ns: u64,
+    calls: u64,
+    /// Work, then zones. Each comes after its parent in the list of nodes.
+    children: [FxHashMap<Box<str>, usize>; 2],
+}
+
+pub struct Flame {
+    nodes: Vec<Node>,
+    bytes: usize,
+    /// The zones of the last span, and their node.
+    recent: (Zones, usize),
+}
+
+impl Default for Flame {
+    fn default() -> Self {
+        let nodes = vec![Node::default(), Node::default()];
+        Self { nodes, bytes: 0, recent: (Zones::new(), ROOT) }
+    }
+}
+
+impl Flame {
+    pub fn add(&mut self, source: &Source<'_>, span: &Span<'_, HostNs>) {
+        let is_envelope = span.kind == Kind::Submit && span.members.is_empty();
+        let is_counted_elsewhere = is_envelope || span.marks.contains(Marks::INSIDE_PASS);
+        let Ok(time) = span.time else { return };
+        if is_counted_elsewhere && span.kind != Kind::Zone {
+            return;
+        }
+        if *span.zones != self.recent.0 {
+            self.recent.1 = span.zones.iter().fold(ROOT, |node, name| self.child(node, true, name));
+            self.recent.0.clone_from(span.zones);
+        }
+        let node = match span.kind {
+            // The work inside is gathered there already.
+            Kind::Zone if self.recent.1 <= OVERFLOW => return,
+            Kind::Zone => self.recent.1,
+            _ => self.child(self.recent.1, false, source.name_of(span)),
+        };
+        let node = &mut self.nodes[node];
+        node.ns = node.ns.saturating_add(time.duration_ns());
+        node.calls += calls_of(span);
+    }
+
+    fn child(&mut self, parent: usize, is_zone: bool, name: &str) -> usize {
+        let fresh = self.nodes.len();
+        let children = &mut self.nodes[parent].children[usize::from(is_zone)];
+        match children.get(name) {
+            Some(&known) => known,
+            None if self.bytes > MOST_BYTES => OVERFLOW,
+            None => {
+                children.insert(name.into(), fresh);
+                self.bytes += NODE_BYTES + name.len();
+                self.nodes.push(Node { is_zone, ..Node::default() });
+                fresh
+            }
+        }
+    }
+
+    /// The widest nodes, each after its parent; none if there are no zones.
+    pub fn finish(mut self, input: &Input, mut allowance: Allowance) -> Value {
+        if self.nodes[ROOT].children[1].is_empty() {
+            return json!({ "nodes": [], "omitted": 0 });
+        }
+        let overflow = "(too many different names to keep)";
+        self.nodes[ROOT].children[0].insert(overflow.into(), OVERFLOW);
+        // Work that overlaps can add up to more than the zone round it.
+        let mut widths = vec![0; self.nodes.len()];
+        for (index, node) in self.nodes.iter().enumerate().rev() {
+            let children = node.children.iter().flat_map(|children| children.values());
+            widths[index] =
+                children.map(|&child| widths[child]).fold(0, u64::saturating_add).max(node.ns);
+        }
+        let mut waiting = BinaryHeap::from([(widths[ROOT], ROOT, "everything", 0)]);
+        let widest = (0..).map_while(|place: usize| {
+            let (width, index, name, parent) = waiting.pop().filter(|entry| entry.0 > 0)?;
+            let node = &self.nodes[index];
+            let children = node.children.iter().flatten();
+            waiting.extend(children.map(|(name, &child)| (widths[child], child, &**name, place)));
+            let text = match node.calls {
+                0 => format!("{} inside", duration(width)),
+                calls => format!("{} in {}", duration(node.ns), counted(calls, "call")),
+            };
+            let name = label(if node.is_zone { name } else { input.short_name(name) });
+            Some(json!([parent, name, node.is_zone || index == ROOT, width, text]))
+        });
+        let nodes = allowance.take(widest);
+        let all = widths.iter().filter(|&&width| width > 0).count();
+        json!({ "omitted": all - nodes.len(), "nodes": nodes })
+    }
+}

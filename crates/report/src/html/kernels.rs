@@ -1,0 +1,109 @@
+//! The tables of kernels and of zones.
+
+use super::{Allowance, label};
+use crate::render::sections::{measurement, moves_bytes, rate, size, total};
+use crate::summary::Histogram;
+use crate::text::{bytes, count, duration, fitted, percent, quantity};
+use crate::{Row, Summary};
+use serde_json::{Map, Value, json};
+use warpglass_trace::Kind;
+
+/// The bars of a histogram, of equal width on a logarithmic scale.
+const BARS: usize = 32;
+
+/// The width to which the details cut a full name.
+const FULL_NAME_COLUMNS: usize = 4000;
+
+/// The most counters that a row gives.
+const COUNTERS: usize = 100;
+
+pub fn of(summary: &Summary, allowance: Allowance) -> Value {
+    let (zones, kernels): (Vec<_>, Vec<_>) =
+        summary.rows.iter().partition(|row| row.kind == Kind::Zone);
+    let table = |rows: &[&Row]| {
+        let kept = allowance.divided(2).take(rows.iter().map(|row| describe(summary, row)));
+        json!({ "omitted": rows.len() - kept.len(), "rows": kept })
+    };
+    let counters = summary.counters.iter().take(COUNTERS).map(|counter| {
+        json!({ "name": label(&counter.name), "description": label(&counter.description) })
+    });
+    json!({
+        "kernels": table(&kernels),
+        "zones": table(&zones),
+        "counters": Vec::from_iter(counters),
+    })
+}
+
+/// A figure is given as its value, to sort by, and its text.
+fn describe(summary: &Summary, row: &Row) -> Value {
+    let time = |ns: Option<u64>| ns.map(|ns| json!([ns, duration(ns)]));
+    let calls = |calls: u64| (calls > 0).then(|| json!([calls, count(calls)]));
+    let is_zone = row.kind == Kind::Zone;
+    let share = total(row).filter(|_| !is_zone).map(|ns| {
+        let share = percent(ns, summary.total_ns);
+        json!([ns, if row.inside_pass_ns > 0 { format!("({share})") } else { share }])
+    });
+    let straggler = row.straggler.map(|rank| {
+        let excess = rank.total_ns - rank.mean_total_ns;
+        json!([excess, format!("rank {} +{}", rank.rank, percent(excess, rank.mean_total_ns))])
+    });
+    let figures = [
+        ("share", share),
+        ("total", time(total(row))),
+        ("self", time(total(row).and(row.self_ns))),
+        ("busy", time(total(row).filter(|_| is_zone).map(|_| row.busy_ns))),
+        ("calls", calls(row.calls)),
+        ("grouped", calls(row.grouped)),
+        ("missing", calls(row.missing)),
+        ("mean", time(row.mean_ns)),
+        ("p50", time(row.p50_ns)),
+        ("p99", time(row.p99_ns)),
+        ("straggler", straggler),
+    ];
+    let figures = figures.into_iter().filter_map(|(key, cell)| Some((key.to_owned(), cell?)));
+    let counters = summary.counters.iter().take(COUNTERS).filter_map(|counter| {
+        let value = *row.counters.get(&counter.name)?;
+        Some((label(&counter.name), json!([value, label(&measurement(value, &counter.unit))])))
+    });
+    json!({
+        "name": label(&row.short_name),
+        "fullName": (row.name != label(&row.short_name)).then(|| fitted(&row.name, FULL_NAME_COLUMNS)),
+        "kind": row.kind,
+        "figures": Map::from_iter(figures),
+        "histogram": histogram(&row.durations),
+        "facts": facts(row),
+        "counters": Map::from_iter(counters),
+    })
+}
+
+fn facts(row: &Row) -> Vec<[String; 2]> {
+    let work = |work| if moves_bytes(row) { bytes(work) } else { quantity(work as f64) };
+    let own = [
+        ("API", Some(row.api.to_string())),
+        ("named by", row.name_source.map(|source| source.to_string())),
+        ("grid", row.grid.map(size)),
+        ("block", row.block.map(size)),
+        ("work", row.work.map(work)),
+        ("work/s", row.work_per_second.map(|per_second| rate(row, per_second))),
+        ("first call", row.first_ns.map(duration)),
+        ("later calls", row.steady_mean_ns.map(duration)),
+    ];
+    let own = own.into_iter().filter_map(|(key, value)| Some([key.to_owned(), value?]));
+    own.chain(row.attributes.iter().take(40).map(|(key, value)| [label(key), label(value)]))
+        .collect()
+}
+
+fn histogram(durations: &Histogram) -> Option<Value> {
+    let (min, max) = (durations.min()?, durations.max()?);
+    // Large histograms are exact to 1.6%, and narrower bars would show gaps that are not there.
+    let ratio = (max.max(1) as f64 / min.max(1) as f64).max(1.0);
+    let widening = (2.0 / ratio).max(1.0).sqrt();
+    let (low, high) = (min.max(1) as f64 / widening, max.max(1) as f64 * widening);
+    let mut bars = [0; BARS];
+    for (ns, count) in durations.values() {
+        let place = (ns.max(1) as f64 / low).ln() / (high / low).ln();
+        bars[((place * BARS as f64) as usize).min(BARS - 1)] += count;
+    }
+    let range = format!("{} to {}", duration(min), duration(max));
+    Some(json!({ "low": low, "high": high, "range": range, "bars": bars }))
+}

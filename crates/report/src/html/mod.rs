@@ -1,0 +1,149 @@
+//! One page of findings, tables and plots that needs nothing else.
+//!
+//! A first visit makes the [`Summary`] that `report` prints, and a second draws what needs the whole
+//! time range or the slowest frames. Every part has an [`Allowance`] of bytes; together they stay
+//! under 20 MB. Figures are formatted here, by the code that formats those of `report`.
+
+mod allowance;
+mod findings;
+mod flame;
+mod frames;
+mod kernels;
+mod overview;
+mod roofline;
+mod stretch;
+mod timeline;
+mod tracks;
+
+use crate::summary::Collector;
+use crate::text::{fitted, printable};
+use crate::{Error, GroupBy, Input, Summary};
+use allowance::Allowance;
+use serde::Serialize;
+use serde_json::json;
+use std::io::{self, Write};
+use warpglass_trace::{Event, HostNs, Interval};
+
+const STYLE: &str = include_str!("assets/page.css");
+
+/// ES modules, each after those that it imports. The page holds them as one script.
+const SCRIPTS: [&str; 10] = [
+    include_str!("assets/dom.js"),
+    include_str!("assets/plot.js"),
+    include_str!("assets/findings.js"),
+    include_str!("assets/kernels.js"),
+    include_str!("assets/lanes.js"),
+    include_str!("assets/timeline.js"),
+    include_str!("assets/flame.js"),
+    include_str!("assets/frames.js"),
+    include_str!("assets/counters.js"),
+    include_str!("assets/main.js"),
+];
+
+/// Forbids every request, and every way of turning a string into markup or code.
+const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; \
+    img-src data:; require-trusted-types-for 'script'; base-uri 'none'; form-action 'none'";
+
+/// The width to which a name is cut, anywhere but in the details of its row.
+const NAME_COLUMNS: usize = 200;
+
+/// Writes the page for `input`.
+pub fn page(input: &Input, mut out: impl Write) -> Result<(), Error> {
+    let mut collector = Collector::new(input, GroupBy::Name);
+    let (mut flame, mut survey) = (flame::Flame::default(), timeline::Survey::default());
+    let mut frames = frames::Census::default();
+    let damage = input.visit(|source, event| {
+        survey.add(event);
+        match event {
+            Event::Span(span) => flame.add(source, span),
+            Event::Frame(frame) => frames.add(source, frame),
+            _ => {}
+        }
+        collector.add(source, event)
+    })?;
+    let summary = collector.finish(damage)?;
+
+    let range = survey.range();
+    let mut frames = frames.finish(range);
+    let mut timeline = timeline::Timeline::new(input, &summary, &survey, frames.slow());
+    let mut tracks = tracks::Tracks::new(range);
+    input.visit(|source, event| {
+        timeline.add(source, event);
+        frames.add(source, event);
+        if let Event::Sample(sample) = event {
+            tracks.add(source, sample);
+        }
+        Ok::<(), Error>(())
+    })?;
+
+    // Where no process said when it started, the first event stands in.
+    let origin = if input.start().0 == 0 { range.start.0 } else { input.start().0 };
+    let heading = findings::heading(&summary);
+    write_head(&mut out, &heading)?;
+    writeln!(out, "<noscript>This page needs JavaScript.</noscript>")?;
+    let findings = json!({
+        "heading": heading,
+        "range": [since(origin, range.start.0), since(origin, range.end.0)],
+        "opening": opening(&summary, range).map(|ns| since(origin, ns)),
+        "roofline": roofline::of(&summary),
+        "findings": findings::of(&summary),
+        "table": kernels::of(&summary, Allowance::megabytes(3)),
+        "flame": flame.finish(input, Allowance::megabytes(1)),
+        "frames": frames.finish(input, &summary, origin),
+        "tracks": tracks.finish(origin, Allowance::megabytes(1)),
+    });
+    write_data(&mut out, "findings-data", &findings)?;
+    write_script(&mut out)?;
+    // Last, so that the findings are painted while the browser still reads this.
+    Ok(write_data(&mut out, "timeline-data", &timeline.finish(origin))?)
+}
+
+/// What the timeline shows at first: the GPU's work, without the start-up before it.
+fn opening(summary: &Summary, range: Interval<HostNs>) -> [u64; 2] {
+    let Some(startup_ns) = summary.startup_ns else { return [range.start.0, range.end.0] };
+    let (start, margin) = (summary.start_ns.saturating_add(startup_ns), summary.wall_ns / 100);
+    [start.saturating_sub(margin), start.saturating_add(summary.wall_ns).saturating_add(margin)]
+}
+
+/// Writes everything up to the start of the body.
+pub(crate) fn write_head(out: &mut impl Write, title: &str) -> io::Result<()> {
+    writeln!(
+        out,
+        "<!doctype html>\n<html lang=en>\n<meta charset=utf-8>\n\
+         <meta http-equiv=Content-Security-Policy content=\"{POLICY}\">\n\
+         <meta name=viewport content='width=device-width, initial-scale=1'>\n\
+         <link rel=icon href=data:,>\n<title>{} · warpglass</title>\n<style>\n{STYLE}</style>\n<body>",
+        escaped(title)
+    )
+}
+
+/// `text` as it may stand in an element, or in an attribute in double quotes.
+pub(crate) fn escaped(text: &str) -> String {
+    let text = printable(text);
+    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
+}
+
+fn write_script(out: &mut impl Write) -> io::Result<()> {
+    writeln!(out, "<script>\n\"use strict\";")?;
+    let lines = SCRIPTS.iter().flat_map(|module| module.lines());
+    for line in lines.filter(|line| !line.starts_with("import ")) {
+        writeln!(out, "{}", line.strip_prefix("export ").unwrap_or(line))?;
+    }
+    writeln!(out, "</script>")
+}
+
+fn write_data(out: &mut impl Write, id: &str, data: &impl Serialize) -> io::Result<()> {
+    write!(out, "<script type=application/json id={id}>")?;
+    serde_json::to_writer(allowance::Embedded(&mut *out), data)?;
+    writeln!(out, "</script>")
+}
+
+/// A user's text as the page shows it.
+fn label(text: &str) -> String {
+    fitted(text, NAME_COLUMNS)
+}
+
+/// A time as the page counts it, which is how `--from` does.
+fn since(origin: u64, ns: u64) -> i64 {
+    ns.wrapping_sub(origin).cast_signed()
+}

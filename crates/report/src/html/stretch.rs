@@ -1,0 +1,115 @@
+//! All the slices round one moment, for as long a time as fits a number of bytes.
+
+use super::allowance::size_in_page;
+use super::{Allowance, label};
+use crate::export::timeline::Shelf;
+use rustc_hash::{FxHashMap, FxHashSet};
+use warpglass_trace::{HostNs, Interval};
+
+/// The most that a track's names take in the page.
+const TRACK_BYTES: usize = 1500;
+
+/// One box of the timeline.
+#[derive(Clone, Copy)]
+pub struct Slice {
+    /// Its place in the visit, by which two stretches know that they hold the same one.
+    pub serial: u64,
+    pub shelf: Shelf,
+    pub time: Interval<HostNs>,
+    /// Its name and its details, as positions in [`Texts`].
+    pub texts: [u32; 2],
+}
+
+/// Texts, each kept once.
+#[derive(Default)]
+pub struct Texts {
+    pub list: Vec<Box<str>>,
+    places: FxHashMap<Box<str>, u32>,
+    bytes: usize,
+}
+
+impl Texts {
+    pub fn place(&mut self, text: &str) -> u32 {
+        if let Some(&place) = self.places.get(text) {
+            return place;
+        }
+        self.bytes += size_in_page(text);
+        self.places.insert(text.into(), self.list.len() as u32);
+        self.list.push(text.into());
+        self.list.len() as u32 - 1
+    }
+}
+
+pub struct Stretch {
+    /// Why it is shown.
+    pub reason: String,
+    /// It holds every slice that touches this.
+    pub window: Interval<HostNs>,
+    /// Unless so many overlap one instant that even those do not fit.
+    pub is_whole: bool,
+    pub slices: Vec<Slice>,
+    pub texts: Texts,
+    anchor: HostNs,
+    shelves: FxHashSet<Shelf>,
+    bytes: usize,
+    allowance: Allowance,
+}
+
+impl Stretch {
+    /// It narrows from `window` towards `anchor` whenever it is full.
+    pub fn new(
+        reason: &str,
+        anchor: HostNs,
+        window: Interval<HostNs>,
+        allowance: Allowance,
+    ) -> Self {
+        let (slices, texts, shelves) = Default::default();
+        let reason = label(reason);
+        Self { reason, window, is_whole: true, slices, texts, anchor, shelves, bytes: 0, allowance }
+    }
+
+    #[inline]
+    pub fn wants(&self, time: Interval<HostNs>) -> bool {
+        time.start <= self.window.end && time.end >= self.window.start && self.is_whole
+    }
+
+    pub fn add(&mut self, slice: Slice, texts: [&str; 2]) {
+        self.push(slice, texts);
+        while self.bytes + self.texts.bytes > self.allowance.bytes() && self.is_whole {
+            self.narrow();
+        }
+    }
+
+    fn push(&mut self, slice: Slice, texts: [&str; 2]) {
+        let digits = |value: u64| value.checked_ilog10().unwrap_or(0) as usize + 2;
+        // A slice's start is written as a step from the one before, so this errs on the high side
+        // for all but the few steps that are longer than a millisecond.
+        self.bytes +=
+            digits(slice.time.duration_ns()) + 2 * digits(self.texts.list.len() as u64) + 8;
+        self.bytes += if self.shelves.insert(slice.shelf) { TRACK_BYTES } else { 0 };
+        self.slices.push(Slice { texts: texts.map(|text| self.texts.place(text)), ..slice });
+    }
+
+    fn narrow(&mut self) {
+        let (anchor, Interval { start, end }) = (self.anchor.0, self.window);
+        let reach = (anchor - start.0).max(end.0 - anchor);
+        self.is_whole = reach > 0;
+        if !self.is_whole {
+            return;
+        }
+        let reach = reach / 3 * 2;
+        let (from, to) = (anchor.saturating_sub(reach), anchor.saturating_add(reach));
+        self.window = Interval::new(start.max(HostNs(from)), end.min(HostNs(to)));
+        if self.slices.iter().all(|slice| self.wants(slice.time)) {
+            return;
+        }
+        let (slices, texts) = (std::mem::take(&mut self.slices), std::mem::take(&mut self.texts));
+        self.shelves.clear();
+        self.bytes = 0;
+        for slice in slices {
+            if self.wants(slice.time) {
+                self.push(slice, slice.texts.map(|place| &*texts.list[place as usize]));
+            }
+        }
+    }
+}

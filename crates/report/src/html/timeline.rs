@@ -1,0 +1,275 @@
+//! The timeline: all of a trace that fits, or else an overview and its slowest stretches.
+
+use super::overview::Overview;
+use super::stretch::{Slice, Stretch, Texts};
+use super::{Allowance, label, since};
+use crate::export::timeline::{Shelf, details};
+use crate::text::{duration, fitted};
+use crate::{Input, Source, Summary};
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+use serde_json::Value;
+use std::fmt::Write;
+use warpglass_trace::{Event, Frame, HostNs, Interval, Kind};
+
+/// A trace of up to this many slices is tried whole.
+const WHOLE_SLICES: u64 = 400_000;
+
+/// The room for slices, and for the overview.
+const SLICE_MEGABYTES: usize = 10;
+const OVERVIEW_MEGABYTES: usize = 2;
+
+/// The most stretches for each of: slow frames, idle gaps and long commands.
+const STRETCHES_OF_A_SORT: usize = 3;
+
+/// What the first visit learns for the timeline.
+#[derive(Default)]
+pub struct Survey {
+    slices: u64,
+    range: Option<Interval<HostNs>>,
+    /// The longest commands, longest first.
+    longest: Vec<Interval<HostNs>>,
+}
+
+impl Survey {
+    #[inline]
+    pub fn add(&mut self, event: Event<'_>) {
+        let Some(time) = event.time() else { return };
+        let range = self.range.unwrap_or(time);
+        let end = range.end.max(time.end).max(time.start);
+        self.range = Some(Interval::new(range.start.min(time.start), end));
+        self.slices += u64::from(!matches!(event, Event::Sample(_)));
+        let is_longer = |known: &Interval<HostNs>| time.duration_ns() > known.duration_ns();
+        if let Event::Span(span) = event
+            && !matches!(span.kind, Kind::Zone | Kind::Submit)
+            && self.longest.get(STRETCHES_OF_A_SORT - 1).is_none_or(is_longer)
+        {
+            self.longest.insert(self.longest.partition_point(|known| !is_longer(known)), time);
+            self.longest.truncate(STRETCHES_OF_A_SORT);
+        }
+    }
+
+    /// From the first event to the last.
+    pub fn range(&self) -> Interval<HostNs> {
+        self.range.unwrap_or(Interval::new(HostNs(0), HostNs(0)))
+    }
+}
+
+pub struct Timeline<'a> {
+    input: &'a Input,
+    overview: Overview,
+    stretches: Vec<Stretch>,
+    slices: u64,
+    /// By full name, as the page shows it. It is emptied when large.
+    names: FxHashMap<Box<str>, String>,
+    details: String,
+}
+
+/// The timeline as the page reads it.
+#[derive(Serialize)]
+pub struct Data {
+    slices: u64,
+    texts: Vec<Box<str>>,
+    tracks: Vec<Track>,
+    /// Both are absent if the tracks hold every slice.
+    stretches: Vec<Value>,
+    overview: Option<Value>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Track {
+    process: usize,
+    process_name: String,
+    /// For the track of a queue's work.
+    queue: Option<usize>,
+    name: String,
+    role: &'static str,
+    /// Four numbers a slice: its start less that of the one before, its length, name and details.
+    slices: Vec<i64>,
+}
+
+impl<'a> Timeline<'a> {
+    pub fn new(
+        input: &'a Input,
+        summary: &Summary,
+        survey: &Survey,
+        slow_frames: impl Iterator<Item = Frame>,
+    ) -> Self {
+        let range = survey.range();
+        let middle = |time: Interval<HostNs>| HostNs(time.start.0 + time.duration_ns() / 2);
+        let frames = slow_frames.take(STRETCHES_OF_A_SORT).map(|frame| {
+            let length = duration(frame.time.duration_ns());
+            (middle(frame.time), format!("frame {}, {length}", frame.index))
+        });
+        let commands = (survey.longest.iter())
+            .map(|&time| (middle(time), format!("command of {}", duration(time.duration_ns()))));
+        let gaps = summary.idle.longest.iter().take(STRETCHES_OF_A_SORT).map(|gap| {
+            (
+                HostNs(gap.start_ns + gap.duration_ns / 2),
+                format!("gap of {}", duration(gap.duration_ns)),
+            )
+        });
+        let mut anchors: Vec<_> = frames.chain(commands).chain(gaps).collect();
+        anchors.push((range.start, "the start".to_owned()));
+        // With long or ever-changing names even a few slices may not fit; then one stretch narrows.
+        anchors.truncate(if survey.slices <= WHOLE_SLICES { 1 } else { anchors.len() });
+        let allowance = Allowance::megabytes(SLICE_MEGABYTES).divided(anchors.len());
+        let stretch = |(anchor, reason): &(HostNs, String)| {
+            Stretch::new(reason, (*anchor).clamp(range.start, range.end), range, allowance)
+        };
+        let (stretches, overview) =
+            (anchors.iter().map(stretch).collect(), Overview::new(input, range));
+        let (names, details) = Default::default();
+        Self { input, overview, stretches, slices: 0, names, details }
+    }
+
+    #[inline]
+    pub fn add(&mut self, source: &Source<'a>, event: Event<'_>) {
+        let Some(time) = event.time() else { return };
+        match event {
+            Event::Span(span) => self.overview.add(source, span),
+            Event::Sample(_) => return,
+            _ => {}
+        }
+        self.slices += 1;
+        if self.stretches.iter().any(|stretch| stretch.wants(time)) {
+            self.keep(source, event, time);
+        }
+    }
+
+    fn keep(&mut self, source: &Source<'a>, event: Event<'_>, time: Interval<HostNs>) {
+        let (process, text, frame_name) =
+            (source.process_index(), &mut self.details, &mut String::new());
+        text.clear();
+        let (shelf, name, kind, zones) = match event {
+            Event::Span(span) => {
+                details(source, span, |key, value| {
+                    // The track of frames shows that, and it would make every text differ.
+                    if key != "frame" {
+                        let _ = writeln!(text, "{}\t{}", label(key), label(&value.to_string()));
+                    }
+                });
+                (
+                    Shelf::of(source, span),
+                    source.name_of(span),
+                    span.kind.as_str(),
+                    Some(span.zones),
+                )
+            }
+            Event::Host(span) => (
+                Shelf::Thread { process, thread: span.thread },
+                span.name,
+                span.kind.as_str(),
+                None,
+            ),
+            Event::Frame(frame) => {
+                *frame_name = format!("frame {}", frame.index);
+                (Shelf::Frames { process }, frame_name.as_str(), "frame", None)
+            }
+            _ => return,
+        };
+        let outer = zones.iter().flat_map(|zones| {
+            zones.iter().take(zones.len().saturating_sub(usize::from(kind == "zone")))
+        });
+        if let path @ [_, ..] = &Vec::from_iter(outer)[..] {
+            let _ = writeln!(text, "in\t{}", label(&path.join(" / ")));
+        }
+        text.insert_str(0, &format!("{kind}\n"));
+        if !self.names.contains_key(name) {
+            if self.names.len() > 10_000 {
+                self.names.clear();
+            }
+            self.names.insert(name.into(), label(self.input.short_name(name)));
+        }
+        let slice = Slice { serial: self.slices, shelf, time, texts: [0; 2] };
+        for stretch in self.stretches.iter_mut().filter(|stretch| stretch.wants(time)) {
+            stretch.add(slice, [&self.names[name], text.trim_end()]);
+        }
+    }
+
+    pub fn finish(self, origin: u64) -> Data {
+        let (mut texts, mut slices) = (Texts::default(), Vec::new());
+        for stretch in &self.stretches {
+            let places: Vec<_> = stretch.texts.list.iter().map(|text| texts.place(text)).collect();
+            let moved = |slice: &Slice| Slice {
+                texts: slice.texts.map(|old| places[old as usize]),
+                ..*slice
+            };
+            slices.extend(stretch.slices.iter().map(moved));
+        }
+        let order = |slice: &Slice| {
+            let longest_first = std::cmp::Reverse(slice.time.end);
+            (place_of(self.input, slice.shelf), slice.time.start, longest_first, slice.serial)
+        };
+        slices.sort_unstable_by_key(order);
+        slices.dedup_by_key(|slice| slice.serial);
+        let tracks =
+            slices.chunk_by(|a, b| a.shelf == b.shelf).map(|slices| self.track(slices, origin));
+        let tracks = tracks.collect();
+        let is_whole = slices.len() as u64 == self.slices;
+        let stretches = self.stretches.iter().filter(|_| !is_whole).map(|stretch| {
+            let Interval { start, end } = stretch.window;
+            serde_json::json!({
+                "reason": stretch.reason,
+                "start": since(origin, start.0),
+                "end": since(origin, end.0),
+                "isWhole": stretch.is_whole,
+            })
+        });
+        let allowance = Allowance::megabytes(OVERVIEW_MEGABYTES);
+        let overview = (!is_whole).then(|| self.overview.finish(self.input, origin, allowance));
+        Data {
+            slices: self.slices,
+            texts: texts.list,
+            tracks,
+            stretches: stretches.collect(),
+            overview,
+        }
+    }
+
+    fn track(&self, slices: &[Slice], origin: u64) -> Track {
+        let shelf = slices[0].shelf;
+        let (role, queue) = match shelf {
+            Shelf::Work { queue } => ("work", Some(queue)),
+            Shelf::InsidePasses { .. } => ("work", None),
+            Shelf::Zones { .. } => ("zones", None),
+            Shelf::Submissions { .. } | Shelf::Frames { .. } => ("plain", None),
+            Shelf::Thread { .. } => ("host", None),
+        };
+        let (process, ..) = place_of(self.input, shelf).1;
+        let mut last_start = origin;
+        let numbers = slices.iter().flat_map(|slice| {
+            let step =
+                since(std::mem::replace(&mut last_start, slice.time.start.0), slice.time.start.0);
+            [
+                step,
+                slice.time.duration_ns().cast_signed(),
+                slice.texts[0].into(),
+                slice.texts[1].into(),
+            ]
+        });
+        Track {
+            process,
+            process_name: fitted(&self.input.processes()[process].label(), 100),
+            queue,
+            name: fitted(&shelf.name(self.input), 100),
+            role,
+            slices: numbers.collect(),
+        }
+    }
+}
+
+/// Where a shelf goes: by rank and process, then frames, each queue's zones and work, and threads.
+fn place_of(input: &Input, shelf: Shelf) -> (Option<u32>, (usize, u8, usize, usize)) {
+    let on = |queue: usize, order| (input.queues()[queue].process, 1, queue, order);
+    let place = match shelf {
+        Shelf::Frames { process } => (process, 0, 0, 0),
+        Shelf::Submissions { queue } => on(queue, 0),
+        Shelf::Zones { queue, depth } => on(queue, depth),
+        Shelf::Work { queue } => on(queue, usize::MAX - 1),
+        Shelf::InsidePasses { queue } => on(queue, usize::MAX),
+        Shelf::Thread { process, thread } => (process, 2, thread as usize, 0),
+    };
+    (input.processes()[place.0].rank, place)
+}

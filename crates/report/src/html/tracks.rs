@@ -1,0 +1,82 @@
+//! Counters that were sampled over time.
+
+use super::overview::Bins;
+use super::{Allowance, label, since};
+use crate::Source;
+use crate::export::timeline::counter_name;
+use crate::render::sections::measurement;
+use serde_json::{Value, json};
+use std::collections::BTreeMap;
+use warpglass_trace::{CounterId, HostNs, Interval, Sample};
+
+const BINS: usize = 500;
+const MOST_TRACKS: usize = 48;
+
+struct Track {
+    name: String,
+    process: String,
+    unit: String,
+    /// The least, greatest and last sample of each bin, so that no spike is lost.
+    bins: BTreeMap<usize, [Sample; 3]>,
+}
+
+pub struct Tracks {
+    bins: Bins,
+    /// By stream and counter; `None` past the limit.
+    tracks: BTreeMap<(usize, CounterId), Option<Track>>,
+}
+
+impl Tracks {
+    pub fn new(range: Interval<HostNs>) -> Self {
+        Self { bins: Bins::new(range, BINS), tracks: BTreeMap::new() }
+    }
+
+    pub fn add(&mut self, source: &Source<'_>, sample: Sample) {
+        let is_defined = (sample.counter.0 as usize) < source.catalog().counters().len();
+        if !is_defined || !sample.value.is_finite() {
+            return;
+        }
+        let has_room = self.tracks.len() < MOST_TRACKS;
+        let track = self.tracks.entry((source.index(), sample.counter)).or_insert_with(|| {
+            has_room.then(|| Track {
+                name: label(&counter_name(source, sample.counter)),
+                process: label(&source.process().label()),
+                unit: label(&source.catalog().counter(sample.counter).unit),
+                bins: BTreeMap::new(),
+            })
+        });
+        let Some(track) = track else { return };
+        let [least, greatest, last] =
+            track.bins.entry(self.bins.of(sample.at)).or_insert([sample; 3]);
+        if sample.value < least.value {
+            *least = sample;
+        }
+        if sample.value > greatest.value {
+            *greatest = sample;
+        }
+        if sample.at >= last.at {
+            *last = sample;
+        }
+    }
+
+    pub fn finish(self, origin: u64, mut allowance: Allowance) -> Value {
+        let tracks = self.tracks.values().flatten().map(|track| {
+            let mut samples: Vec<_> = track.bins.values().flatten().collect();
+            samples.sort_by_key(|sample| sample.at);
+            samples.dedup();
+            let values = || samples.iter().map(|sample| sample.value);
+            let [least, greatest] = [f64::min, f64::max]
+                .map(|pick| measurement(values().reduce(pick).unwrap_or(0.0), &track.unit));
+            let points = samples.iter().map(|sample| (since(origin, sample.at.0), sample.value));
+            json!({
+                "name": track.name,
+                "process": track.process,
+                "unit": track.unit,
+                "range": if least == greatest { least } else { format!("{least} to {greatest}") },
+                "points": Vec::from_iter(points),
+            })
+        });
+        let tracks = allowance.take(tracks);
+        json!({ "omitted": self.tracks.len() - tracks.len(), "tracks": tracks })
+    }
+}

@@ -1,0 +1,151 @@
+//! `warpglass diff`.
+
+use crate::BAD_INPUT;
+use crate::destination::Destination;
+use crate::report::terminal;
+use crate::selection::{Selection, traces_in};
+use anyhow::{Context, ensure};
+use console::Term;
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use warpglass_report::diff::{self, Amount, Budget, Side, Verdict, render};
+use warpglass_report::render::Terminal;
+use warpglass_report::{GroupBy, Summary};
+
+/// The exit status for a regression.
+const REGRESSION: u8 = 1;
+
+/// The rows of a table, and of a page, unless `--top` is given.
+const TABLE_ROWS: usize = 20;
+const PAGE_ROWS: usize = 1000;
+
+/// Show what changed between runs, and fail on a regression
+///
+/// The exit status is 0 if all is well, 1 for a regression, and 2 if the traces cannot tell.
+#[derive(clap::Args)]
+pub struct Diff {
+    /// The trace from before the change, or what `record --repeat` saved
+    #[arg(value_name = "BASE", required_unless_present = "base", conflicts_with = "base")]
+    before: Option<PathBuf>,
+    /// Likewise, from after it
+    #[arg(value_name = "NEW", required_unless_present = "new", conflicts_with = "new")]
+    after: Option<PathBuf>,
+    /// Several traces from before: repeated runs, the ranks of a job, or both
+    #[arg(long, value_name = "TRACE", num_args = 1.., requires = "new")]
+    base: Vec<PathBuf>,
+    /// Likewise, from after
+    #[arg(long, value_name = "TRACE", num_args = 1.., requires = "base")]
+    new: Vec<PathBuf>,
+    /// Fail if a row, or all GPU work, grew by more than this: 5% or 2ms
+    #[arg(long, value_name = "AMOUNT")]
+    fail_above: Option<Amount>,
+    /// Disregard effects up to this: a time, or a percentage of all GPU work [default: 0.1%]
+    #[arg(long, value_name = "AMOUNT")]
+    ignore_below: Option<Amount>,
+    /// A TOML file of limits by name
+    #[arg(long, value_name = "FILE")]
+    budget: Option<PathBuf>,
+    /// Which time of a row to compare [default: total]
+    #[arg(long, value_enum, ignore_case = true)]
+    metric: Option<Metric>,
+    /// How to print it
+    #[arg(long, value_enum, ignore_case = true, default_value = "table")]
+    format: Format,
+    /// Where to write it; - is standard output
+    #[arg(short, long, value_name = "PATH", default_value = "-")]
+    output: PathBuf,
+    /// Keep the N largest effects, and all that fails [default: 20; 1000 in html; all in json]
+    #[arg(long, value_name = "N")]
+    top: Option<usize>,
+    #[command(flatten)]
+    selection: Selection,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Metric {
+    /// All its calls in a run
+    Total,
+    /// Its mean call, for runs of different lengths
+    Mean,
+    /// Its median call
+    #[value(alias = "median")]
+    P50,
+    /// Its 99th percentile
+    P99,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Table,
+    Json,
+    #[value(alias = "md")]
+    Markdown,
+    Html,
+}
+
+impl Diff {
+    /// Prints the comparison, and gives its verdict as the exit status.
+    pub fn run(self) -> anyhow::Result<ExitCode> {
+        let in_budget = || format!("the budget {:?}", self.budget.clone().unwrap_or_default());
+        let budget = self.budget().with_context(in_budget)?;
+        let destination = Destination::create(&self.output)?;
+        let base = self.side(self.before.iter().chain(&self.base))?;
+        let new = self.side(self.after.iter().chain(&self.new))?;
+        let mut diff = diff::Diff::of(&base, &new, &budget).with_context(in_budget)?;
+        if let (Format::Json, Some(top)) = (self.format, self.top) {
+            let mut places = 0..;
+            diff.rows.retain(|row| places.next() < Some(top) || !row.reasons.is_empty());
+        }
+        let top = |default| self.top.unwrap_or(default);
+        let screen = terminal(&Term::stdout());
+        let screen = Terminal::new(screen.columns, screen.colour && self.output == Path::new("-"));
+        destination.fill(|out| match self.format {
+            Format::Table => render::table(&diff, top(TABLE_ROWS), screen, out),
+            Format::Json => render::json(&diff, out),
+            Format::Markdown => render::markdown(&diff, top(TABLE_ROWS), out),
+            Format::Html => render::html(&diff, top(PAGE_ROWS), out),
+        })?;
+        Ok(match diff.verdict {
+            None | Some(Verdict::Pass) => ExitCode::SUCCESS,
+            Some(Verdict::Regression) => ExitCode::from(REGRESSION),
+            Some(_) => ExitCode::from(BAD_INPUT),
+        })
+    }
+
+    /// The budget file, with the options in place of its general settings.
+    fn budget(&self) -> anyhow::Result<Budget> {
+        let mut budget = Budget::default();
+        if let Some(path) = &self.budget {
+            let mut bytes = Vec::new();
+            File::open(path)?.take(Budget::MAX_BYTES + 1).read_to_end(&mut bytes)?;
+            budget = Budget::parse(&bytes)?;
+        }
+        let metric = self.metric.map(|metric| match metric {
+            Metric::Total => diff::Metric::Total,
+            Metric::Mean => diff::Metric::Mean,
+            Metric::P50 => diff::Metric::P50,
+            Metric::P99 => diff::Metric::P99,
+        });
+        budget.metric = metric.or(budget.metric);
+        budget.fail_above = self.fail_above.or(budget.fail_above);
+        budget.ignore_below = self.ignore_below.or(budget.ignore_below);
+        Ok(budget)
+    }
+
+    fn side<'a>(&self, paths: impl Iterator<Item = &'a PathBuf>) -> anyhow::Result<Side> {
+        let traces: Vec<_> = paths.flat_map(|path| traces_in(path)).collect();
+        let mut seen = BTreeSet::new();
+        for trace in &traces {
+            let is_new = seen.insert(fs::canonicalize(trace).unwrap_or_else(|_| trace.clone()));
+            ensure!(is_new, "{trace:?} is given twice, which would pass for runs without noise");
+        }
+        let mut side = Side::default();
+        for run in diff::runs_of(traces)? {
+            side.add(Summary::of(&self.selection.open(&run)?, GroupBy::Name)?);
+        }
+        Ok(side)
+    }
+}
