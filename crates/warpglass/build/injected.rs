@@ -33,6 +33,10 @@ pub fn link() -> io::Result<()> {
     let pass = |argument: &str| println!("cargo::rustc-link-arg-bin=warpglass-agent={argument}");
     let script = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets it")).join("exports.map");
     fs::write(&script, format!("{{ global: {}; local: *; }};\n", EXPORTS.join("; ")))?;
+    // Zig, which links the wheel, refuses `-shared` beside the `-pie` that rustc has passed.
+    if env::var("RUSTC_LINKER").is_ok_and(|linker| linker.contains("zigcc")) {
+        pass("-no-pie");
+    }
     pass("-shared");
     // The loader unloads layers, while our thread and exit handler live on.
     pass("-Wl,-z,nodelete");
