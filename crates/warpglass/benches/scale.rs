@@ -45,8 +45,8 @@ fn run(millions: &[u64]) {
         measure(&case, "report", warpglass("report", &trace).args(["--format", "json"]));
         // The largest traces would make tens of gigabytes of text.
         let is_small = *millions <= 10;
-        let formats = ["perfetto", "parquet", "chrome", "jsonl", "csv"];
-        for &format in &formats[..if is_small { formats.len() } else { 2 }] {
+        let formats = ["html", "perfetto", "parquet", "chrome", "jsonl", "csv"];
+        for &format in &formats[..if is_small { formats.len() } else { 3 }] {
             let parquet = folder.path().join("parquet");
             let output = if format == "parquet" { parquet.as_os_str() } else { OsStr::new("-") };
             let mut command = warpglass("export", &trace);

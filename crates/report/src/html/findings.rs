@@ -33,7 +33,10 @@ pub fn of(summary: &Summary) -> Value {
         let (name, ns) = (label(&row.short_name), own_ns(row));
         json!({ "name": name, "ns": ns, "time": duration(ns), "share": percent(ns, summary.total_ns) })
     });
-    let context = [table::programs(summary), table::devices(summary)].into_iter().flatten();
+    // A line with nothing but the program's path only repeats the heading.
+    let mut programs = table::programs(summary);
+    programs.retain(|line| summary.runs.first().is_none_or(|run| run.program != *line));
+    let context = [programs, table::devices(summary)].into_iter().flatten();
     let context = context.chain(table::ranks(summary).map(|ranks| format!("ranks: {ranks}")));
     json!({
         "context": Vec::from_iter(context.map(|line| label(&line))),

@@ -215,7 +215,9 @@ fn explain(input: &Input, slow: &Slow, usual: &Spent, frames: u64) -> String {
     consider("Submitting took the host", spent.submit_ns, usual.submit_ns);
     // A wait for work that is named already explains nothing more.
     if gpu_excess < late_ns / 4 {
-        consider("The host waited for the GPU for", spent.wait_ns, usual.wait_ns);
+        let what =
+            format!("With only {} of GPU work, the host still waited for", duration(spent.gpu_ns));
+        consider(&what, spent.wait_ns, usual.wait_ns);
     }
     causes.retain(|(ns, _)| *ns >= late_ns / 4);
     causes.sort_by(|a, b| b.cmp(a));

@@ -1,6 +1,6 @@
 //! One page of findings, tables and plots that needs nothing else.
 //!
-//! A first visit makes the [`Summary`] that `report` prints, and a second draws what needs the whole
+//! A first visit makes the [`Summary`](crate::Summary) that `report` prints, and a second draws what needs the whole
 //! time range or the slowest frames. Every part has an [`Allowance`] of bytes; together they stay
 //! under 20 MB. Figures are formatted here, by the code that formats those of `report`.
 
@@ -17,12 +17,12 @@ mod tracks;
 
 use crate::summary::Collector;
 use crate::text::{fitted, printable};
-use crate::{Error, GroupBy, Input, Summary};
+use crate::{Error, GroupBy, Input};
 use allowance::Allowance;
 use serde::Serialize;
 use serde_json::json;
 use std::io::{self, Write};
-use warpglass_trace::{Event, HostNs, Interval};
+use warpglass_trace::Event;
 
 const STYLE: &str = include_str!("assets/page.css");
 
@@ -84,7 +84,7 @@ pub fn page(input: &Input, mut out: impl Write) -> Result<(), Error> {
     let findings = json!({
         "heading": heading,
         "range": [since(origin, range.start.0), since(origin, range.end.0)],
-        "opening": opening(&summary, range).map(|ns| since(origin, ns)),
+        "opening": survey.opening().map(|edges| edges.map(|ns| since(origin, ns))),
         "roofline": roofline::of(&summary),
         "findings": findings::of(&summary),
         "table": kernels::of(&summary, Allowance::megabytes(3)),
@@ -96,13 +96,6 @@ pub fn page(input: &Input, mut out: impl Write) -> Result<(), Error> {
     write_script(&mut out)?;
     // Last, so that the findings are painted while the browser still reads this.
     Ok(write_data(&mut out, "timeline-data", &timeline.finish(origin))?)
-}
-
-/// What the timeline shows at first: the GPU's work, without the start-up before it.
-fn opening(summary: &Summary, range: Interval<HostNs>) -> [u64; 2] {
-    let Some(startup_ns) = summary.startup_ns else { return [range.start.0, range.end.0] };
-    let (start, margin) = (summary.start_ns.saturating_add(startup_ns), summary.wall_ns / 100);
-    [start.saturating_sub(margin), start.saturating_add(summary.wall_ns).saturating_add(margin)]
 }
 
 /// Writes everything up to the start of the body.

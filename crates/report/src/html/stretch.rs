@@ -3,7 +3,7 @@
 use super::allowance::size_in_page;
 use super::{Allowance, label};
 use crate::export::timeline::Shelf;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use warpglass_trace::{HostNs, Interval};
 
 /// The most that a track's names take in the page.
@@ -49,8 +49,9 @@ pub struct Stretch {
     pub is_whole: bool,
     pub slices: Vec<Slice>,
     pub texts: Texts,
-    anchor: HostNs,
-    shelves: FxHashSet<Shelf>,
+    anchor: Interval<HostNs>,
+    /// The start of the last slice of each.
+    shelves: FxHashMap<Shelf, HostNs>,
     bytes: usize,
     allowance: Allowance,
 }
@@ -59,7 +60,7 @@ impl Stretch {
     /// It narrows from `window` towards `anchor` whenever it is full.
     pub fn new(
         reason: &str,
-        anchor: HostNs,
+        anchor: Interval<HostNs>,
         window: Interval<HostNs>,
         allowance: Allowance,
     ) -> Self {
@@ -82,23 +83,24 @@ impl Stretch {
 
     fn push(&mut self, slice: Slice, texts: [&str; 2]) {
         let digits = |value: u64| value.checked_ilog10().unwrap_or(0) as usize + 2;
-        // A slice's start is written as a step from the one before, so this errs on the high side
-        // for all but the few steps that are longer than a millisecond.
-        self.bytes +=
-            digits(slice.time.duration_ns()) + 2 * digits(self.texts.list.len() as u64) + 8;
-        self.bytes += if self.shelves.insert(slice.shelf) { TRACK_BYTES } else { 0 };
+        let before = self.shelves.insert(slice.shelf, slice.time.start);
+        let step =
+            before.map_or(TRACK_BYTES, |before| digits(before.0.abs_diff(slice.time.start.0)));
+        // The texts of all stretches are numbered together in the end.
+        let text = digits(self.texts.list.len() as u64).max(5);
+        self.bytes += step + digits(slice.time.duration_ns()) + 2 * text;
         self.slices.push(Slice { texts: texts.map(|text| self.texts.place(text)), ..slice });
     }
 
     fn narrow(&mut self) {
-        let (anchor, Interval { start, end }) = (self.anchor.0, self.window);
-        let reach = (anchor - start.0).max(end.0 - anchor);
+        let (anchor, Interval { start, end }) = (self.anchor, self.window);
+        let reach = anchor.start.0.saturating_sub(start.0).max(end.0.saturating_sub(anchor.end.0));
         self.is_whole = reach > 0;
         if !self.is_whole {
             return;
         }
         let reach = reach / 3 * 2;
-        let (from, to) = (anchor.saturating_sub(reach), anchor.saturating_add(reach));
+        let (from, to) = (anchor.start.0.saturating_sub(reach), anchor.end.0.saturating_add(reach));
         self.window = Interval::new(start.max(HostNs(from)), end.min(HostNs(to)));
         if self.slices.iter().all(|slice| self.wants(slice.time)) {
             return;

@@ -27,6 +27,7 @@ const STRETCHES_OF_A_SORT: usize = 3;
 pub struct Survey {
     slices: u64,
     range: Option<Interval<HostNs>>,
+    gpu_range: Option<Interval<HostNs>>,
     /// The longest commands, longest first.
     longest: Vec<Interval<HostNs>>,
 }
@@ -35,9 +36,14 @@ impl Survey {
     #[inline]
     pub fn add(&mut self, event: Event<'_>) {
         let Some(time) = event.time() else { return };
-        let range = self.range.unwrap_or(time);
-        let end = range.end.max(time.end).max(time.start);
-        self.range = Some(Interval::new(range.start.min(time.start), end));
+        let widen = |known: &mut Option<Interval<HostNs>>| {
+            let Interval { start, end } = known.unwrap_or(time);
+            *known = Some(Interval::new(start.min(time.start), end.max(time.end).max(time.start)));
+        };
+        widen(&mut self.range);
+        if let Event::Span(_) = event {
+            widen(&mut self.gpu_range);
+        }
         self.slices += u64::from(!matches!(event, Event::Sample(_)));
         let is_longer = |known: &Interval<HostNs>| time.duration_ns() > known.duration_ns();
         if let Event::Span(span) = event
@@ -47,6 +53,13 @@ impl Survey {
             self.longest.insert(self.longest.partition_point(|known| !is_longer(known)), time);
             self.longest.truncate(STRETCHES_OF_A_SORT);
         }
+    }
+
+    /// What the timeline shows at first, if it has anything: the GPU's work, without the start-up.
+    pub fn opening(&self) -> Option<[u64; 2]> {
+        let shown = self.gpu_range.or(self.range).filter(|_| self.slices > 0)?;
+        let margin = shown.duration_ns() / 100;
+        Some([shown.start.0.saturating_sub(margin), shown.end.0.saturating_add(margin)])
     }
 
     /// From the first event to the last.
@@ -97,26 +110,31 @@ impl<'a> Timeline<'a> {
         slow_frames: impl Iterator<Item = Frame>,
     ) -> Self {
         let range = survey.range();
-        let middle = |time: Interval<HostNs>| HostNs(time.start.0 + time.duration_ns() / 2);
+        let instant = |time| Interval::new(time, time);
+        let middle =
+            |time: Interval<HostNs>| instant(HostNs(time.start.0 + time.duration_ns() / 2));
         let frames = slow_frames.take(STRETCHES_OF_A_SORT).map(|frame| {
             let length = duration(frame.time.duration_ns());
             (middle(frame.time), format!("frame {}, {length}", frame.index))
         });
         let commands = (survey.longest.iter())
             .map(|&time| (middle(time), format!("command of {}", duration(time.duration_ns()))));
-        let gaps = summary.idle.longest.iter().take(STRETCHES_OF_A_SORT).map(|gap| {
+        // A gap that is a hundredth of the idle time explains nothing.
+        let gaps =
+            summary.idle.longest.iter().filter(|gap| gap.duration_ns > summary.idle_ns / 100);
+        let gaps = gaps.take(STRETCHES_OF_A_SORT).map(|gap| {
             (
-                HostNs(gap.start_ns + gap.duration_ns / 2),
+                Interval::new(HostNs(gap.start_ns), HostNs(gap.start_ns + gap.duration_ns)),
                 format!("gap of {}", duration(gap.duration_ns)),
             )
         });
         let mut anchors: Vec<_> = frames.chain(commands).chain(gaps).collect();
-        anchors.push((range.start, "the start".to_owned()));
+        anchors.push((instant(range.start), "the start".to_owned()));
         // With long or ever-changing names even a few slices may not fit; then one stretch narrows.
         anchors.truncate(if survey.slices <= WHOLE_SLICES { 1 } else { anchors.len() });
         let allowance = Allowance::megabytes(SLICE_MEGABYTES).divided(anchors.len());
-        let stretch = |(anchor, reason): &(HostNs, String)| {
-            Stretch::new(reason, (*anchor).clamp(range.start, range.end), range, allowance)
+        let stretch = |(anchor, reason): &(Interval<HostNs>, String)| {
+            Stretch::new(reason, *anchor, range, allowance)
         };
         let (stretches, overview) =
             (anchors.iter().map(stretch).collect(), Overview::new(input, range));

@@ -140,6 +140,21 @@ fn lossy_unfinished_or_empty_traces_and_other_devices_cannot_tell() {
 }
 
 #[test]
+fn a_kernel_that_moved_into_a_group_is_not_taken_for_faster() {
+    let grouped = || {
+        Fixture::of(|program| {
+            let members = [program.member(Kind::Dispatch, "blur", 10)];
+            let mut group = program.span(Kind::Group, "mix", 0, 1_000_000);
+            group.members = &members;
+            program.write(group);
+        })
+    };
+    let moved = diff(&one(&[("blur", 100)]), &[grouped()], &GATE);
+    assert_prints(&moved, 2, "blur: 100% of its calls had a time of their own before, and 0% have");
+    diff(&[grouped()], &[grouped()], &GATE).assert_success();
+}
+
+#[test]
 fn the_ranks_of_a_job_are_one_run_and_its_straggler_is_named() {
     let job = || [0, 1, 2].map(traces::rank);
     let twice: Vec<_> = job().into_iter().chain(job()).collect();

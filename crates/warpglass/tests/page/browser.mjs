@@ -83,7 +83,9 @@ const scenarios = {
     await page.emulateMedia({ colorScheme: "dark" });
     seen.dark = await background();
     await page.click("nav button");
-    return { ...seen, switched: await background(), flame: await tips(page, "#flame canvas", [0.1]) };
+    seen.flame = await tips(page, "#flame canvas", [0.1]);
+    await page.click("text=Work only");
+    return { ...seen, switched: await background(), work: await tips(page, "#flame canvas", [0.1]) };
   },
   async touchEverything(page) {
     const seen = { names: await texts(page, "td.name") };

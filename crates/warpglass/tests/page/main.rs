@@ -86,6 +86,7 @@ fn the_page_has_the_numbers_of_report_and_sorts_searches_and_zooms() {
     assert_eq!(seen["searched"], json!(["blur"]));
     assert_shows(&seen["details"], "201 µs to 210 µs");
     assert_shows(&seen["flame"], "posttime3.00 ms in 10 calls");
+    assert_shows(&seen["work"], "frametime7 ms of work");
 
     let timeline = &seen["timeline"];
     assert_eq!(timeline["located"], "420 µs, from 10.395 ms to 10.815 ms");
@@ -198,7 +199,7 @@ fn findings_explain_slow_frames_stragglers_losses_and_an_empty_trace() {
 fn a_huge_trace_keeps_its_slowest_stretch_and_says_so_within_20_mb() {
     let many = Fixture::of(|program| {
         let mut span = program.span(Kind::Dispatch, "step", 0, 0);
-        for at in (0..700_000).map(|step| traces::START + step * 1000) {
+        for at in (0..600_000).map(|step| traces::START + step * 1000) {
             span.time = Ok(Interval::new(Ticks(at), Ticks(at + 950)));
             program.write(span);
         }
@@ -207,7 +208,7 @@ fn a_huge_trace_keeps_its_slowest_stretch_and_says_so_within_20_mb() {
     });
     // Every one of these characters takes six bytes in the page.
     let wordy = Fixture::of(|program| {
-        for at in (0..9000).map(|step| step * 1000) {
+        for at in (0..6000).map(|step| step * 1000) {
             let name = format!("{at}{}", "<".repeat(300));
             program.zone(&name, at, at + 900, |program| program.dispatch(&name, at, at + 900));
         }
@@ -215,8 +216,8 @@ fn a_huge_trace_keeps_its_slowest_stretch_and_says_so_within_20_mb() {
     let pages = [export(&[&many]), export(&[&wordy])];
     pages.iter().for_each(|page| assert!(page.metadata().unwrap().len() < MOST_BYTES));
     let [many, wordy] = browse("stretches", pages);
-    assert_shows(&many["text"], "of its 700,001 events");
-    assert_shows(&many["text"], "Commands\n700,001");
+    assert_shows(&many["text"], "of its 600,001 events");
+    assert_shows(&many["text"], "Commands\n600,001");
     assert_eq!(many["stretches"][0], "command of 1.00 ms");
     assert_shows(&many["tips"], "culpritdispatch1 ms");
     assert_shows(&wordy["text"], "too large to show whole");

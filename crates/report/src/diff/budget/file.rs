@@ -202,6 +202,7 @@ mod tests {
             wide(u16::to_le_bytes),
             wide(u16::to_be_bytes),
             CLEAN.replace('"', "").into_bytes(),
+            format!("{CLEAN}```").into_bytes(),
             "Fail Above: 2,5 % # why\n\u{a0}[[Rules]]\nNAME = “ns::blur<4>”\n\
              max_mean = '0.2 ms'\nmaxCalls = 1,200"
                 .into(),

@@ -24,6 +24,10 @@ pub fn repaired(text: &str) -> String {
 }
 
 fn repaired_line(line: &str) -> String {
+    // The fence of an example that was pasted from Markdown.
+    if line.starts_with("```") {
+        return String::new();
+    }
     let is_key = |key: &str| key.chars().all(|c| c.is_alphanumeric() || "-_ \t\u{a0}".contains(c));
     let Some((key, value)) = line.split_once(['=', ':']).filter(|(key, _)| is_key(key)) else {
         return line.to_owned();

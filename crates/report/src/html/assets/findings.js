@@ -17,13 +17,15 @@ export function findingsSection(heading, findings) {
   const tiles = findings.tiles.map(({ name, value, note }) =>
     el("div", "card padded", el("span", "faint", name), el("b", "", value), el("span", "faint", note)),
   );
-  const sentences = findings.sentences.map(({ tone, topic, text }) =>
-    el("li", tone, el("b", "", topic), el("span", "", text)),
+  const [sentences, notes] = [false, true].map((isNote) =>
+    findings.sentences
+      .filter(({ tone }) => (tone === "note") === isNote)
+      .map(({ tone, topic, text }) => el("li", tone, !isNote && el("b", "", topic), el("span", "", text))),
   );
   const opening = el("div", "grid opening", el("div", "card padded", el("ul", "findings", ...sentences)));
   if (findings.leaders.length) opening.append(shares(findings));
   const context = el("p", "faint", findings.context.join("  ·  "));
-  const parts = [el("h1", "", heading), context, el("div", "tiles", ...tiles), opening];
+  const parts = [el("h1", "", heading), context, el("div", "tiles", ...tiles), opening, el("ul", "findings notes", ...notes)];
   return Object.assign(el("section", "", ...parts), { id: "findings" });
 }
 

@@ -1,5 +1,5 @@
 // The flame graph of zones, outermost at the top.
-import { button, el, grouped, section, withTip } from "./dom.js";
+import { button, duration, el, grouped, section, withTip } from "./dom.js";
 import { ON_COLOUR, colourOf, fitText, plot } from "./plot.js";
 import { ZONE_COLOUR } from "./timeline.js";
 
@@ -8,8 +8,8 @@ import { ZONE_COLOUR } from "./timeline.js";
 
 const LEVEL = 21;
 
-/** @param {Flame} flame */
-export function flameSection({ nodes, omitted }) {
+/** @param {FlameNode[]} nodes */
+function layOut(nodes) {
   /** @type {{name: string, isZone: boolean, ns: number, text: string, depth: number, start: number, used: number}[]} */
   const boxes = [];
   for (const [place, name, isZone, ns, text] of nodes) {
@@ -18,6 +18,20 @@ export function flameSection({ nodes, omitted }) {
     if (parent) parent.used += ns;
     boxes.push({ name, isZone, ns, text, depth, start, used: 0 });
   }
+  return boxes;
+}
+
+/** Each zone as wide as the work inside, which idle time may dwarf. @param {FlameNode[]} nodes @returns {FlameNode[]} */
+function workOnly(nodes) {
+  const sums = nodes.map(([, , isZone, ns]) => (isZone ? 0 : ns));
+  for (let index = nodes.length - 1; index > 0; index--) sums[nodes[index][0]] += sums[index];
+  return nodes.map(([parent, name, isZone, , text], index) => [parent, name, isZone, sums[index], isZone ? `${duration(sums[index])} of work` : text]);
+}
+
+/** @param {Flame} flame */
+export function flameSection({ nodes, omitted }) {
+  const [whole, work] = [layOut(nodes), layOut(workOnly(nodes))];
+  let boxes = whole;
   let focus = boxes[0];
   const levels = boxes.reduce((most, { depth }) => Math.max(most, depth + 1), 0);
   const { canvas, redraw } = plot("Flame graph", levels * LEVEL, ({ pen, width }) => {
@@ -49,5 +63,11 @@ export function flameSection({ nodes, omitted }) {
   const left = omitted ? ` The ${grouped(omitted)} narrowest are left out.` : "";
   const help = `Zones, and under each the work inside it; a gap is time in which that zone ran nothing. Click a box to widen it.${left}`;
   const reset = button("All", () => focusOn(boxes[0]));
-  return section("flame", "Flame graph", [reset], el("div", "card padded", canvas), el("p", "faint", help));
+  const toggle = button("Work only", () => {
+    boxes = boxes === whole ? work : whole;
+    toggle.ariaPressed = String(boxes === work);
+    focusOn(boxes[0]);
+  });
+  // Without all the leaves, their sums would be too small.
+  return section("flame", "Flame graph", [!omitted && work[0].ns > 0 && toggle, reset], el("div", "card padded", canvas), el("p", "faint", help));
 }

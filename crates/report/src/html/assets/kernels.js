@@ -23,6 +23,7 @@ export function tableSection(id, title, { rows, omitted }, locate) {
   const figures = FIGURES.filter((key) => rows.some((row) => row.figures[key]));
   const columns = ["name", ...(id === "zones" ? [] : ["kind"]), ...figures];
   const state = { key: "total", sign: -1, limit: FIRST_ROWS, matching: rows };
+  const longest = Math.max(1, ...rows.map((row) => row.figures.total?.[0] ?? 0));
   const [body, footer] = [el("tbody"), el("p", "faint")];
   const headings = columns.map((key) => {
     const isFigure = figures.includes(key);
@@ -37,7 +38,7 @@ export function tableSection(id, title, { rows, omitted }, locate) {
   function refresh() {
     const { key, sign, limit, matching } = state;
     const sorted = [...matching].sort((a, b) => compareRows(a, b, key, sign));
-    body.replaceChildren(...sorted.slice(0, limit).map((row) => tableRow(row, columns, locate)));
+    body.replaceChildren(...sorted.slice(0, limit).map((row) => tableRow(row, columns, longest, locate)));
     headings.forEach((heading, index) => {
       heading.ariaSort = columns[index] !== key ? null : sign < 0 ? "descending" : "ascending";
     });
@@ -68,8 +69,8 @@ function compareRows(a, b, key, sign) {
   return first && second ? sign * (first[0] - second[0]) : Number(!first) - Number(!second);
 }
 
-/** @param {Row} row @param {string[]} columns @param {(name: string) => void} locate */
-function tableRow(row, columns, locate) {
+/** @param {Row} row @param {string[]} columns @param {number} longest @param {(name: string) => void} locate */
+function tableRow(row, columns, longest, locate) {
   const cells = columns.map((key) => {
     if (key === "kind") return el("td", "text faint", row.kind);
     if (key === "name") {
@@ -78,7 +79,10 @@ function tableRow(row, columns, locate) {
     }
     const text = row.figures[key]?.[1] ?? "–";
     const cell = el("td", `figure ${key}`, text);
-    if (key === "share") cell.style.backgroundSize = `${0.85 * (parseFloat(text.replace(/[(>]/g, "")) || 0)}% 2px`;
+    if (key === "share" && row.figures.share) {
+      cell.style.setProperty("--tint", colourOf(row.name));
+      cell.style.backgroundSize = `${(60 * row.figures.share[0]) / longest}px 8px`;
+    }
     return cell;
   });
   const line = el("tr", "row", ...cells, el("td", "spread", row.histogram && sparkline(row.histogram)));

@@ -20,6 +20,9 @@
 /** Past this, slices share the last lane of their track. */
 const MOST_LANES = 24;
 
+/** Threads with no more slices than this, such as one for each compilation, share a track. */
+const BRIEF_SLICES = 3;
+
 /** @param {string} role @param {string} title @returns {Lane} */
 function newLane(role, title) {
   return { role, title, starts: [], ends: [], names: [], details: [] };
@@ -37,8 +40,23 @@ export function lanesOf({ tracks, overview }) {
   for (const queue of overview?.queues ?? []) {
     add(queue, [{ ...newLane("load", `${queue.name} overview`), load: queue.load }]);
   }
-  for (const track of tracks) add(track, spread(track));
+  const isBrief = (/** @type {Track} */ track) => track.role === "host" && track.slices.length <= 4 * BRIEF_SLICES;
+  const brief = [...Map.groupBy(tracks.filter(isBrief), ({ process }) => process).values()];
+  for (const track of [...tracks.filter((track) => !isBrief(track)), ...brief.map(merged)]) add(track, spread(track));
   return [...processes.values()].flat();
+}
+
+/** One track for several threads. @param {Track[]} threads @returns {Track} */
+function merged(threads) {
+  if (threads.length === 1) return threads[0];
+  const all = threads.flatMap(({ slices }) => {
+    let start = 0;
+    const place = (/** @type {number} */ index) => [(start += slices[index]), ...slices.slice(index + 1, index + 4)];
+    return Array.from({ length: slices.length / 4 }, (_, index) => place(4 * index));
+  });
+  all.sort((a, b) => a[0] - b[0]);
+  const slices = all.flatMap(([start, ...rest], index) => [start - (all[index - 1]?.[0] ?? 0), ...rest]);
+  return { ...threads[0], name: `${threads.length} brief threads`, slices };
 }
 
 /** @param {Track} track */

@@ -12,7 +12,7 @@ import { Timeline } from "./timeline.js";
  * @typedef {object} Page
  * @property {string} heading
  * @property {number[]} range from the first event to the last
- * @property {number[]} opening what the timeline shows at first
+ * @property {number[] | null} opening what the timeline shows at first
  * @property {import("./findings.js").Findings} findings
  * @property {Record<"kernels" | "zones", import("./kernels.js").Rows> & {counters: import("./counters.js").Counter[]}} table
  * @property {import("./flame.js").Flame} flame
@@ -47,7 +47,7 @@ function showPage({ heading, range, opening, findings, table, flame, frames, tra
   const sections = [
     findingsSection(heading, findings),
     kernels.rows.length > 0 && tableSection("kernels", "Kernels and passes", kernels, locate),
-    range[1] > range[0] && waiting,
+    opening && waiting,
     frames && framesSection(frames, (start, ns) => timeline?.reveal(start, ns)),
     flame.nodes.length > 0 && flameSection(flame),
     zones.rows.length > 0 && tableSection("zones", "Zones", zones, locate),
@@ -60,7 +60,7 @@ function showPage({ heading, range, opening, findings, table, flame, frames, tra
 
   const showTimeline = () => {
     try {
-      timeline = new Timeline(readData("timeline-data"), range, opening);
+      timeline = new Timeline(readData("timeline-data"), range, opening ?? range);
       waiting.replaceWith(timeline.element);
     } catch (error) {
       waiting.lastElementChild?.replaceChildren("The timeline cannot be read. Was this file cut short?");

@@ -55,6 +55,8 @@ export function plot(label, height, draw) {
     pen.scale(devicePixelRatio, devicePixelRatio);
     pen.font = "11.5px Inter, system-ui, sans-serif";
     pen.textBaseline = "middle";
+    // Without ligatures, which would turn the x of 8x8 into another sign.
+    pen.textRendering = "optimizeSpeed";
     draw({ pen, width, height, theme: (knownTheme ??= readTheme()) });
   };
   const redraw = () => {
@@ -73,7 +75,7 @@ export function fitText(pen, text, x, y, room) {
   if (room < 22) return;
   const width = pen.measureText(text).width;
   const kept = Math.floor((text.length * (room - 12)) / width);
-  pen.fillText(width <= room ? text : `${text.slice(0, kept)}…`, x, y, room);
+  if (width <= room || kept > 3) pen.fillText(width <= room ? text : `${text.slice(0, kept)}…`, x, y, room);
 }
 
 /** About `count` round values. @param {number} low @param {number} high @param {number} count */
@@ -108,7 +110,7 @@ function scaleOf({ low, high, log, unit = 1 }, from, to, spacing) {
  * @param {Sheet} sheet @param {Axis} across @param {Axis} up */
 export function axes({ pen, width, height, theme }, across, up) {
   const [left, right, top, bottom] = [62, width - 12, 10, height - 22];
-  const [x, y] = [scaleOf(across, left, right, 80), scaleOf(up, bottom, top, 28)];
+  const [x, y] = [scaleOf(across, left, right, 64), scaleOf(up, bottom, top, 28)];
   pen.textAlign = "right";
   for (const value of y.values) {
     pen.fillStyle = theme.line;
