@@ -46,6 +46,8 @@ typedef struct warpglass_options {
   bool disabled;
   // Make each zone a debug label too.
   bool labels;
+  // Hardware counters to read round each GPU zone, as for `warpglass record --counters`.
+  const char *counters;
 } warpglass_options;
 
 // An open GPU zone. All zeros stand for one that is not being recorded.
@@ -100,6 +102,12 @@ typedef struct warpglass_zone_result {
   uint32_t thread;
   // Whether it ran on the GPU.
   bool on_gpu;
+  // How many hardware counters were read round it.
+  uint32_t counter_count;
+  // Their names.
+  const char *const *counter_names;
+  // Their values.
+  const double *counter_values;
 } warpglass_zone_result;
 
 // The statistics of one name. The times mean nothing while `iterations` is zero.
@@ -198,6 +206,21 @@ bool warpglass_is_calibrated(const struct warpglass_profiler *profiler);
 // For the default stream, null, a context must be current.
 struct warpglass_profiler *warpglass_create_cuda(void *stream,
                                                  const struct warpglass_options *options);
+
+// A profiler for one immediate command list of Level Zero, or null. Its target is that list, to which
+// the end of a frame appends a barrier. Linux only.
+struct warpglass_profiler *warpglass_create_level_zero(void *context,
+                                                       void *device,
+                                                       void *immediate_list,
+                                                       const struct warpglass_options *options);
+
+// A profiler for one command queue of Level Zero in the group `ordinal`, or null. Its targets are
+// lists that the queue executes once. The end of a frame executes a list of its own there. Linux only.
+struct warpglass_profiler *warpglass_create_level_zero_queue(void *context,
+                                                             void *device,
+                                                             void *queue,
+                                                             uint32_t ordinal,
+                                                             const struct warpglass_options *options);
 
 // Opens a zone in `target`. It nests inside the zones that this thread has open there.
 struct warpglass_zone warpglass_zone_begin(const struct warpglass_profiler *profiler,

@@ -25,6 +25,8 @@ pub struct warpglass_options {
     pub disabled: bool,
     /// Make each zone a debug label too.
     pub labels: bool,
+    /// Hardware counters to read round each GPU zone, as for `warpglass record --counters`.
+    pub counters: *const c_char,
 }
 
 thread_local!(static LAST_ERROR: RefCell<CString> = RefCell::default());
@@ -83,6 +85,10 @@ unsafe fn read_options(given: *const warpglass_options) -> Result<Options, Strin
     if !given.name.is_null() {
         // SAFETY: the name is a terminated string.
         options = options.name(unsafe { text(given.name) });
+    }
+    if !given.counters.is_null() {
+        // SAFETY: the list is a terminated string.
+        options = options.counters(unsafe { text(given.counters) });
     }
     type Setter = fn(Options, usize) -> Options;
     for (value, set) in [

@@ -12,6 +12,8 @@
 mod any;
 mod create;
 mod cuda;
+#[cfg(target_os = "linux")]
+mod level_zero;
 mod record;
 mod results;
 mod vulkan;

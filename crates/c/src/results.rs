@@ -40,6 +40,12 @@ pub struct warpglass_zone_result {
     pub thread: u32,
     /// Whether it ran on the GPU.
     pub on_gpu: bool,
+    /// How many hardware counters were read round it.
+    pub counter_count: u32,
+    /// Their names.
+    pub counter_names: *const *const c_char,
+    /// Their values.
+    pub counter_values: *const f64,
 }
 
 /// The statistics of one name. The times mean nothing while `iterations` is zero.
@@ -162,6 +168,10 @@ pub unsafe extern "C" fn warpglass_frame_visit(
         let (file, line) = zone.location();
         strings.clear();
         strings.extend([zone.name(), "\0", file, "\0"]);
+        strings.extend(zone.counters().flat_map(|(name, _)| [name, "\0"]));
+        let names = strings[zone.name().len() + file.len() + 2..].split_terminator('\0');
+        let names: Vec<*const c_char> = names.map(|name| name.as_ptr().cast()).collect();
+        let values: Vec<f64> = zone.counters().map(|(_, value)| value).collect();
         let result = warpglass_zone_result {
             name: strings.as_ptr().cast(),
             missing: zone.duration().err().map_or(std::ptr::null(), reason),
@@ -174,6 +184,9 @@ pub unsafe extern "C" fn warpglass_frame_visit(
             depth: zone.depth() as u32,
             thread: zone.thread(),
             on_gpu: zone.processor() == Processor::Gpu,
+            counter_count: values.len() as u32,
+            counter_names: names.as_ptr(),
+            counter_values: values.as_ptr(),
         };
         // SAFETY: the result and its strings outlive the call.
         unsafe { visitor(&result, user) };

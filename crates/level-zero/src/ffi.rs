@@ -69,6 +69,7 @@ constants! {
     ZE RESULT_ERROR_DEPENDENCY_UNAVAILABLE = 0x7002_0000;
     ZE RESULT_WARNING_DROPPED_DATA = 0x7002_0001;
     ZE RESULT_ERROR_UNSUPPORTED_FEATURE = 0x7800_0003;
+    ZE RESULT_ERROR_INVALID_NULL_HANDLE = 0x7800_0005;
     ZE RESULT_ERROR_HANDLE_OBJECT_IN_USE = 0x7800_0006;
     ZE RESULT_QUERY_TRUE = 0x7800_0022;
     ZE STRUCTURE_TYPE_DRIVER_PROPERTIES = 0x1;
@@ -227,7 +228,7 @@ structs! {
 }
 
 /// The text in a fixed array.
-pub fn text(bytes: &[u8]) -> String {
+pub(crate) fn text(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes.split(|&byte| byte == 0).next().unwrap_or(&[])).into_owned()
 }
 

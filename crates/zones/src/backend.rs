@@ -8,7 +8,7 @@ use crate::sheet::Entry;
 use crate::{Label, Options, Profiler, Timestamp};
 use std::cell::Cell;
 use std::task::Poll;
-pub use warpglass_trace::{Api, Clock, Device, HostNs, Interval, Missing};
+pub use warpglass_trace::{Api, Clock, Counter, Device, HostNs, Interval, Missing};
 
 /// Why a profiler could not be made.
 #[derive(Debug, thiserror::Error)]
@@ -28,6 +28,9 @@ pub enum Error {
     /// The device has no such queue family.
     #[error("the device has no queue family {0}")]
     NoSuchQueueFamily(u32),
+    /// The counters that were asked for cannot be read.
+    #[error("cannot read counters: {0}")]
+    Counters(String),
 }
 
 /// Where a device can write timestamps. Each level includes those before it.
@@ -136,6 +139,15 @@ pub trait Backend: Send + Sync + Sized + 'static {
         values: &mut Vec<u64>,
     ) -> Poll<Result<Option<u64>, Missing>>;
 
+    /// What is measured for each zone, besides its time.
+    fn counters(&self) -> Option<&std::sync::Arc<[Counter]>> {
+        None
+    }
+
+    /// After [`Self::read`], appends the values of [`Self::counters`] for each used slot: those of the
+    /// zone that ends there, or NaN.
+    fn read_counters(&self, _used: &[Used<Self::Block>], _values: &mut Vec<f64>) {}
+
     /// A raw reading of the clock, and when it was taken.
     fn calibrate(&self) -> Option<(u64, Interval<HostNs>)> {
         None
@@ -163,6 +175,20 @@ pub trait Commands: Backend {
         slot: u32,
         stage: Option<Self::Stage>,
     ) -> Result<(), Missing>;
+
+    /// Starts measuring counters for the zone that will end at `last_slot`.
+    ///
+    /// # Safety
+    /// As for [`Self::write`].
+    #[inline]
+    unsafe fn begin_counters(&self, _target: Self::Target, _block: &Self::Block, _last_slot: u32) {}
+
+    /// Stops what [`Self::begin_counters`] started.
+    ///
+    /// # Safety
+    /// As for [`Self::write`].
+    #[inline]
+    unsafe fn end_counters(&self, _target: Self::Target, _block: &Self::Block, _last_slot: u32) {}
 
     /// Opens a debug label, and says whether it did.
     ///

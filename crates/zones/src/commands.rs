@@ -41,9 +41,13 @@ impl<B: Commands> Profiler<B> {
         // SAFETY: the caller may record to `target`.
         let push = |name: &str, color| unsafe { self.backend.push_label(target, name, color) };
         let is_labelled = backend::with_label(self, &label, push) == Some(true);
-        let zone = backend::begin(self, label, Timestamps::Anywhere, |block, slot, _| {
+        let zone = backend::begin(self, label, Timestamps::Anywhere, |block, slot, last_slot| {
             // SAFETY: likewise.
-            unsafe { self.backend.write(target, block, slot, None) }
+            unsafe {
+                self.backend.write(target, block, slot, None)?;
+                self.backend.begin_counters(target, block, last_slot);
+            }
+            Ok(())
         });
         OpenZone(zone.0, is_labelled)
     }
@@ -64,7 +68,10 @@ impl<B: Commands> Profiler<B> {
     unsafe fn end_live(&self, target: B::Target, zone: OpenZone) {
         let is_labelled = zone.1;
         // SAFETY: the caller may record to `target`.
-        self.close(zone, |block, slot| unsafe { self.backend.write(target, block, slot, None) });
+        self.close(zone, |block, slot| unsafe {
+            self.backend.end_counters(target, block, slot);
+            self.backend.write(target, block, slot, None)
+        });
         if is_labelled {
             // SAFETY: likewise, and `begin` opened a label.
             unsafe { self.backend.pop_label(target) };

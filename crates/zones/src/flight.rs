@@ -210,6 +210,13 @@ impl<B: Backend> Flight<B> {
         let seen = HostNs::now();
         if let Ok(marker) = read {
             self.forget_stale_values(&mut used);
+            if let Some(counters) = profiler.backend.counters() {
+                let mut values = Vec::new();
+                profiler.backend.read_counters(&used, &mut values);
+                let sheets = frame.iter_mut().flat_map(|frame| &mut frame.contents.sheets);
+                let mut rest = values.as_slice();
+                sheets.for_each(|sheet| sheet.take_counters(counters, &mut rest));
+            }
             let began = frame.iter().flat_map(|it| &it.contents.sheets).map(|it| it.began).min();
             let any_value = self.values.iter().copied().find(|&value| value != 0);
             let loose = marker.map(|raw| (raw, sent)).or(any_value.zip(began));

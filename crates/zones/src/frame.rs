@@ -226,6 +226,12 @@ impl<'a> Zone<'a> {
         self.record.work
     }
 
+    /// The name and value of each hardware counter that was read round it. See
+    /// [`Options::counters`](crate::Options::counters).
+    pub fn counters(self) -> impl Iterator<Item = (&'a str, f64)> {
+        self.sheet.counters_of(self.record).map(|(_, counter, value)| (&*counter.name, value))
+    }
+
     /// The system's id of the thread that opened it.
     pub fn thread(self) -> u32 {
         self.record.thread

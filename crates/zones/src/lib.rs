@@ -9,6 +9,7 @@
 //! |---|---|
 //! | Vulkan, through ash | the `vulkan` module (feature `ash`) |
 //! | CUDA streams | the `cuda` module (feature `cuda`) |
+//! | Level Zero, with metrics | the `level_zero` module (feature `level-zero`) |
 //! | wgpu | the `warpglass-wgpu` crate |
 //! | No GPU | [`Profiler::cpu_only`] |
 //!
@@ -43,6 +44,8 @@ mod frame;
 mod intervals;
 mod label;
 mod lane;
+#[cfg(all(feature = "level-zero", target_os = "linux"))]
+pub mod level_zero;
 mod options;
 mod output;
 mod profiler;

@@ -20,6 +20,8 @@ const ZONES: &str = "WARPGLASS_ZONES";
 #[must_use]
 pub struct Options {
     pub(crate) name: Option<String>,
+    #[allow(dead_code, reason = "only the back ends that have counters read it")]
+    pub(crate) counters: Option<String>,
     pub(crate) enabled: bool,
     pub(crate) labels: bool,
     #[cfg(feature = "tracy")]
@@ -34,6 +36,7 @@ impl Options {
     pub fn new() -> Self {
         Self {
             name: None,
+            counters: None,
             enabled: true,
             labels: false,
             #[cfg(feature = "tracy")]
@@ -47,6 +50,12 @@ impl Options {
     /// Names the queue's track in traces.
     pub fn name(self, name: impl Into<String>) -> Self {
         Self { name: Some(name.into()), ..self }
+    }
+
+    /// Hardware counters to read round each GPU zone, as for `warpglass record --counters`. Only Level
+    /// Zero has them so far; the zones of other APIs get none. `WARPGLASS_COUNTERS` overrides this.
+    pub fn counters(self, list: impl Into<String>) -> Self {
+        Self { counters: Some(list.into()), ..self }
     }
 
     /// Whether zones start switched on, as they do by default. `WARPGLASS_ZONES` overrides this, and

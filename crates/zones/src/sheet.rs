@@ -2,7 +2,8 @@
 
 use crate::label::Site;
 use crate::{Label, MAX_DEPTH, Missing};
-use warpglass_trace::HostNs;
+use std::sync::Arc;
+use warpglass_trace::{Counter, HostNs};
 
 pub(crate) const NO_INDEX: u32 = u32::MAX;
 
@@ -62,6 +63,9 @@ pub(crate) struct Sheet {
     pub slots: u32,
     pub has_stamps: bool,
     pub text: String,
+    /// What was measured besides times, and those values for each record in turn; NaN if unknown.
+    pub counters: Option<Arc<[Counter]>>,
+    pub counter_values: Vec<f64>,
 }
 
 impl Sheet {
@@ -103,7 +107,34 @@ impl Sheet {
         &self.text[record.name.0 as usize..record.name.1 as usize]
     }
 
+    /// Takes each zone's counters from the values of the slots, before its times replace its slots.
+    pub fn take_counters(&mut self, counters: &Arc<[Counter]>, of_slots: &mut &[f64]) {
+        let width = counters.len();
+        let Some(own) = of_slots.split_off(..self.slots as usize * width) else { return };
+        self.counters = Some(Arc::clone(counters));
+        self.counter_values.resize(self.records.len() * width, f64::NAN);
+        for (record, values) in self.records.iter().zip(self.counter_values.chunks_mut(width)) {
+            if record.entry == Entry::GpuZone && record.missing.is_none() {
+                values.copy_from_slice(&own[record.end as usize * width..][..width]);
+            }
+        }
+    }
+
+    /// The known values of one of this sheet's records, each with its place in `counters`.
+    pub fn counters_of(
+        &self,
+        record: &Record,
+    ) -> impl Iterator<Item = (usize, &Counter, f64)> + use<'_> {
+        let counters = self.counters.as_deref().unwrap_or_default();
+        let offset = std::ptr::from_ref(record).addr() - self.records.as_ptr().addr();
+        let values = self.counter_values.iter().skip(offset / size_of::<Record>() * counters.len());
+        let all = counters.iter().zip(values).enumerate();
+        all.map(|(place, (counter, &value))| (place, counter, value)).filter(|it| !it.2.is_nan())
+    }
+
     pub fn clear(&mut self) {
+        self.counters = None;
+        self.counter_values.clear();
         self.records.clear();
         self.text.clear();
         (self.slots, self.has_stamps) = (0, false);

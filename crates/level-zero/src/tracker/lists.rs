@@ -166,6 +166,10 @@ impl Tracker {
             }
             if let Some(query) = command.query.take() {
                 command.query = tracker.end_query(query, handle);
+                if !succeeded {
+                    // It is in the list all the same, so it must never be lent again.
+                    std::mem::forget(command.query.take());
+                }
             }
             if let Some((flight, ticket)) = flight.zip(ticket) {
                 tracker.confirm(flight, succeeded, command.query.is_some());

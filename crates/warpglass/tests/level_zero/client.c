@@ -251,11 +251,19 @@ static void in_new_context(ze_driver_handle_t driver, void scenario(void)) {
     OK(zeContextDestroy(context));
 }
 
+#ifdef WITH_ZONES
+#include "zones.h"
+#endif
+
 int main(int count, char **words) {
 #define NAMED(name) !strcmp(words[1], #name) ? name :
     void (*scenario)(void) = NAMED(every_command) NAMED(host_reset) NAMED(device_reset) NAMED(destroyed_events)
         NAMED(shared_events) NAMED(replay) NAMED(replay_in_flight) NAMED(thousand_replays) NAMED(untimeable)
-        NAMED(long_kernels) NAMED(threads) NAMED(stuck) abort;
+        NAMED(long_kernels) NAMED(threads) NAMED(stuck)
+#ifdef WITH_ZONES
+        NAMED(zones_on_a_list) NAMED(zones_on_a_queue)
+#endif
+        abort;
     ze_driver_handle_t driver;
     ze_device_handle_t root, tiles[2];
     uint32_t one = 1, two = 2;

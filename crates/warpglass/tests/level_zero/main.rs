@@ -4,10 +4,11 @@ mod metrics;
 mod rig;
 #[path = "../support/mod.rs"]
 mod support;
+mod zones;
 
-use rig::{LOADERS, Loader, lengths, named, record_unharmed};
+use rig::{LOADERS, Loader, lengths, named};
 use serde_json::json;
-use support::run;
+use support::{record_unharmed, run};
 
 #[test]
 fn kernels_copies_and_fills_have_their_sizes_and_times_and_a_refused_one_is_left_out() {

@@ -1,7 +1,7 @@
 //! Counters and skipped execution.
 
-use crate::rig::{LOADERS, Loader, lengths, named, record_unharmed};
-use crate::support::{Record, Recording, run, warpglass};
+use crate::rig::{LOADERS, Loader, lengths, named};
+use crate::support::{Record, Recording, record_unharmed, run, warpglass};
 use serde_json::{Value, json};
 
 fn with_counters(loader: Loader, scenario: &str, on: &str, list: &str) -> Record {

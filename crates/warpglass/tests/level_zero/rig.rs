@@ -78,15 +78,6 @@ impl Loader {
     }
 }
 
-/// Records a program, which must print what it prints without us.
-#[track_caller]
-pub fn record_unharmed(record: Record) -> Recording {
-    let expected = run(&mut record.unprofiled());
-    let recording = record.run();
-    assert_eq!(recording.output.stdout, expected.assert_success().stdout);
-    recording
-}
-
 /// The events called `name`, in the order that they ran.
 pub fn named(recording: &Recording, name: &str) -> Vec<Event> {
     let mut events = recording.events();

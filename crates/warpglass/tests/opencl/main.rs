@@ -7,7 +7,9 @@ use serde_json::json;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
-use support::{Record, Recording, Running, compile_c, python, run, source, tool, warpglass};
+use support::{
+    Record, Recording, Running, compile_c, python, record_unharmed, run, source, tool, warpglass,
+};
 
 fn build(name: &str, flags: &[&str]) -> PathBuf {
     // Each test may be a process of its own, so a finished file is moved into place.
@@ -35,15 +37,6 @@ fn cuda_loader() -> PathBuf {
 fn under_each_loader(name: &str) -> [Record; 3] {
     let under = |folder| scenario(name).env("LD_LIBRARY_PATH", folder);
     [scenario(name), under(tool("khronos")), under(cuda_loader())]
-}
-
-/// Records a program, which must print what it prints without us.
-#[track_caller]
-fn record_unharmed(record: Record) -> Recording {
-    let expected = run(&mut record.unprofiled());
-    let recording = record.run();
-    assert_eq!(recording.output.stdout, expected.assert_success().stdout);
-    recording
 }
 
 #[test]

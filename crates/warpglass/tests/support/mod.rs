@@ -175,6 +175,15 @@ impl Record {
     }
 }
 
+/// Records a program, which must print what it prints without us.
+#[track_caller]
+pub fn record_unharmed(record: Record) -> Recording {
+    let expected = run(&mut record.unprofiled());
+    let recording = record.run();
+    assert_eq!(recording.output.stdout, expected.assert_success().stdout);
+    recording
+}
+
 /// What a [`Record`] left behind. The folder is removed on drop.
 pub struct Recording {
     /// The working folder of the run.

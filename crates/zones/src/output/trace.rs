@@ -33,6 +33,8 @@ pub(super) struct TraceOutput {
     writes_frames: bool,
     definitions: FxHashMap<u64, KernelId>,
     stack: Zones,
+    /// By their place among the back end's counters.
+    counter_ids: FxHashMap<usize, trace::CounterId>,
     awaited: Arc<Awaited>,
 }
 
@@ -83,6 +85,7 @@ impl TraceOutput {
             writes_frames: !is_under_record(),
             definitions: FxHashMap::default(),
             stack: Zones::new(),
+            counter_ids: FxHashMap::default(),
             awaited,
         })
     }
@@ -145,7 +148,14 @@ impl TraceOutput {
         if zone.processor() == Processor::Gpu {
             let ticks = Interval::new(Ticks(record.start), Ticks(record.end));
             let time = record.missing.map_or(Ok(ticks), Err);
+            let identify = |(place, counter, value): (usize, &trace::Counter, f64)| {
+                let define = || self.session.stream().counter(counter.clone());
+                (*self.counter_ids.entry(place).or_insert_with(define), value)
+            };
+            let counters: Vec<_> = zone.sheet.counters_of(record).map(identify).collect();
             let mut span = Span::new(self.queue, Kind::Zone, self.definition(zone), time);
+            span.marks = span.marks.with_if(trace::Marks::SERIALISED, !counters.is_empty());
+            span.counters = &counters;
             (span.zones, span.frame, span.launch.work) = (&self.stack, frame, record.work);
             self.writer.span(&span);
             self.stack.truncate(zone.depth());
