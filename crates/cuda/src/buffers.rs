@@ -7,9 +7,11 @@
 
 use crate::cupti::Cupti;
 use crate::cupti::record::Record;
+use libc::{MAP_ANONYMOUS, MAP_PRIVATE, PROT_READ, PROT_WRITE};
 use std::ffi::c_void;
+use std::ptr;
 use std::sync::Mutex;
-use warpglass_runtime::{PerProcess, lock};
+use warpglass_runtime::{PerProcess, has_faulted, lock};
 use warpglass_trace::{HostNs, Missing};
 
 /// About 1,200 kernels. Larger buffers are no faster; much smaller ones are slower.
@@ -24,23 +26,26 @@ static POOL: PerProcess<Mutex<Pool>> = PerProcess::new();
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct Memory(*mut u8);
 
-// SAFETY: it is plain heap memory, which only the holder of the `Reader` reuses or frees.
+// SAFETY: it is plain memory, which only the holder of the `Reader` reuses or frees.
 unsafe impl Send for Memory {}
 
 impl Memory {
     /// One word more than CUPTI is told of, so that a zero always follows the last record.
-    const WORDS: usize = BUFFER_BYTES / 8 + 1;
+    const BYTES: usize = BUFFER_BYTES + 8;
 
-    fn zeroed() -> Self {
-        Self(Box::into_raw(vec![0u64; Self::WORDS].into_boxed_slice()).cast())
+    /// Mapped, because the heap would keep what a burst once needed.
+    fn zeroed() -> Option<Self> {
+        let (access, kind) = (PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS);
+        // SAFETY: a new anonymous mapping disturbs nothing.
+        let memory = unsafe { libc::mmap(ptr::null_mut(), Self::BYTES, access, kind, -1, 0) };
+        (memory != libc::MAP_FAILED).then(|| Self(memory.cast()))
     }
 
     /// # Safety
     /// Nobody uses it any more.
     unsafe fn free(self) {
-        let words = std::ptr::slice_from_raw_parts_mut(self.0.cast::<u64>(), Self::WORDS);
-        // SAFETY: this is the box that `zeroed` made.
-        drop(unsafe { Box::from_raw(words) });
+        // SAFETY: this is the mapping that `zeroed` made.
+        unsafe { libc::munmap(self.0.cast(), Self::BYTES) };
     }
 }
 
@@ -83,16 +88,20 @@ pub fn recall(cupti: &Cupti) {
 
 unsafe extern "C" fn lend(buffer: *mut *mut u8, size: *mut usize, max_records: *mut usize) {
     let mut pool = lock(pool());
-    let lent = (pool.loans.len() < MAX_OUT || !pool.may_refuse).then(|| {
-        let memory = pool.spare.pop().unwrap_or_else(Memory::zeroed);
-        pool.loans.push(Loan { memory, since: HostNs::now(), returned: None });
-        (memory.0, BUFFER_BYTES)
-    });
+    let has_room = pool.loans.len() < MAX_OUT || !pool.may_refuse;
+    let memory = has_room.then(|| pool.spare.pop().or_else(Memory::zeroed)).flatten();
+    pool.loans.extend(memory.map(|memory| Loan { memory, since: HostNs::now(), returned: None }));
+    let lent = memory.map(|memory| (memory.0, BUFFER_BYTES));
     // SAFETY: CUPTI passes three valid out-pointers.
     unsafe { ((*buffer, *size), *max_records) = (lent.unwrap_or_default(), 0) };
 }
 
 unsafe extern "C" fn take_back(_: *mut c_void, _: u32, buffer: *mut u8, _: usize, used: usize) {
+    if has_faulted() {
+        // Nobody reads any more, and the buffers must not pile up.
+        lock(pool()).loans.retain(|loan| loan.memory.0 != buffer);
+        return recycle(Memory(buffer), used.min(BUFFER_BYTES));
+    }
     let pool = &mut *lock(pool());
     if let Some(loan) = pool.loans.iter_mut().find(|loan| loan.memory.0 == buffer) {
         let untimed = if pool.forcing { Missing::InFlight } else { Missing::NotReported };
@@ -158,7 +167,7 @@ fn recycle(memory: Memory, used: usize) {
     // SAFETY: CUPTI has returned it, and `used` is within it.
     unsafe { memory.0.write_bytes(0, used) };
     let mut pool = lock(pool());
-    if pool.spare.len() < MAX_SPARE || pool.forcing {
+    if pool.spare.len() < MAX_SPARE || pool.forcing || has_faulted() {
         pool.spare.push(memory);
     } else {
         drop(pool);

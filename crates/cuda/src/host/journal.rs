@@ -194,6 +194,9 @@ impl Journal {
 
     /// Replaces `page` with all that was written since the last call, reusing its memory.
     pub fn turn(&self, page: &mut Page) {
+        // What a stall once needed is given back.
+        page.entries.shrink_to((2 * page.entries.len()).max(MAX_ENTRIES / 16));
+        page.text.shrink_to((2 * page.text.len()).max(MAX_TEXT_BYTES / 32));
         page.entries.clear();
         page.text.clear();
         page.dropped = 0;

@@ -241,6 +241,7 @@ impl Ranges {
             let median = *times.select_nth_unstable(waiting / 2).1;
             self.launches.retain(|_, launch| launch.expires > median);
         }
+        self.launches.shrink_to((4 * self.launches.len()).max(MAX_LAUNCHES / 8));
         (waiting - self.launches.len()) as u64
     }
 
