@@ -5,6 +5,12 @@ use std::sync::{PoisonError, RwLock, RwLockWriteGuard};
 
 const SHARD_BITS: u32 = 5;
 
+/// Spreads handles, which are often aligned addresses, over `1 << bits` places.
+#[inline]
+pub fn bucket(key: u64, bits: u32) -> usize {
+    (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - bits)) as usize
+}
+
 /// A map in shards, so that threads which use different objects seldom meet.
 pub struct HandleMap<V>([Shard<V>; 1 << SHARD_BITS]);
 
@@ -20,7 +26,7 @@ impl<V> Default for HandleMap<V> {
 impl<V> HandleMap<V> {
     #[inline]
     fn shard(&self, key: u64) -> &RwLock<FxHashMap<u64, V>> {
-        &self.0[(key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - SHARD_BITS)) as usize].0
+        &self.0[bucket(key, SHARD_BITS)].0
     }
 
     fn write(&self, key: u64) -> RwLockWriteGuard<'_, FxHashMap<u64, V>> {

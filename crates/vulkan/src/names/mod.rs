@@ -2,6 +2,7 @@
 //!
 //! All the work is done when an object is made or named, so that binding one is a single look-up.
 
+mod recent;
 mod spirv;
 mod stage;
 
@@ -53,6 +54,7 @@ pub struct Names {
 
 impl Names {
     pub fn new(stream: &'static Stream) -> Self {
+        recent::forget_all();
         Self {
             stream,
             modules: HandleMap::default(),
@@ -77,11 +79,15 @@ impl Names {
     /// A command that runs no shader that we know, under its own name.
     #[inline]
     pub fn command(&self, kind: Kind, name: &'static str) -> Program {
-        self.commands.get_or_insert_with(name.as_ptr() as u64, || Program {
-            kernel: self.define(Kernel::new(kind, name, NameSource::Command)),
-            workgroup: [0; 3],
-            is_anonymous: false,
-        })
+        let key = name.as_ptr() as u64;
+        let look_up = || {
+            self.commands.get_or_insert_with(key, || Program {
+                kernel: self.define(Kernel::new(kind, name, NameSource::Command)),
+                workgroup: [0; 3],
+                is_anonymous: false,
+            })
+        };
+        recent::recall(&self.commands, key, || Some(look_up())).unwrap_or_else(look_up)
     }
 
     pub fn add_module(&self, handle: vk::ShaderModule, code: &[u32]) {
@@ -200,16 +206,19 @@ impl Names {
         {
             let program = self.describe(object_type, kind, name, &stages);
             objects.change(handle, |object| object.program = program);
+            recent::forget_all();
         }
     }
 
     pub fn remove(&self, object_type: Type, handle: u64) {
         self.objects[object_type as usize].remove(handle);
+        recent::forget_all();
     }
 
     #[inline]
     pub fn program(&self, object_type: Type, handle: u64) -> Option<Program> {
-        self.objects[object_type as usize].read(handle, |object| object.program)
+        let objects = &self.objects[object_type as usize];
+        recent::recall(objects, handle, || objects.read(handle, |object| object.program))
     }
 
     /// What a draw runs when shader objects are bound to its first and last stages.

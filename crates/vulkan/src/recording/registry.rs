@@ -26,8 +26,21 @@ struct CommandBuffer {
     family: u32,
     is_protected: bool,
     is_secondary: bool,
-    state: State,
+    /// Between begin and end the contents are taken out of `recording`, so that a command needs no
+    /// atomic operation, which would flush the driver's write-combined stores.
+    draft: Option<(State, Recording)>,
     recording: Option<Arc<Recording>>,
+}
+
+impl CommandBuffer {
+    fn put_draft_back(&mut self) {
+        if let Some(((_, draft), shared)) = self.draft.take().zip(self.recording.as_mut()) {
+            match Arc::get_mut(shared) {
+                Some(recording) => *recording = draft,
+                None => *shared = Arc::new(draft),
+            }
+        }
+    }
 }
 
 /// Owns a [`CommandBuffer`]. Vulkan lets one thread at a time change a command buffer, and no thread
@@ -82,7 +95,7 @@ impl Registry {
                     family: pool.family,
                     is_protected: pool.is_protected,
                     is_secondary: info.level == vk::CommandBufferLevel::SECONDARY,
-                    state: State::default(),
+                    draft: None,
                     recording: None,
                 });
                 self.buffers.insert(handle.as_raw(), Owned(Box::leak(buffer).into()));
@@ -118,14 +131,8 @@ impl Profiler {
     #[inline]
     pub unsafe fn recorder(&self, handle: vk::CommandBuffer) -> Option<Recorder<'_>> {
         // SAFETY: as the caller promises.
-        let CommandBuffer { state, recording, .. } =
-            unsafe { self.registry.find(handle)?.as_mut() };
-        Some(Recorder {
-            profiler: self,
-            handle,
-            state,
-            recording: Arc::get_mut(recording.as_mut()?)?,
-        })
+        let (state, recording) = unsafe { self.registry.find(handle)?.as_mut() }.draft.as_mut()?;
+        Some(Recorder { profiler: self, handle, state, recording })
     }
 
     pub unsafe fn begin(
@@ -142,7 +149,7 @@ impl Profiler {
         };
         self.discard(buffer);
         let mut shared = lock(&self.registry.spare).pop().unwrap_or_default();
-        let Some(recording) = Arc::get_mut(&mut shared) else { return };
+        let mut recording = Arc::get_mut(&mut shared).map(std::mem::take).unwrap_or_default();
         recording.is_simultaneous = flags.contains(Usage::SIMULTANEOUS_USE);
 
         let family = self.gpu.family(buffer.family);
@@ -155,15 +162,21 @@ impl Profiler {
         };
         let views = (buffer.is_secondary && flags.contains(Usage::RENDER_PASS_CONTINUE))
             .then(inherited_views);
-        buffer.state = State::new(family, buffer.is_secondary, forbids, views);
-        Recorder { profiler: self, handle, state: &mut buffer.state, recording }.begin();
+        let state = State::new(family, buffer.is_secondary, forbids, views);
+        let (state, recording) = buffer.draft.insert((state, recording));
+        Recorder { profiler: self, handle, state, recording }.begin();
         buffer.recording = Some(shared);
     }
 
     pub unsafe fn end(&self, handle: vk::CommandBuffer) {
         // SAFETY: as the caller promises.
-        if let Some(mut recorder) = unsafe { self.recorder(handle) } {
-            recorder.end();
+        unsafe {
+            if let Some(mut recorder) = self.recorder(handle) {
+                recorder.end();
+            }
+            if let Some(mut buffer) = self.registry.find(handle) {
+                buffer.as_mut().put_draft_back();
+            }
         }
     }
 
@@ -200,6 +213,7 @@ impl Profiler {
     }
 
     fn discard(&self, buffer: &mut CommandBuffer) {
+        buffer.put_draft_back();
         if let Some(recording) = buffer.recording.take() {
             recording.is_discarded.store(true, Ordering::Release);
             self.release(recording);

@@ -28,8 +28,14 @@ use subject::{Setup, Subject};
 use worker::{BATCH, Case, Reply, Request};
 
 const AUTO: Setup = Setup::Recorded("auto");
-const SETUPS: [Setup; 5] =
-    [Setup::Unprofiled, Setup::Floor, Setup::Recorded("submit"), AUTO, Setup::Recorded("command")];
+const SETUPS: [Setup; 6] = [
+    Setup::Unprofiled,
+    Setup::Floor,
+    Setup::Ends,
+    Setup::Recorded("submit"),
+    AUTO,
+    Setup::Recorded("command"),
+];
 
 fn main() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
@@ -37,8 +43,9 @@ fn main() -> Result<()> {
     let quick = words.contains(&"--quick");
     words.retain(|&word| word != "--quick");
     let (warpglass, parts) = match words[..] {
-        ["--worker"] => return worker::serve(false),
-        ["--floor"] => return worker::serve(true),
+        ["--worker"] => return worker::serve(None),
+        ["--floor"] => return worker::serve(Some(1)),
+        ["--ends"] => return worker::serve(Some(BATCH)),
         [warpglass] => (warpglass, &["speed", "sum", "size"][..]),
         [warpglass, ref parts @ ..] => (warpglass, parts),
         [] => bail!("usage: vulkan-overhead WARPGLASS [--quick] [speed] [sum] [size]"),
@@ -46,7 +53,7 @@ fn main() -> Result<()> {
     let warpglass = std::path::absolute(warpglass)?;
     for &part in parts {
         match part {
-            "speed" => speed(&warpglass, if quick { 3 } else { 9 })?,
+            "speed" => speed(&warpglass, if quick { 3 } else { 21 })?,
             "sum" => sum(&warpglass, if quick { 2 } else { 8 })?,
             "size" => size(&warpglass, if quick { 300_000 } else { 3_000_000 })?,
             _ => bail!("there is no part called {part}"),
@@ -65,7 +72,7 @@ fn speed(warpglass: &Path, rounds: usize) -> Result<()> {
         device = subject.ask(Request::Reach(20 * u64::from(BATCH)))?.device;
     }
     println!("{device}: costs of one dispatch, {BATCH} to a command buffer.");
-    println!("Medians of {rounds} rounds [range, less {} at each end].", rounds / 9);
+    println!("Medians of {rounds} rounds [range, less {} at each end].", outer(rounds));
     println!("\"Added\" is beyond the setup that makes the same calls to the driver.");
     for (long, barriers) in [(false, true), (false, false), (true, true), (true, false)] {
         let case = Case { long, barriers };
@@ -94,12 +101,13 @@ fn print_case(case: Case, samples: &[Vec<Reply>]) {
         "added CPU ns",
         "added allocs"
     );
-    let (unprofiled, floor) = (&samples[0], &samples[1]);
+    let (unprofiled, floor, ends) = (&samples[0], &samples[1], &samples[2]);
     for (&setup, own) in SETUPS.iter().zip(samples) {
         let same_calls = match setup {
             Setup::Floor | Setup::Recorded("command") => floor,
             AUTO if case.barriers => floor,
-            _ => unprofiled,
+            Setup::Unprofiled => unprofiled,
+            _ => ends,
         };
         let ratio =
             |base| spread(3, own.iter().zip(base).map(|(a, b): (_, &Reply)| a.wall_ns / b.wall_ns));
@@ -164,11 +172,15 @@ fn median(values: impl Iterator<Item = f64>) -> f64 {
     values[values.len() / 2]
 }
 
-/// Of nine values, the second and the eighth bound the median with 96% confidence (sign test).
-/// Fewer give their whole range.
+/// How many values lie beyond each end of the median's 95% interval (sign test). Fewer than nine
+/// give their whole range.
+fn outer(count: usize) -> usize {
+    ((count as f64 - 1.96 * (count as f64).sqrt() - 1.0) / 2.0) as usize
+}
+
 fn spread(decimals: usize, values: impl Iterator<Item = f64>) -> String {
     let values = sorted(values);
-    let outer = values.len() / 9;
+    let outer = outer(values.len());
     let [low, middle, high] =
         [outer, values.len() / 2, values.len() - 1 - outer].map(|index| values[index]);
     format!("{middle:.decimals$} [{low:.decimals$}, {high:.decimals$}]")

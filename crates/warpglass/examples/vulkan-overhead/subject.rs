@@ -14,6 +14,8 @@ pub enum Setup {
     Unprofiled,
     /// One raw timestamp after each dispatch, written by the program itself.
     Floor,
+    /// Raw timestamps at the two ends of the command buffer only.
+    Ends,
     /// Under `record`, at this `--detail`.
     Recorded(&'static str),
 }
@@ -23,6 +25,7 @@ impl Setup {
         match self {
             Self::Unprofiled => "unprofiled",
             Self::Floor => "floor",
+            Self::Ends => "raw ends",
             Self::Recorded(detail) => detail,
         }
     }
@@ -47,7 +50,11 @@ impl Subject {
             command.args(["record", "--quiet", "--detail", detail, "-o"]);
             command.arg(folder.path().join("trace.wgt")).arg("--").arg(this);
         }
-        command.arg(if setup == Setup::Floor { "--floor" } else { "--worker" });
+        command.arg(match setup {
+            Setup::Floor => "--floor",
+            Setup::Ends => "--ends",
+            _ => "--worker",
+        });
         let mut child = (command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn())
             .with_context(|| format!("cannot start {command:?}"))?;
         Ok(Self {

@@ -51,11 +51,13 @@ struct Worker<'a> {
     kernel: vk::Pipeline,
     /// For the floor: a timestamp after each dispatch, never read.
     stamps: Option<vk::QueryPool>,
+    /// One in this many dispatches has its timestamp.
+    stride: u32,
     dispatches: u64,
 }
 
-/// Serves requests until stdin ends.
-pub fn serve(raw_timestamps: bool) -> Result<()> {
+/// Serves requests until stdin ends, with a raw timestamp after every `stride` dispatches.
+pub fn serve(stride: Option<u32>) -> Result<()> {
     let adapter = Adapter::open(vk::API_VERSION_1_0)?;
     let device = adapter.create_device(&[], Default::default())?;
     let gpu = Gpu::new(adapter, device, 256)?;
@@ -64,9 +66,10 @@ pub fn serve(raw_timestamps: bool) -> Result<()> {
         gpu: &gpu,
         kernel: gpu.kernel(code, "spin", Some(b"spin"))?,
         stamps: None,
+        stride: stride.unwrap_or(1),
         dispatches: 0,
     };
-    if raw_timestamps {
+    if stride.is_some() {
         let info = vk::QueryPoolCreateInfo::default()
             .query_type(vk::QueryType::TIMESTAMP)
             .query_count(BATCH + 1);
@@ -75,6 +78,7 @@ pub fn serve(raw_timestamps: bool) -> Result<()> {
         worker.stamps = Some(gpu.own(created, ash::Device::destroy_query_pool)?);
     }
     let commands = worker.commands()?;
+    keep_to_one_core();
     for line in std::io::stdin().lines() {
         let request = serde_json::from_str(&line?)?;
         // Another process has had the GPU: switching back is not part of any measurement.
@@ -100,8 +104,9 @@ impl<'a> Worker<'a> {
 
     fn record(&mut self, commands: &Commands, case: Case) -> Result<vk::CommandBuffer> {
         let (device, buffer) = (&self.gpu.device, commands.buffer);
-        let stamp = |slot| {
-            if let Some(pool) = self.stamps {
+        let stamp = |dispatch: u32| {
+            if let Some(pool) = self.stamps.filter(|_| dispatch.is_multiple_of(self.stride)) {
+                let slot = dispatch / self.stride;
                 let stage = vk::PipelineStageFlags::BOTTOM_OF_PIPE;
                 // SAFETY: the buffer is recording, and has reset this slot.
                 unsafe { device.cmd_write_timestamp(buffer, stage, pool, slot) };
@@ -110,7 +115,7 @@ impl<'a> Worker<'a> {
         commands.begin(vk::CommandBufferUsageFlags::ONE_TIME_SUBMIT)?;
         if let Some(pool) = self.stamps {
             // SAFETY: the buffer is recording, and the pool has this many slots.
-            unsafe { device.cmd_reset_query_pool(buffer, pool, 0, BATCH + 1) };
+            unsafe { device.cmd_reset_query_pool(buffer, pool, 0, BATCH / self.stride + 1) };
         }
         commands.bind(self.kernel);
         commands.constant(if case.long { LONG_ROUNDS } else { 1 });
@@ -179,6 +184,19 @@ impl<'a> Worker<'a> {
             self.run(commands, Case { long: false, barriers: true })?;
         }
         Ok(Reply::default())
+    }
+}
+
+/// Cores differ by more than the costs being measured, so every worker's main thread takes the same.
+fn keep_to_one_core() {
+    // SAFETY: all-zero is an empty set, and both calls are given its size.
+    unsafe {
+        let mut cores: libc::cpu_set_t = std::mem::zeroed();
+        libc::sched_getaffinity(0, size_of_val(&cores), &mut cores);
+        let last = (0..libc::CPU_SETSIZE as usize).rfind(|&core| libc::CPU_ISSET(core, &cores));
+        libc::CPU_ZERO(&mut cores);
+        libc::CPU_SET(last.unwrap_or(0), &mut cores);
+        libc::sched_setaffinity(0, size_of_val(&cores), &cores);
     }
 }
 
