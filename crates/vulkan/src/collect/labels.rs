@@ -48,6 +48,15 @@ pub struct Labels {
 }
 
 impl Labels {
+    /// Some programs, such as llama.cpp, open one label on the queue again and again and close none.
+    /// Each takes the place of the last, so that they do not pile up.
+    pub fn open_on_queue(&mut self, name: &str, emit: impl FnMut(Zone<'_>)) {
+        if self.open.last().is_some_and(|label| label.on_queue) && self.path.last() == Some(name) {
+            self.abandon(self.open.len() - 1, emit);
+        }
+        self.open(name, true);
+    }
+
     pub fn open(&mut self, name: &str, on_queue: bool) {
         if self.path.push(name) {
             self.open.push(Label {
@@ -88,9 +97,11 @@ impl Labels {
         self.spare.push(path);
     }
 
-    /// Gives up on the labels that are still open.
-    pub fn abandon(&mut self, mut emit: impl FnMut(Zone<'_>)) {
-        while let Some(label) = self.open.pop() {
+    /// Gives up on the open labels beyond `depth`.
+    pub fn abandon(&mut self, depth: usize, mut emit: impl FnMut(Zone<'_>)) {
+        while self.open.len() > depth
+            && let Some(label) = self.open.pop()
+        {
             let commands = self.commands - label.first_command;
             emit(Zone {
                 path: &self.path,
@@ -133,5 +144,22 @@ impl Labels {
             self.spare.push(path);
         }
         (self.interval_start, self.last_end) = (after, Some(end));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_queue_label_that_is_never_closed_does_not_pile_up() {
+        let mut labels = Labels::default();
+        let mut unclosed = 0;
+        for _ in 0..1000 {
+            labels.open_on_queue("graph", |zone| {
+                unclosed += u32::from(zone.time == Err(Missing::Unclosed))
+            });
+        }
+        assert_eq!((unclosed, labels.path.len(), labels.dropped), (999, 1, 0));
     }
 }

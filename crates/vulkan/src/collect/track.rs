@@ -93,7 +93,7 @@ impl Track {
                     profiler.retire_transfer(&self.queue, done)
                 }
                 Some(Item::OpenLabel(name)) => {
-                    self.resolver.labels.open(&name, true);
+                    self.resolver.labels.open_on_queue(&name, |zone| sink.zone(zone));
                     lock(&self.queue.exchange).texts.push(name);
                 }
                 Some(Item::CloseLabel) => self.resolver.labels.close(true, |zone| sink.zone(zone)),
@@ -104,7 +104,7 @@ impl Track {
             });
         }
         if matches!(ending, Some(Ending::Idle | Ending::Exit)) {
-            self.resolver.labels.abandon(|zone| sink.zone(zone));
+            self.resolver.labels.abandon(0, |zone| sink.zone(zone));
         }
         profiler.session.stream().loss(
             std::mem::take(&mut self.resolver.labels.dropped),
