@@ -2,6 +2,7 @@
 //!
 //! Definitions are rare, so they are stored as JSON: a new field needs only a default. Those with an
 //! id are numbered from zero, for each type, in the order of their stream.
+//! Later releases add fields, so end each literal with `..Default::default()`.
 
 use crate::{Api, HostNs, Kind, NameSource, Ticks};
 use serde::{Deserialize, Serialize};
