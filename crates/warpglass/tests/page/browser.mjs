@@ -95,6 +95,7 @@ const scenarios = {
     }
     return { ...seen, elements: await page.locator("script, img, iframe").count() };
   },
+  roofline: async (page) => ({ tips: await tips(page, ".roofline canvas", [0.31, 0.34, 0.37]) }),
   async stretches(page) {
     await page.click(".stretches button");
     return { stretches: await texts(page, ".stretches button"), tips: await tips(page, "#timeline canvas", [0.57]) };

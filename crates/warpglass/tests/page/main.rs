@@ -156,29 +156,12 @@ fn hitches(program: &mut Program) {
 fn findings_explain_slow_frames_stragglers_losses_and_an_empty_trace() {
     let lossy = Fixture::of(|program| {
         hitches(program);
-        let counter = |name: &str| {
-            program.stream.counter(Counter { name: name.into(), ..Counter::default() })
-        };
-        let counters =
-            ["flops", "dram-read-bytes", "dram-write-bytes"].map(|name| (counter(name), 1e6));
-        let mut gemm = program.span(Kind::Dispatch, "gemm", 500_000, 501_000);
-        gemm.counters = &counters;
-        program.write(gemm);
-        program.write(Span::new(
-            program.queue,
-            Kind::Dispatch,
-            gemm.kernel,
-            Err(Missing::NotReported),
-        ));
-        let mut saxpy = program.span(Kind::Dispatch, "saxpy", 600_000, 601_000);
-        saxpy.counters = &counters;
-        program.write(saxpy);
+        let shade = Some(program.kernel(Kind::Dispatch, "shade"));
+        program.write(Span::new(program.queue, Kind::Dispatch, shade, Err(Missing::NotReported)));
     });
     let (ranks, empty) = ([0, 1, 2].map(traces::rank), Fixture::of(|_| {}));
     let pages =
         [export(&[&lossy]), export(&ranks.each_ref().map(|rank| &**rank)), export(&[&empty])];
-    let html = std::fs::read_to_string(&pages[0]).unwrap();
-    assert!(html.contains(r#""points":[{"intensity":0.5,"name":"saxpy","rate":1000000000000.0}]"#));
     let [lossy, job, empty] = browse("look", pages).map(|seen| seen["text"].clone());
     assert_shows(
         &lossy,
@@ -190,9 +173,28 @@ fn findings_explain_slow_frames_stragglers_losses_and_an_empty_trace() {
         "frame 25\t10.0 ms\t10.0×\tThe GPU worked for 400 µs (usually 400 µs), and no",
     );
     assert_shows(&lossy, "No time for 1 call: the GPU reported no time.");
-    assert_shows(&lossy, "Roofline");
     assert_shows(&job, "Rank 2 spent 4.00 ms (50.0%) longer in gemm");
     assert_shows(&empty, "No GPU work was recorded");
+}
+
+#[test]
+fn kernels_that_count_operations_and_bytes_get_a_place_under_the_roofline() {
+    let trace = Fixture::of(|program| {
+        let peaks = [("peak-flops-per-second", "6e13"), ("peak-dram-bytes-per-second", "3e12")];
+        let attributes = peaks.map(|(name, value)| (name.into(), value.into())).into();
+        let device = program.stream.device(Device { attributes, ..Device::default() });
+        program.queue = program.stream.queue(Queue::new(device, Api::Vulkan, "main", None));
+        let counters = ["flops", "dram-read-bytes", "dram-write-bytes"].map(|name| {
+            (program.stream.counter(Counter { name: name.into(), ..Counter::default() }), 1e6)
+        });
+        let mut saxpy = program.span(Kind::Dispatch, "saxpy", 1000, 2000);
+        saxpy.counters = &counters;
+        program.write(saxpy);
+        program.dispatch("uncounted", 2000, 3000);
+    });
+    let [seen] = browse("roofline", [export(&[&trace])]);
+    assert_eq!(seen["tips"], json!(["saxpyoperations a byte0.5operations a second1 T"]));
+    assert_shows(&seen["text"], "The line is the device's peak.");
 }
 
 #[test]

@@ -37,10 +37,10 @@ export function flameSection({ nodes, omitted }) {
   const { canvas, redraw } = plot("Flame graph", levels * LEVEL, ({ pen, width }) => {
     for (const { name, isZone, ns, text, depth, start } of boxes) {
       const [from, to] = [start, start + ns].map((edge) => Math.max(0, Math.min(1, (edge - focus.start) / focus.ns)) * width);
-      if (to - from < 0.3) continue;
+      if (to <= from) continue;
       pen.globalAlpha = depth < focus.depth ? 0.5 : 1;
       pen.fillStyle = isZone ? ZONE_COLOUR : colourOf(name);
-      pen.fillRect(from, depth * LEVEL, Math.max(0.5, to - from - 1), LEVEL - 1);
+      pen.fillRect(from, depth * LEVEL, to - from - (to - from > 3 ? 1 : 0), LEVEL - 1);
       pen.fillStyle = ON_COLOUR;
       fitText(pen, `${name}  ·  ${text}`, from + 5, (depth + 0.5) * LEVEL, to - from - 10);
     }
