@@ -82,9 +82,13 @@ pub struct Sweep {
 impl Sweep {
     /// `has_work` says of each queue whether it has a timed span other than zones.
     pub fn new(input: &Input, has_work: &[bool], rows: usize) -> Self {
-        let queues = input.queues().iter().zip(has_work).map(|(queue, has_work)| QueueState {
+        // The library has its own track for a queue whose commands may be recorded on another.
+        let place = |queue: &crate::QueueInfo| (queue.process, queue.device, queue.api);
+        let working = input.queues().iter().zip(has_work).filter(|(_, has_work)| **has_work);
+        let working: rustc_hash::FxHashSet<_> = working.map(|(queue, _)| place(queue)).collect();
+        let queues = input.queues().iter().map(|queue| QueueState {
             process: queue.process,
-            has_only_zones: !has_work,
+            has_only_zones: !working.contains(&place(queue)),
             ..QueueState::default()
         });
         Self {
