@@ -68,7 +68,7 @@ impl<'a, R: Recorder> ZoneGuard<'a, R> {
         is_multiview: bool,
     ) -> Self {
         let (zone, is_labelled) = if profiler.is_enabled() {
-            Self::begin(profiler, recorder, label.into(), is_multiview)
+            Self::begin(profiler, recorder, &backend::located(label), is_multiview)
         } else {
             (OpenZone::default(), false)
         };
@@ -76,14 +76,13 @@ impl<'a, R: Recorder> ZoneGuard<'a, R> {
     }
 
     #[inline(never)]
-    #[track_caller]
     fn begin(
         profiler: &Profiler,
         recorder: &mut R,
-        label: Label<'_>,
+        label: &Label<'_>,
         is_multiview: bool,
     ) -> (OpenZone, bool) {
-        let pushed = backend::with_label(profiler, &label, |name, _| recorder.push_label(name));
+        let pushed = backend::with_label(profiler, label, |name, _| recorder.push_label(name));
         let zone = backend::begin(profiler, label, R::NEEDS, |set, slot, _| {
             if is_multiview { Err(Missing::Forbidden) } else { recorder.stamp(set, slot) }
         });
@@ -160,10 +159,9 @@ type Slots = (QuerySet, Option<u32>, Option<u32>);
 impl<'a> PassZone<'a> {
     /// Gives `begin_pass` the slots to write and the debug label to use, where there are any.
     #[inline]
-    #[track_caller]
     fn open<P>(
         profiler: &'a Profiler,
-        label: Label<'_>,
+        label: &Label<'_>,
         may_write: bool,
         mut begin_pass: impl FnMut(Option<&Slots>, Option<&str>) -> P,
     ) -> (Self, P) {
@@ -177,7 +175,7 @@ impl<'a> PassZone<'a> {
                 if may_write { Ok(()) } else { Err(Missing::Forbidden) }
             });
         let pass =
-            backend::with_label(profiler, &label, |name, _| begin_pass(slots.as_ref(), Some(name)));
+            backend::with_label(profiler, label, |name, _| begin_pass(slots.as_ref(), Some(name)));
         (Self(profiler, zone), pass.unwrap_or_else(|| begin_pass(slots.as_ref(), None)))
     }
 }
@@ -192,11 +190,10 @@ impl Drop for PassZone<'_> {
 }
 
 impl<'a> PassGuard<'a, ComputePass<'a>> {
-    #[track_caller]
     pub(crate) fn compute(
         profiler: &'a Profiler,
         encoder: &'a mut CommandEncoder,
-        label: Label<'_>,
+        label: &Label<'_>,
     ) -> Self {
         let (zone, recorder) = PassZone::open(profiler, label, true, |slots, label| {
             let timestamp_writes =
@@ -213,11 +210,10 @@ impl<'a> PassGuard<'a, ComputePass<'a>> {
 }
 
 impl<'a> PassGuard<'a, RenderPass<'a>> {
-    #[track_caller]
     pub(crate) fn render(
         profiler: &'a Profiler,
         encoder: &'a mut CommandEncoder,
-        label: Label<'_>,
+        label: &Label<'_>,
         descriptor: &wgpu::RenderPassDescriptor<'_>,
     ) -> Self {
         let may_write = descriptor.timestamp_writes.is_none();

@@ -94,7 +94,7 @@ impl Profiler {
         encoder: &'a mut wgpu::CommandEncoder,
         label: impl Into<Label<'l>>,
     ) -> PassGuard<'a, wgpu::ComputePass<'a>> {
-        PassGuard::compute(self, encoder, label.into())
+        PassGuard::compute(self, encoder, &backend::located(label))
     }
 
     /// Begins a render pass that is also a zone. Any device with timestamps can time it, unless
@@ -107,7 +107,7 @@ impl Profiler {
         label: impl Into<Label<'l>>,
         descriptor: &wgpu::RenderPassDescriptor<'_>,
     ) -> PassGuard<'a, wgpu::RenderPass<'a>> {
-        PassGuard::render(self, encoder, label.into(), descriptor)
+        PassGuard::render(self, encoder, &backend::located(label), descriptor)
     }
 
     /// Opens a zone without a guard. It may be ended on another thread, or in a later encoder of the
@@ -122,7 +122,9 @@ impl Profiler {
         if !self.is_enabled() {
             return OpenZone::default();
         }
-        backend::begin(self, label.into(), R::NEEDS, |set, slot, _| recorder.stamp(set, slot))
+        backend::begin(self, &backend::located(label), R::NEEDS, |set, slot, _| {
+            recorder.stamp(set, slot)
+        })
     }
 
     /// Closes a zone that [`Self::begin`] opened.

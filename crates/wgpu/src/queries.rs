@@ -11,8 +11,10 @@ use wgpu::{BufferUsages, Features, QuerySet};
 const VALUE_BYTES: u64 = wgpu::QUERY_SIZE as u64;
 const ALIGNMENT: u64 = wgpu::QUERY_RESOLVE_BUFFER_ALIGNMENT;
 
-/// wgpu cannot calibrate, so this often a batch reads the clock itself.
+/// wgpu cannot calibrate, so a batch reads the clock itself: each one at first, while the driver may
+/// still be warming up, and then this often.
 const MARKER_INTERVAL_NS: u64 = 100_000_000;
+const FIRST_MARKERS: u64 = 16;
 
 const WAITING: u8 = 0;
 const MAPPED: u8 = 1;
@@ -25,6 +27,7 @@ pub struct Wgpu {
     queue: wgpu::Queue,
     /// One query for reading the clock, if the device can write one outside a pass.
     marker: Option<QuerySet>,
+    markers: AtomicU64,
     next_marker_ns: AtomicU64,
 }
 
@@ -89,7 +92,8 @@ impl Wgpu {
             reserve: None,
         };
         let (device, queue) = (device.clone(), queue.clone());
-        let mut wgpu = Self { device, queue, marker: None, next_marker_ns: AtomicU64::new(0) };
+        let mut wgpu =
+            Self { device, queue, marker: None, markers: 0.into(), next_marker_ns: 0.into() };
         if cfg!(feature = "enable") && timestamps >= Timestamps::OutsidePasses {
             wgpu.marker = wgpu.query_set(1);
         }
@@ -143,7 +147,9 @@ impl Wgpu {
             self.marker.as_ref().filter(|_| now_ns >= self.next_marker_ns.load(Ordering::Relaxed));
         batch.is_marked = marker.is_some();
         if let Some(marker) = marker {
-            self.next_marker_ns.store(now_ns + MARKER_INTERVAL_NS, Ordering::Relaxed);
+            if self.markers.fetch_add(1, Ordering::Relaxed) >= FIRST_MARKERS {
+                self.next_marker_ns.store(now_ns + MARKER_INTERVAL_NS, Ordering::Relaxed);
+            }
             encoder.write_timestamp(marker, 0);
             encoder.resolve_query_set(marker, 0..1, resolved, 0);
         }

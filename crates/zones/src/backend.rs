@@ -244,17 +244,23 @@ pub fn of<B: Backend>(profiler: &Profiler<B>) -> &B {
     &profiler.backend
 }
 
+/// The label, placed at the caller unless it has a place.
+#[inline]
+#[track_caller]
+pub fn located<'l>(label: impl Into<Label<'l>>) -> Label<'l> {
+    label.into().located()
+}
+
 /// Opens a zone of an enabled profiler. `write` is given its block, first slot and last slot; it is
 /// not called if the device is not at the level `needs`, or the zone is dropped.
 #[inline]
-#[track_caller]
 pub fn begin<B: Backend>(
     profiler: &Profiler<B>,
-    label: Label<'_>,
+    label: &Label<'_>,
     needs: Timestamps,
     write: impl FnOnce(&B::Block, u32, u32) -> Result<(), Missing>,
 ) -> OpenZone {
-    profiler.open(Entry::GpuZone, &label.located(), needs, write)
+    profiler.open(Entry::GpuZone, label, needs, write)
 }
 
 /// Closes a zone. `write` is given its block and last slot, if it has any and its frame is not over.
@@ -285,15 +291,17 @@ pub fn with_label<B: Backend, R>(
     label: &Label<'_>,
     push: impl FnOnce(&str, u32) -> R,
 ) -> Option<R> {
-    thread_local!(static NAME: Cell<String> = const { Cell::new(String::new()) });
-    profiler.options.labels.then(|| {
+    #[inline(never)]
+    fn with_name<R>(label: &Label<'_>, push: impl FnOnce(&str, u32) -> R) -> R {
+        thread_local!(static NAME: Cell<String> = const { Cell::new(String::new()) });
         let mut name = NAME.try_with(Cell::take).unwrap_or_default();
         name.clear();
         label.write_name(&mut name);
         let pushed = push(&name, label.color);
         let _ = NAME.try_with(|cell| cell.set(name));
         pushed
-    })
+    }
+    profiler.options.labels.then(|| with_name(label, push))
 }
 
 /// As [`Profiler::end_frame`], with `submit` in place of [`Backend::submit`].

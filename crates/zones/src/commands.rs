@@ -33,14 +33,14 @@ impl<B: Commands> Profiler<B> {
             return OpenZone::default();
         }
         // SAFETY: the caller's promise is the same.
-        unsafe { self.begin_enabled(target, label.into().located()) }
+        unsafe { self.begin_enabled(target, &label.into().located()) }
     }
 
     #[inline(never)]
-    unsafe fn begin_enabled(&self, target: B::Target, label: Label<'_>) -> OpenZone {
+    unsafe fn begin_enabled(&self, target: B::Target, label: &Label<'_>) -> OpenZone {
         // SAFETY: the caller may record to `target`.
         let push = |name: &str, color| unsafe { self.backend.push_label(target, name, color) };
-        let is_labelled = backend::with_label(self, &label, push) == Some(true);
+        let is_labelled = backend::with_label(self, label, push) == Some(true);
         let zone = backend::begin(self, label, Timestamps::Anywhere, |block, slot, last_slot| {
             // SAFETY: likewise.
             unsafe {

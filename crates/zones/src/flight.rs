@@ -88,7 +88,7 @@ impl<B: Backend> Flight<B> {
         let mut used = self.spare_lists.pop().unwrap_or_default();
         let (mut dropped, mut lacking_blocks) = (0, 0);
         for lane in &profiler.lanes[..lanes_in_use()] {
-            let mut lane = lock(&lane.0);
+            let mut lane = lane.0.lock();
             dropped += std::mem::take(&mut lane.dropped);
             lacking_blocks += (2 * std::mem::take(&mut lane.starved)).div_ceil(B::SLOTS as usize);
             if !lane.sheet.records.is_empty() {

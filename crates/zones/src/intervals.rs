@@ -1,8 +1,8 @@
 //! Statistics for each name, over all frames since the last reset.
 
+use crate::histogram::Histogram;
 use crate::sheet::Entry;
 use crate::{Frame, Missing};
-use hdrhistogram::Histogram;
 use rustc_hash::FxHashMap;
 use std::fmt::{self, Write};
 use std::sync::Mutex;
@@ -12,9 +12,6 @@ use warpglass_runtime::lock;
 /// Names beyond this many share one interval.
 const MAX_NAMES: usize = 1024;
 const OTHER: &str = "(other)";
-
-/// Percentiles count anything longer as an hour.
-const LONGEST_NS: u64 = 3_600_000_000_000;
 
 /// Names are cut to this many characters in tables.
 const SHOWN_CHARACTERS: usize = 60;
@@ -97,8 +94,6 @@ pub(crate) struct Tally {
     frames: u64,
     by_name: [FxHashMap<Box<str>, usize>; 2],
     rows: Vec<Row>,
-    /// The row that was used last, which is often the next one wanted.
-    latest: usize,
 }
 
 struct Row {
@@ -109,7 +104,9 @@ struct Row {
     total_ns: u64,
     min_ns: u64,
     max_ns: u64,
-    histogram: Histogram<u32>,
+    histogram: Histogram,
+    /// The row that followed this one last time.
+    successor: usize,
 }
 
 impl Intervals {
@@ -192,9 +189,26 @@ pub(crate) fn shown(name: &str) -> String {
     text
 }
 
+/// `==`, without a call into the C library for the short names that most zones have.
+#[inline]
+fn is_same(left: &[u8], right: &[u8]) -> bool {
+    #[inline]
+    fn ends<const N: usize>(bytes: &[u8]) -> (Option<&[u8; N]>, Option<&[u8; N]>) {
+        (bytes.first_chunk(), bytes.last_chunk())
+    }
+    match left.len() {
+        length if length != right.len() => false,
+        4..8 => ends::<4>(left) == ends::<4>(right),
+        8..=16 => ends::<8>(left) == ends::<8>(right),
+        _ => left == right,
+    }
+}
+
 impl Tally {
     pub fn add_frame(&mut self, frame: &Frame) {
         self.frames += 1;
+        // Frames repeat, so the row that followed a row last time saves most look-ups.
+        let (mut latest, mut expected) = (0, 0);
         for sheet in &frame.contents.sheets {
             for record in &sheet.records {
                 let processor = match record.entry {
@@ -202,27 +216,34 @@ impl Tally {
                     Entry::CpuZone | Entry::Duration => Processor::Cpu,
                     Entry::Stamp | Entry::TooDeep => continue,
                 };
-                self.add(sheet.name(record), processor, record.length_ns(frame.scale));
+                let name = sheet.name_bytes(record);
+                let row = match self.rows.get_mut(expected) {
+                    Some(row)
+                        if row.processor == processor && is_same(row.name.as_bytes(), name) =>
+                    {
+                        row
+                    }
+                    _ => {
+                        expected = self.find(sheet.name(record), processor);
+                        self.rows[latest].successor = expected;
+                        &mut self.rows[expected]
+                    }
+                };
+                row.add(record.length_ns(frame.scale));
+                (latest, expected) = (expected, row.successor);
             }
         }
     }
 
-    #[inline]
     pub fn add(&mut self, name: &str, processor: Processor, length_ns: Result<u64, Missing>) {
-        let is_wanted = |row: &Row| row.processor == processor && *row.name == *name;
-        if !self.rows.get(self.latest).is_some_and(is_wanted) {
-            let known = self.by_name[processor as usize].get(name).copied();
-            self.latest = known.unwrap_or_else(|| self.new_row(name, processor));
-        }
-        let row = &mut self.rows[self.latest];
-        let Ok(length_ns) = length_ns else {
-            row.missing += 1;
-            return;
-        };
-        row.iterations += 1;
-        row.total_ns = row.total_ns.saturating_add(length_ns);
-        (row.min_ns, row.max_ns) = (row.min_ns.min(length_ns), row.max_ns.max(length_ns));
-        row.histogram.saturating_record(length_ns);
+        let index = self.find(name, processor);
+        self.rows[index].add(length_ns);
+    }
+
+    #[inline(never)]
+    fn find(&mut self, name: &str, processor: Processor) -> usize {
+        let known = self.by_name[processor as usize].get(name).copied();
+        known.unwrap_or_else(|| self.new_row(name, processor))
     }
 
     #[cold]
@@ -241,18 +262,32 @@ impl Tally {
             total_ns: 0,
             min_ns: u64::MAX,
             max_ns: 0,
-            histogram: Histogram::new_with_max(LONGEST_NS, 2).expect("the bounds are valid"),
+            histogram: Histogram::new(),
+            successor: 0,
         });
         self.rows.len() - 1
     }
 }
 
 impl Row {
+    #[inline]
+    fn add(&mut self, length_ns: Result<u64, Missing>) {
+        let Ok(length_ns) = length_ns else {
+            self.missing += 1;
+            return;
+        };
+        self.iterations += 1;
+        self.total_ns = self.total_ns.saturating_add(length_ns);
+        (self.min_ns, self.max_ns) = (self.min_ns.min(length_ns), self.max_ns.max(length_ns));
+        self.histogram.add(length_ns);
+    }
+
     fn stats(&self, frames: u64) -> IntervalStats {
         let frames = frames.max(1);
         let timed = |ns: u64| (self.iterations > 0).then(|| Duration::from_nanos(ns));
-        let percentile = |quantile| {
-            timed(self.histogram.value_at_quantile(quantile).max(self.min_ns).min(self.max_ns))
+        let percentile = |percent: u64| {
+            let rank = (self.iterations * percent).div_ceil(100);
+            timed(self.histogram.at_rank(rank).max(self.min_ns).min(self.max_ns))
         };
         IntervalStats {
             name: self.name.to_string(),
@@ -265,9 +300,9 @@ impl Row {
             per_iteration: timed(self.total_ns / self.iterations.max(1)),
             min: timed(self.min_ns),
             max: timed(self.max_ns),
-            p50: percentile(0.5),
-            p90: percentile(0.9),
-            p99: percentile(0.99),
+            p50: percentile(50),
+            p90: percentile(90),
+            p99: percentile(99),
         }
     }
 }

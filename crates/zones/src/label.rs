@@ -85,10 +85,16 @@ impl<'a> Label<'a> {
     }
 
     /// Appends the name to `text`, cut to [`MAX_NAME_BYTES`].
-    #[inline]
+    #[inline(always)]
     pub(crate) fn write_name(&self, text: &mut String) {
         match self.name {
             Name::Text(name) if name.len() <= MAX_NAME_BYTES => text.push_str(name),
+            _ => self.write_unusual_name(text),
+        }
+    }
+
+    fn write_unusual_name(&self, text: &mut String) {
+        match self.name {
             Name::Text(name) => text.push_str(clip_name(name)),
             Name::Formatted(arguments) => {
                 let start = text.len();

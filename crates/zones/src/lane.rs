@@ -5,9 +5,11 @@
 use crate::backend::{Backend, Handle, Timestamps, Used};
 use crate::sheet::{Entry, NO_INDEX, Sheet};
 use crate::{Label, Missing, Profiler};
+use spin::mutex::{SpinMutex, SpinMutexGuard};
 use std::cell::Cell;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Mutex, MutexGuard};
+use std::time::Duration;
 use warpglass_runtime::lock;
 use warpglass_trace::HostNs;
 
@@ -27,25 +29,29 @@ impl Drop for Tenancy {
     }
 }
 
+#[derive(Clone, Copy)]
+struct Thread {
+    lane: u8,
+    id: u32,
+}
+
 thread_local! {
-    static LANE: Cell<usize> = const { Cell::new(LANES) };
+    static THIS_THREAD: Cell<Option<Thread>> = const { Cell::new(None) };
     static TENANCY: Tenancy = const { Tenancy(Cell::new(None)) };
 }
 
 #[inline]
-fn this_lane() -> usize {
+fn this_thread() -> Thread {
     #[cold]
-    fn move_in() -> usize {
+    fn move_in() -> Thread {
         let vacant = lock(&VACANT_LANES).pop();
         let lane = vacant.unwrap_or_else(|| LANES_IN_USE.fetch_add(1, Ordering::Relaxed) % LANES);
         let _ = TENANCY.try_with(|tenancy| tenancy.0.set(Some(lane)));
-        LANE.set(lane);
-        lane
+        let thread = Thread { lane: lane as u8, id: warpglass_runtime::thread_id() };
+        THIS_THREAD.set(Some(thread));
+        thread
     }
-    match LANE.get() {
-        LANES => move_in(),
-        lane => lane,
-    }
+    THIS_THREAD.get().unwrap_or_else(move_in)
 }
 
 pub(crate) fn lanes_in_use() -> usize {
@@ -89,9 +95,20 @@ impl Handle for OpenZone {
     }
 }
 
-/// Aligned so that two threads never share a cache line.
+/// Waits by sleeping, so that a holder of lower priority gets to run.
+pub(crate) struct Nap;
+
+impl spin::RelaxStrategy for Nap {
+    #[cold]
+    fn relax() {
+        std::thread::sleep(Duration::from_micros(1));
+    }
+}
+
+/// Aligned so that two threads never share a cache line. This lock takes one atomic operation where
+/// the standard one takes two, and each zone takes it twice.
 #[repr(align(128))]
-pub(crate) struct Lane<Block>(pub Mutex<Recording<Block>>);
+pub(crate) struct Lane<Block>(pub SpinMutex<Recording<Block>, Nap>);
 
 pub(crate) struct Recording<Block> {
     pub sheet: Sheet,
@@ -107,7 +124,7 @@ pub(crate) struct Recording<Block> {
 
 impl<Block> Lane<Block> {
     pub fn new(lane: usize) -> Self {
-        Self(Mutex::new(Recording {
+        Self(SpinMutex::new(Recording {
             sheet: Sheet { lane: lane as u32, epoch: 1, ..Sheet::default() },
             blocks: Vec::new(),
             innermost: NO_INDEX,
@@ -128,10 +145,10 @@ impl<Block> Recording<Block> {
 }
 
 impl<B: Backend> Profiler<B> {
-    /// The calling thread's lane, if it has room for another record.
+    /// The thread's lane, if it has room for another record.
     #[inline]
-    fn lane_with_room(&self) -> Option<MutexGuard<'_, Recording<B::Block>>> {
-        let mut lane = lock(&self.lanes.get(this_lane())?.0);
+    fn lane_with_room(&self, thread: Thread) -> Option<SpinMutexGuard<'_, Recording<B::Block>>> {
+        let mut lane = self.lanes.get(usize::from(thread.lane))?.0.lock();
         if lane.sheet.records.len() < lane.room && lane.sheet.has_room_for_a_name()
             || self.start_sheet(&mut lane)
         {
@@ -161,7 +178,8 @@ impl<B: Backend> Profiler<B> {
         needs: Timestamps,
         write: impl FnOnce(&B::Block, u32, u32) -> Result<(), Missing>,
     ) -> OpenZone {
-        let Some(mut lane) = self.lane_with_room() else {
+        let thread = this_thread();
+        let Some(mut lane) = self.lane_with_room(thread) else {
             return OpenZone::default();
         };
         let lane = &mut *lane;
@@ -191,7 +209,7 @@ impl<B: Backend> Profiler<B> {
             lane.sheet.slots += width;
             Ok(())
         });
-        let record = lane.sheet.push(entry, label);
+        let record = lane.sheet.push(entry, label, thread.id);
         (record.start, record.end) = (first_value.into(), (first_value + to_last).into());
         (record.block, record.last_slot) = (block as u32, last_slot);
         (record.missing, record.is_open) = (written.err(), is_zone);
@@ -225,7 +243,7 @@ impl<B: Backend> Profiler<B> {
         write: impl FnOnce(&B::Block, u32) -> Result<(), Missing>,
     ) {
         let Some(lane) = self.lanes.get(place.lane as usize) else { return };
-        let Recording { sheet, blocks, innermost, .. } = &mut *lock(&lane.0);
+        let Recording { sheet, blocks, innermost, .. } = &mut *lane.0.lock();
         let (is_current, count) = (sheet.epoch == place.epoch, sheet.records.len() as u32);
         let record = sheet.records.get_mut(place.index as usize);
         let Some(record) = record.filter(|record| is_current && record.is_open) else { return };
@@ -240,8 +258,9 @@ impl<B: Backend> Profiler<B> {
 
     /// Records something whose time the host already knows.
     pub(crate) fn note(&self, entry: Entry, label: &Label<'_>, start: u64, end: u64) {
-        if let Some(mut lane) = self.lane_with_room() {
-            let record = lane.sheet.push(entry, label);
+        let thread = this_thread();
+        if let Some(mut lane) = self.lane_with_room(thread) {
+            let record = lane.sheet.push(entry, label, thread.id);
             (record.start, record.end) = (start, end.max(start));
         }
     }

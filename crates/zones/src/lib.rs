@@ -41,6 +41,7 @@ mod commands;
 pub mod cuda;
 mod flight;
 mod frame;
+mod histogram;
 mod intervals;
 mod label;
 mod lane;
@@ -68,3 +69,13 @@ pub use warpglass_trace::Missing;
 
 /// Whether zones are compiled in.
 const COMPILED: bool = cfg!(feature = "enable");
+
+#[cfg(all(test, not(feature = "enable")))]
+#[test]
+fn without_the_enable_feature_nothing_can_be_switched_on() {
+    let profiler = Profiler::cpu_only(Options::new());
+    profiler.set_enabled(true);
+    drop(profiler.cpu_zone("unseen"));
+    profiler.end_frame();
+    assert!(!profiler.is_enabled() && profiler.take_frame().is_none() && profiler.lanes.is_empty());
+}

@@ -287,11 +287,15 @@ impl<B: Backend> Profiler<B> {
             Err(TryLockError::Poisoned(poisoned)) => Some(poisoned.into_inner()),
             Err(TryLockError::WouldBlock) => None,
         };
-        if flight().is_some_and(|flight| !flight.is_empty()) {
-            self.backend.pump();
-            if let Some(mut flight) = flight() {
+        let leaves_some = || {
+            flight().is_some_and(|mut flight| {
                 flight.collect(self, false);
-            }
+                !flight.is_empty()
+            })
+        };
+        if leaves_some() {
+            self.backend.pump();
+            leaves_some();
         }
     }
 

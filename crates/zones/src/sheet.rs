@@ -74,8 +74,8 @@ impl Sheet {
         self.text.len() < MAX_TEXT_BYTES
     }
 
-    #[inline]
-    pub fn push(&mut self, entry: Entry, label: &Label<'_>) -> &mut Record {
+    #[inline(always)]
+    pub fn push(&mut self, entry: Entry, label: &Label<'_>, thread: u32) -> &mut Record {
         let (index, name_start) = (self.records.len(), self.text.len() as u32);
         label.write_name(&mut self.text);
         self.has_stamps |= entry == Entry::Stamp;
@@ -87,7 +87,7 @@ impl Sheet {
             name: (name_start, self.text.len() as u32),
             site: label.site.unwrap_or_default(),
             color: label.color,
-            thread: warpglass_runtime::thread_id(),
+            thread,
             work: label.work,
             start: 0,
             end: 0,
@@ -105,6 +105,11 @@ impl Sheet {
     #[inline]
     pub fn name(&self, record: &Record) -> &str {
         &self.text[record.name.0 as usize..record.name.1 as usize]
+    }
+
+    #[inline]
+    pub fn name_bytes(&self, record: &Record) -> &[u8] {
+        &self.text.as_bytes()[record.name.0 as usize..record.name.1 as usize]
     }
 
     /// Takes each zone's counters from the values of the slots, before its times replace its slots.

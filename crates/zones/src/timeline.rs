@@ -13,19 +13,25 @@ const SINK_RATE: f64 = 50e-6;
 pub(crate) struct Scale {
     ticks: u64,
     host_ns: u64,
-    period_ns: f64,
+    /// Nanoseconds a tick, with [`FRACTION_BITS`] bits after the point.
+    period: u64,
 }
+
+const FRACTION_BITS: u32 = 40;
 
 impl Scale {
     #[inline]
     pub fn host_ns(self, ticks: u64) -> u64 {
-        let elapsed_ns = ticks.wrapping_sub(self.ticks) as i64 as f64 * self.period_ns;
-        self.host_ns.saturating_add_signed(elapsed_ns as i64)
+        match ticks.checked_sub(self.ticks) {
+            Some(after) => self.host_ns.saturating_add(self.length_ns(after)),
+            None => self.host_ns.saturating_sub(self.length_ns(self.ticks - ticks)),
+        }
     }
 
     #[inline]
     pub fn length_ns(self, ticks: u64) -> u64 {
-        (ticks as i64 as f64 * self.period_ns + 0.5) as i64 as u64
+        let scaled = u128::from(ticks) * u128::from(self.period) + (1 << (FRACTION_BITS - 1));
+        (scaled >> FRACTION_BITS) as u64
     }
 }
 
@@ -36,7 +42,8 @@ pub(crate) struct Timeline {
 
 impl Timeline {
     pub fn new(clock: &Clock) -> Self {
-        let scale = Scale { period_ns: clock.period_ns, ..Scale::default() };
+        let period = (clock.period_ns * (1u64 << FRACTION_BITS) as f64).round() as u64;
+        let scale = Scale { period, ..Scale::default() };
         Self { clock: LiveClock::new(clock), scale }
     }
 

@@ -11,7 +11,8 @@ use warpglass_zones::{Label, Options, Profiler};
 
 fn main() -> Result<(), Box<dyn Error>> {
     let frames: u32 = std::env::args().nth(1).map_or(Ok(60), |count| count.parse())?;
-    let gpu = Gpu::new(false, &[])?;
+    // The profiler needs only Vulkan 1.0, and calibrates its clock if the device can.
+    let gpu = Gpu::new(true, &[]).or_else(|_| Gpu::new(false, &[]))?;
 
     let setup = Setup::new(&gpu.instance, gpu.physical_device, &gpu.device, gpu.queue, 0);
     // SAFETY: the device outlives the profiler, and only this thread uses the queue.

@@ -3,7 +3,6 @@
 use super::Setup;
 use ash::vk;
 use std::ffi::{CStr, c_char};
-use warpglass_trace::{HostNs, Interval};
 
 pub(super) struct Optional {
     pub reset: Option<vk::PFN_vkResetQueryPool>,
@@ -39,24 +38,6 @@ unsafe fn find<F>(setup: &Setup<'_>, names: &[&CStr]) -> Option<F> {
         let function = setup.instance.get_device_proc_addr(setup.device.handle(), name.as_ptr())?;
         Some(std::mem::transmute_copy(&function))
     })
-}
-
-/// Reads the device's clock between two readings of the host's, which needs no host time domain.
-///
-/// # Safety
-/// `function` belongs to `device`.
-pub(super) unsafe fn calibrate(
-    function: vk::PFN_vkGetCalibratedTimestampsKHR,
-    device: vk::Device,
-) -> Option<(u64, Interval<HostNs>)> {
-    let info = vk::CalibratedTimestampInfoKHR::default().time_domain(vk::TimeDomainKHR::DEVICE);
-    let attempt = |_| {
-        let (mut raw, mut deviation, before) = (0, 0, HostNs::now());
-        // SAFETY: one domain is asked for, and there is room for one value.
-        let result = unsafe { function(device, 1, &info, &mut raw, &mut deviation) };
-        (result == vk::Result::SUCCESS).then(|| (raw, Interval::new(before, HostNs::now())))
-    };
-    (0..3).filter_map(attempt).min_by_key(|(_, when)| when.duration_ns())
 }
 
 /// Gives `use_name` a terminated copy of `name`, made on the stack unless it is long.

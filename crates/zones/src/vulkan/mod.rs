@@ -210,8 +210,11 @@ impl Backend for Vulkan {
     }
 
     fn calibrate(&self) -> Option<(u64, Interval<HostNs>)> {
-        // SAFETY: the function is the device's own.
-        unsafe { functions::calibrate(self.optional.calibrate?, self.device.handle()) }
+        // SAFETY: the function is the device's own, and only the device's time domain is asked for.
+        let reading = unsafe {
+            warpglass_vulkan::calibrate(self.device.handle(), self.optional.calibrate?, false)
+        }?;
+        Some((reading.raw, reading.when))
     }
 
     fn close(&self) {
