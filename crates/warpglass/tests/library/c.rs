@@ -52,8 +52,8 @@ fn cmake_builds_the_example_against_the_shared_and_the_static_library() {
     }
 }
 
-#[test]
-fn cuda_zones_from_cpp_get_the_known_times_of_a_stand_in_driver() {
+/// Runs the CUDA program on a stand-in for the driver, and gives the folder of `trace.wgt`.
+fn run_cuda_zones(arguments: &[&str]) -> TempDir {
     let prefix = install();
     let library = prefix.path().join("lib");
     let stand_in = source("tests/library/programs/cuda_stand_in.c");
@@ -62,10 +62,29 @@ fn cuda_zones_from_cpp_get_the_known_times_of_a_stand_in_driver() {
     std::fs::rename(driver, library.join("libcuda.so.1")).unwrap();
     compile(prefix.path(), "c++ -std=c++11", "cuda_zones.cpp", "lib/libcuda.so.1 -pthread");
 
-    let trace = prefix.path().join("trace.wgt");
     let mut command = program(prefix.path().join("a.out"));
-    run(command.env("LD_LIBRARY_PATH", &library).env("WARPGLASS_OUTPUT", &trace)).assert_success();
+    command.args(arguments).env("WARPGLASS_OUTPUT", prefix.path().join("trace.wgt"));
+    run(command.env("LD_LIBRARY_PATH", &library)).assert_success();
+    prefix
+}
+
+#[test]
+fn a_label_with_quotes_stays_text_and_zones_left_on_the_gpu_at_exit_are_counted() {
+    let name = "mesh \"hero\"\n\\tree ぼかし";
+    let folder = run_cuda_zones(&[name]);
+    let [trace, export] = ["trace.wgt", "chrome.json"].map(|file| folder.path().join(file));
     let report = Report::of(&trace, &[]);
+    assert_eq!((report.row(name).calls, report.dropped), (1, 1));
+
+    let options = ["export", "--format", "chrome", "-o"];
+    run(support::warpglass().args(options).arg(&export).arg(&trace)).assert_success();
+    let json: serde_json::Value = serde_json::from_slice(&std::fs::read(export).unwrap()).unwrap();
+    assert!(json["traceEvents"].as_array().unwrap().iter().any(|event| event["name"] == name));
+}
+
+#[test]
+fn cuda_zones_from_cpp_get_the_known_times_of_a_stand_in_driver() {
+    let report = Report::of(&run_cuda_zones(&[]).path().join("trace.wgt"), &[]);
     let long = report.row("long");
     assert_eq!((&*long.api, long.calls, long.missing), ("cuda", 50, 0));
     assert!(long.total_ns.unwrap() > 49_000_000);

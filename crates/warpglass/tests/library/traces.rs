@@ -84,9 +84,12 @@ fn odd_clocks_still_place_each_zone_between_its_recording_and_the_next() {
         "api_version": "1.4.0", "implementation_version": "1", "description": "Injects faults",
     }});
     std::fs::write(layers.path().join("layer.json"), manifest.to_string()).unwrap();
-    for faults in
-        ["bits=36,period=52.08,wrap-in=10", "offset=-12,drift=200", "bits=40,period=0.25,offset=7"]
-    {
+    for faults in [
+        "bits=36,period=52.08,wrap-in=10",
+        "offset=-12,drift=200",
+        "no-calibration,bits=36,period=52.08,wrap-in=10,offset=12",
+        "bits=40,period=0.25,offset=7",
+    ] {
         let folder = layers.path().to_str().unwrap();
         let variables = [
             ("VK_LAYER_PATH", folder),
@@ -129,6 +132,8 @@ fn under_record_zones_and_commands_merge_and_nothing_is_counted_twice() {
         let outermost =
             events.iter().filter(|event| event.kind == "zone" && event.name == zones[0]);
         assert_eq!(outermost.count() as u64, FRAMES, "{name}");
-        assert!(report.busy_ns <= report.wall_ns);
+        let submitted =
+            events.iter().filter(|event| event.kind == "submit").map(Event::duration_ns);
+        assert!(report.busy_ns <= submitted.sum(), "{name}: zones added to the busy time");
     }
 }

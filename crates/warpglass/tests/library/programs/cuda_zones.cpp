@@ -133,7 +133,8 @@ void check_misuse(warpglass_profiler *profiler, CUstream stream) {
 
 } // namespace
 
-int main() {
+// Given a name, it times one zone of that name, and exits while another is on the GPU.
+int main(int argument_count, char **arguments) {
     void *context, *module;
     CUstream stream;
     EXPECT(cuInit(0) == 0);
@@ -151,6 +152,16 @@ int main() {
     const warpglass::Profiler profiler{warpglass_create_cuda(stream, &options)};
     EXPECT(warpglass_timestamp_support(profiler.get()) == WARPGLASS_TIMESTAMPS_ANYWHERE);
 
+    if (argument_count > 1) {
+        { WARPGLASS_ZONE(profiler.get(), stream, arguments[1]); }
+        outline(profiler.get(), stream);
+        {
+            WARPGLASS_ZONE(profiler.get(), stream, "unfinished");
+            spin(stream, 600000 * LONG_NS);
+        }
+        warpglass_end_frame(profiler.get());
+        std::exit(0);
+    }
     check_known_times(profiler.get(), stream);
     check_misuse(profiler.get(), stream);
     const warpglass_dropped dropped = warpglass_get_dropped(profiler.get());
