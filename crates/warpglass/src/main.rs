@@ -18,6 +18,7 @@ mod variables;
 mod view;
 
 use clap::{Parser, Subcommand};
+use std::io;
 use std::process::ExitCode;
 
 /// The exit status for bad input.
@@ -47,10 +48,28 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    forget_empty_variables();
     run(Cli::parse()).unwrap_or_else(|error| {
+        // Whoever reads our output, such as `head`, has seen enough.
+        if error
+            .downcast_ref::<io::Error>()
+            .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+        {
+            return ExitCode::SUCCESS;
+        }
         warpglass_runtime::warn(&format!("{error:#}"));
         ExitCode::from(BAD_INPUT)
     })
+}
+
+/// `WARPGLASS_DETAIL=` means the default, here as in the recorded program.
+fn forget_empty_variables() {
+    for (name, value) in std::env::vars_os() {
+        if value.is_empty() && name.as_encoded_bytes().starts_with(b"WARPGLASS_") {
+            // SAFETY: no other thread has been started yet.
+            unsafe { std::env::remove_var(name) };
+        }
+    }
 }
 
 fn run(cli: Cli) -> anyhow::Result<ExitCode> {

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
+use warpglass_report::text::{duration, printable};
 use warpglass_runtime::warn;
 use warpglass_trace::{Catalog, Event, Follower, Kind, Launch};
 
@@ -124,11 +125,4 @@ impl Printer {
         self.0 += remark;
         self.0.push('\n');
     }
-}
-
-fn duration(ns: u64) -> String {
-    format!("{:?}", Duration::from_nanos(ns))
-}
-fn printable(name: &str) -> String {
-    name.escape_debug().to_string()
 }

@@ -120,3 +120,23 @@ fn the_demo_checks_its_result_and_shows_every_kernel() {
     }
     assert!(!text.contains("Validation Error"), "{text}");
 }
+
+#[test]
+fn an_empty_variable_means_the_default() {
+    let record = ["API", "DETAIL", "DURATION", "QUIET"]
+        .into_iter()
+        .fold(scenario("basic"), |record, name| record.env(format!("WARPGLASS_{name}"), ""));
+    Outcome::of(record.run()).assert_row("heavy", 10, 0, 0);
+}
+
+#[test]
+fn only_work_that_is_submitted_inside_the_window_is_kept() {
+    let dispatches = |options: [&str; 2]| {
+        let outcome = Trial::of(scenario("basic").options(options), DEFAULT).run();
+        (outcome.report.calls("dispatch"), outcome.printed("executed")[0])
+    };
+    let (kept, executed) = dispatches(["--duration", "1h"]);
+    assert_eq!(kept, executed);
+    assert_eq!(dispatches(["--duration", "1ns"]), (0, executed));
+    assert_eq!(dispatches(["--start-after", "1h"]), (0, executed));
+}
