@@ -7,9 +7,7 @@ use serde_json::json;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
-use support::{
-    Record, Recording, Running, compile_c, python, record_unharmed, run, source, tool, warpglass,
-};
+use support::{Record, Running, compile_c, python, record_unharmed, run, source, tool, warpglass};
 
 fn build(name: &str, flags: &[&str]) -> PathBuf {
     // Each test may be a process of its own, so a finished file is moved into place.
