@@ -14,10 +14,14 @@ kernel void partial_sum(global const uint *v, global ulong *sums) {
 
 context = cl.Context(cl.get_platforms()[0].get_devices()[:1])
 queue = cl.CommandQueue(context)
-kernels = {k.function_name: k for k in cl.Program(context, SOURCE).build().all_kernels()}
+kernels = {
+    k.function_name: k for k in cl.Program(context, SOURCE).build().all_kernels()
+}
 values = np.arange(1 << 16, dtype=np.uint32) % 251
 sums = np.zeros(256, dtype=np.uint64)
-on_device = [cl.Buffer(context, cl.mem_flags.READ_WRITE, a.nbytes) for a in (values, sums)]
+on_device = [
+    cl.Buffer(context, cl.mem_flags.READ_WRITE, a.nbytes) for a in (values, sums)
+]
 for _ in range(25):
     cl.enqueue_copy(queue, on_device[0], values)
     kernels["square"](queue, values.shape, None, on_device[0])
