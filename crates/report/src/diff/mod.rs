@@ -160,7 +160,7 @@ impl Diff {
             is_comparable: doubts.is_empty(),
         };
         let mut rows: Vec<_> = keys.into_iter().map(|key| comparison.row(key, metric)).collect();
-        rows.sort_by_key(|row| Reverse(row.effect_ns.unsigned_abs()));
+        rows.sort_by_key(|row| Reverse((row.effect_ns.unsigned_abs(), row.new_ns)));
         let busy = comparison.busy(metric);
         let worst = rows.iter().chain([&busy]).filter_map(|row| row.verdict).max();
         let verdict = if doubts.is_empty() {

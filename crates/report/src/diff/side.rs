@@ -128,12 +128,13 @@ pub struct Side {
 impl Side {
     /// Adds a run, summarised by name.
     pub fn add(&mut self, mut summary: Summary) {
-        let (mut calls, mut missing) = (0, 0);
+        let (mut calls, mut missing, mut commands) = (0, 0, 0);
         for row in std::mem::take(&mut summary.rows) {
             let figures = Figures::of(&row);
             if row.kind != Kind::Zone {
                 (calls, missing) = (calls + row.calls, missing + row.missing);
                 self.is_serialised |= row.serialised > 0;
+                commands += row.commands();
             }
             let key = Key { name: row.name, kind: row.kind, api: row.api };
             let series = self.rows.entry(key).or_default();
@@ -144,7 +145,7 @@ impl Side {
         summary.missing.retain(|missing| missing.reason != Missing::Empty);
         self.busy.short_name = Some("all GPU work".to_owned());
         let total_ns = summary.busy_ns;
-        self.busy.runs.push(Figures { calls, total_ns, ..Figures::default() });
+        self.busy.runs.push(Figures { calls: commands, total_ns, ..Figures::default() });
         self.calls.push((calls, missing));
         self.summaries.push(summary);
         self.runs += 1;

@@ -21,12 +21,9 @@ pub fn heading(summary: &Summary) -> String {
     label(own.into_iter().chain(typed).find(|name| !name.is_empty()).unwrap_or("GPU trace"))
 }
 
-pub fn of(summary: &Summary) -> Value {
+pub fn of(summary: &Summary, heading: &str) -> Value {
     let mut work: Vec<_> = summary.rows.iter().filter(|row| row.kind != Kind::Zone).collect();
-    let calls = work.iter().filter(|row| {
-        ![Kind::Pass, Kind::Group, Kind::Submit].iter().any(|kind| row.kind == *kind)
-    });
-    let calls = calls.map(|row| row.calls).fold(0, u64::saturating_add);
+    let calls = work.iter().map(|row| row.commands()).fold(0, u64::saturating_add);
     work.retain(|row| own_ns(row) > 0);
     work.sort_by_key(|row| std::cmp::Reverse(own_ns(row)));
     let leaders = work.iter().take(LEADERS).map(|row| {
@@ -39,6 +36,7 @@ pub fn of(summary: &Summary) -> Value {
     let context = [programs, table::devices(summary)].into_iter().flatten();
     let context = context.chain(table::ranks(summary).map(|ranks| format!("ranks: {ranks}")));
     json!({
+        "heading": heading,
         "context": Vec::from_iter(context.map(|line| label(&line))),
         "tiles": tiles(summary, calls),
         "totalNs": summary.total_ns,

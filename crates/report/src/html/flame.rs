@@ -10,7 +10,7 @@ use std::collections::BinaryHeap;
 use warpglass_trace::{HostNs, Kind, Marks, Span, Zones};
 
 /// Past this much memory, whatever is new joins one node beside the outermost zones.
-const MOST_BYTES: usize = 24 << 20;
+const MOST_BYTES: usize = 12 << 20;
 const NODE_BYTES: usize = 250;
 
 const ROOT: usize = 0;

@@ -8,6 +8,9 @@ use crate::{Row, Summary};
 use serde_json::{Map, Value, json};
 use warpglass_trace::Kind;
 
+/// The most rows of each table.
+const MOST_ROWS: usize = 2000;
+
 /// The bars of a histogram, of equal width on a logarithmic scale.
 const BARS: usize = 32;
 
@@ -17,19 +20,23 @@ const FULL_NAME_COLUMNS: usize = 4000;
 /// The most counters that a row gives.
 const COUNTERS: usize = 100;
 
-pub fn of(summary: &Summary, allowance: Allowance) -> Value {
-    let (zones, kernels): (Vec<_>, Vec<_>) =
-        summary.rows.iter().partition(|row| row.kind == Kind::Zone);
-    let table = |rows: &[&Row]| {
+/// Takes the rows, so that those without room are freed before the rest are described.
+pub fn of(summary: &Summary, mut kernels: Vec<Row>, allowance: Allowance) -> Value {
+    let first_zone = kernels.partition_point(|row| row.kind != Kind::Zone);
+    let counts = [first_zone, kernels.len() - first_zone];
+    let zones = Vec::from_iter(kernels.drain(first_zone..).take(MOST_ROWS));
+    kernels.truncate(MOST_ROWS);
+    kernels.shrink_to_fit();
+    let table = |rows: &[Row], all: usize| {
         let kept = allowance.divided(2).take(rows.iter().map(|row| describe(summary, row)));
-        json!({ "omitted": rows.len() - kept.len(), "rows": kept })
+        json!({ "omitted": all - kept.len(), "rows": kept })
     };
     let counters = summary.counters.iter().take(COUNTERS).map(|counter| {
         json!({ "name": label(&counter.name), "description": label(&counter.description) })
     });
     json!({
-        "kernels": table(&kernels),
-        "zones": table(&zones),
+        "kernels": table(&kernels, counts[0]),
+        "zones": table(&zones, counts[1]),
         "counters": Vec::from_iter(counters),
     })
 }

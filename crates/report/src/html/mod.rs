@@ -61,9 +61,22 @@ pub fn page(input: &Input, mut out: impl Write) -> Result<(), Error> {
         }
         collector.add(source, event)
     })?;
-    let summary = collector.finish(damage)?;
-
+    let mut summary = collector.finish(damage)?;
     let range = survey.range();
+    // Where no process said when it started, the first event stands in.
+    let origin = if input.start().0 == 0 { range.start.0 } else { input.start().0 };
+
+    // The findings come before all else, so that the browser paints them while it reads on.
+    let heading = findings::heading(&summary);
+    write_head(&mut out, &heading)?;
+    writeln!(out, "<noscript>This page needs JavaScript.</noscript>")?;
+    write_data(&mut out, "findings", &findings::of(&summary, &heading))?;
+    write_script(&mut out)?;
+    write_data(&mut out, "flame", &flame.finish(input, Allowance::megabytes(1)))?;
+    write_data(&mut out, "roofline", &roofline::of(&summary))?;
+    let rows = std::mem::take(&mut summary.rows);
+    write_data(&mut out, "tables", &kernels::of(&summary, rows, Allowance::megabytes(3)))?;
+
     let mut frames = frames.finish(range);
     let mut timeline = timeline::Timeline::new(input, &summary, &survey, frames.slow());
     let mut tracks = tracks::Tracks::new(range);
@@ -75,27 +88,15 @@ pub fn page(input: &Input, mut out: impl Write) -> Result<(), Error> {
         }
         Ok::<(), Error>(())
     })?;
-
-    // Where no process said when it started, the first event stands in.
-    let origin = if input.start().0 == 0 { range.start.0 } else { input.start().0 };
-    let heading = findings::heading(&summary);
-    write_head(&mut out, &heading)?;
-    writeln!(out, "<noscript>This page needs JavaScript.</noscript>")?;
-    let findings = json!({
-        "heading": heading,
-        "range": [since(origin, range.start.0), since(origin, range.end.0)],
-        "opening": survey.opening().map(|edges| edges.map(|ns| since(origin, ns))),
-        "roofline": roofline::of(&summary),
-        "findings": findings::of(&summary),
-        "table": kernels::of(&summary, Allowance::megabytes(3)),
-        "flame": flame.finish(input, Allowance::megabytes(1)),
+    let edges = |edges: [u64; 2]| edges.map(|ns| since(origin, ns));
+    let plots = json!({
+        "range": edges([range.start.0, range.end.0]),
+        "opening": survey.opening().map(edges),
         "frames": frames.finish(input, &summary, origin),
         "tracks": tracks.finish(origin, Allowance::megabytes(1)),
     });
-    write_data(&mut out, "findings-data", &findings)?;
-    write_script(&mut out)?;
-    // Last, so that the findings are painted while the browser still reads this.
-    Ok(write_data(&mut out, "timeline-data", &timeline.finish(origin))?)
+    write_data(&mut out, "plots", &plots)?;
+    Ok(write_data(&mut out, "timeline", &timeline.finish(origin))?)
 }
 
 /// Writes everything up to the start of the body.
@@ -126,7 +127,7 @@ fn write_script(out: &mut impl Write) -> io::Result<()> {
 }
 
 fn write_data(out: &mut impl Write, id: &str, data: &impl Serialize) -> io::Result<()> {
-    write!(out, "<script type=application/json id={id}>")?;
+    write!(out, "<script type=application/json id={id}-data>")?;
     serde_json::to_writer(allowance::Embedded(&mut *out), data)?;
     writeln!(out, "</script>")
 }

@@ -217,6 +217,14 @@ pub struct Row {
 }
 
 impl Row {
+    /// Its calls, unless it only holds the commands of other rows.
+    pub(crate) fn commands(&self) -> u64 {
+        match self.kind {
+            RowKind::Of(Kind::Pass | Kind::Group | Kind::Submit | Kind::Zone) => 0,
+            _ => self.calls,
+        }
+    }
+
     /// The executions that [`Self::total_ns`] covers.
     pub fn timed(&self) -> u64 {
         self.calls - self.missing - self.grouped

@@ -160,8 +160,8 @@ fn the_ranks_of_a_job_are_one_run_and_its_straggler_is_named() {
     let twice: Vec<_> = job().into_iter().chain(job()).collect();
     let same = json(&job(), &twice, &GATE, 0);
     assert_eq!([&same["base_runs"], &same["new_runs"]], [1, 2]);
-    assert_eq!(same["rows"][1]["name"], "gemm");
-    assert_eq!(same["rows"][1]["straggler_rank"], 2);
+    assert_eq!(same["rows"][0]["name"], "gemm");
+    assert_eq!(same["rows"][0]["straggler_rank"], 2);
     assert_prints(&diff(&job(), &job()[..2], &GATE), 2, "jobs of different sizes");
 }
 

@@ -117,7 +117,7 @@ try {
     page.on("dialog", (dialog) => problems.push(`dialog: ${dialog.message()}`) && dialog.dismiss());
     page.on("request", (request) => request.url() !== address && problems.push(`request: ${request.url()}`));
     await page.goto(address);
-    await page.waitForFunction(() => !document.querySelector("#timeline")?.textContent.includes("Reading…"));
+    await page.waitForFunction(() => !document.querySelector(".pending"));
     await painted(page);
     const text = await page.innerText("body");
     const firstPaintMs = await page.evaluate(() => performance.getEntriesByName("first-contentful-paint")[0]?.startTime);

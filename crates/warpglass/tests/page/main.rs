@@ -126,7 +126,8 @@ fn hostile_labels_stay_text_in_the_page_and_in_a_diff() {
         assert_shows(&diff["names"], &printable(name));
     }
     assert_shows(&page["tips"], MARKUP[0]);
-    assert_eq!([&page["elements"], &diff["elements"]], [3, 0]);
+    // The page has one script and six blocks of data of its own.
+    assert_eq!([&page["elements"], &diff["elements"]], [7, 0]);
 }
 
 /// Frames of a millisecond, each with a `shade` of 400 µs, but for three that take ten.

@@ -4,6 +4,7 @@ import { NEUTRAL, colourOf } from "./plot.js";
 
 /**
  * @typedef {object} Findings
+ * @property {string} heading
  * @property {string[]} context
  * @property {{name: string, value: string, note: string}[]} tiles
  * @property {number} totalNs
@@ -12,8 +13,8 @@ import { NEUTRAL, colourOf } from "./plot.js";
  * @property {{tone: string, topic: string, text: string}[]} sentences
  */
 
-/** @param {string} heading @param {Findings} findings */
-export function findingsSection(heading, findings) {
+/** @param {Findings} findings */
+export function findingsSection(findings) {
   const tiles = findings.tiles.map(({ name, value, note }) =>
     el("div", "card padded", el("span", "faint", name), el("b", "", value), el("span", "faint", note)),
   );
@@ -25,7 +26,7 @@ export function findingsSection(heading, findings) {
   const opening = el("div", "grid opening", el("div", "card padded", el("ul", "findings", ...sentences)));
   if (findings.leaders.length) opening.append(shares(findings));
   const context = el("p", "faint", findings.context.join("  ·  "));
-  const parts = [el("h1", "", heading), context, el("div", "tiles", ...tiles), opening, el("ul", "findings notes", ...notes)];
+  const parts = [el("h1", "", findings.heading), context, el("div", "tiles", ...tiles), opening, el("ul", "findings notes", ...notes)];
   return Object.assign(el("section", "", ...parts), { id: "findings" });
 }
 

@@ -1,6 +1,6 @@
-// Puts the page together: the findings at once, and the timeline when its data has been read.
+// Puts the page together: the findings at once, and the rest when its data has been read.
 import { countersSection } from "./counters.js";
-import { button, el, section } from "./dom.js";
+import { button, el } from "./dom.js";
 import { findingsSection } from "./findings.js";
 import { flameSection } from "./flame.js";
 import { framesSection } from "./frames.js";
@@ -9,21 +9,24 @@ import { themeChanged } from "./plot.js";
 import { Timeline } from "./timeline.js";
 
 /**
- * @typedef {object} Page
- * @property {string} heading
+ * @typedef {object} Data
+ * @property {import("./findings.js").Findings} findings
+ * @property {import("./flame.js").Flame} flame
+ * @property {import("./counters.js").Roofline | null} roofline
+ * @property {Record<"kernels" | "zones", import("./kernels.js").Rows> & {counters: import("./counters.js").Counter[]}} tables
+ * @property {Plots} plots
+ * @property {import("./lanes.js").TimelineData} timeline
+ *
+ * @typedef {object} Plots
  * @property {number[]} range from the first event to the last
  * @property {number[] | null} opening what the timeline shows at first
- * @property {import("./findings.js").Findings} findings
- * @property {Record<"kernels" | "zones", import("./kernels.js").Rows> & {counters: import("./counters.js").Counter[]}} table
- * @property {import("./flame.js").Flame} flame
  * @property {import("./frames.js").Frames | null} frames
  * @property {{tracks: import("./counters.js").Sampled[], omitted: number}} tracks
- * @property {import("./counters.js").Roofline | null} roofline
  */
 
-/** @param {string} id */
+/** @template {keyof Data} Id @param {Id} id @returns {Data[Id]} */
 function readData(id) {
-  return JSON.parse(document.getElementById(id)?.textContent ?? "");
+  return JSON.parse(document.getElementById(`${id}-data`)?.textContent ?? "");
 }
 
 function themeButton() {
@@ -36,38 +39,39 @@ function themeButton() {
   });
 }
 
-/** @param {Page} page */
-function showPage({ heading, range, opening, findings, table, flame, frames, tracks, roofline }) {
-  /** @type {Timeline | undefined} */
-  let timeline;
+function laterSections() {
+  const { range, opening, frames, tracks } = readData("plots");
+  const [{ kernels, zones, counters }, flame] = [readData("tables"), readData("flame")];
+  const timeline = opening && new Timeline(readData("timeline"), range, opening);
   /** @param {string} name */
   const locate = (name) => timeline?.locate(name);
-  const waiting = section("timeline", "Timeline", [], el("p", "faint", "Reading…"));
-  const { kernels, zones, counters } = table;
-  const sections = [
-    findingsSection(heading, findings),
+  const hasCounters = tracks.tracks.length + counters.length > 0;
+  return [
     kernels.rows.length > 0 && tableSection("kernels", "Kernels and passes", kernels, locate),
-    opening && waiting,
+    timeline?.element,
     frames && framesSection(frames, (start, ns) => timeline?.reveal(start, ns)),
     flame.nodes.length > 0 && flameSection(flame),
     zones.rows.length > 0 && tableSection("zones", "Zones", zones, locate),
-    tracks.tracks.length + counters.length > 0 && countersSection(tracks, range, counters, kernels.rows, roofline),
+    hasCounters && countersSection(tracks, range, counters, kernels.rows, readData("roofline")),
   ].flatMap((part) => part || []);
-  const links = sections.map((part) =>
-    Object.assign(el("a", "", part.querySelector("h2")?.textContent ?? "Findings"), { href: `#${part.id}` }),
-  );
-  document.body.prepend(el("nav", "", el("span", "brand", "warpglass"), ...links, themeButton()), el("main", "", ...sections));
-
-  const showTimeline = () => {
-    try {
-      timeline = new Timeline(readData("timeline-data"), range, opening ?? range);
-      waiting.replaceWith(timeline.element);
-    } catch (error) {
-      waiting.lastElementChild?.replaceChildren("The timeline cannot be read. Was this file cut short?");
-      throw error;
-    }
-  };
-  addEventListener("DOMContentLoaded", () => requestAnimationFrame(() => setTimeout(showTimeline)));
 }
 
-showPage(readData("findings-data"));
+/** @param {HTMLElement} part */
+function linkTo(part) {
+  return Object.assign(el("a", "", part.querySelector("h2")?.textContent ?? "Findings"), { href: `#${part.id}` });
+}
+
+function showPage() {
+  const [findings, pending, theme] = [findingsSection(readData("findings")), el("p", "faint pending", "Reading…"), themeButton()];
+  document.body.prepend(el("nav", "", el("span", "brand", "warpglass"), linkTo(findings), theme), el("main", "", findings, pending));
+  const showRest = () => {
+    pending.classList.remove("pending");
+    pending.textContent = "The rest of this page cannot be read. Was the file cut short?";
+    const sections = laterSections();
+    pending.replaceWith(...sections);
+    theme.before(...sections.map(linkTo));
+  };
+  addEventListener("DOMContentLoaded", () => requestAnimationFrame(() => setTimeout(showRest)));
+}
+
+showPage();
