@@ -136,7 +136,9 @@ def main():
     parser.add_argument(
         "--copies", type=int, default=4, help="processes for each contender"
     )
-    parser.add_argument("--seconds", type=int, default=120, help="for starting new rounds")
+    parser.add_argument(
+        "--seconds", type=int, default=120, help="for starting new rounds"
+    )
     arguments = parser.parse_args()
     workers = start_workers(arguments.copies)
     try:
