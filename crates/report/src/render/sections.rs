@@ -4,7 +4,7 @@ use super::grid::{Column, Page, Tone};
 use crate::summary::weight;
 use crate::text::{bytes, count, counted, duration, percent, quantity};
 use crate::{GroupBy, Row, Summary};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::cmp::Reverse;
 use std::io::{self, Write};
 use warpglass_trace::Kind;
@@ -22,9 +22,10 @@ pub fn write(page: &mut Page<impl Write>, summary: &Summary, top: usize) -> io::
         if summary.by == GroupBy::Zone {
             order_as_tree(&mut shown);
         }
+        let paths = shown.iter().map(|row| &row.zones[..]).collect();
         let section = Section {
             summary,
-            names: shown.iter().map(|row| name(row, &shown)).collect(),
+            names: shown.iter().map(|row| name(row, &paths)).collect(),
             rows: shown,
         };
         let (heading, columns) = match summary.by {
@@ -244,13 +245,12 @@ pub fn size(size: [u32; 3]) -> String {
     size[..used].iter().map(u32::to_string).collect::<Vec<_>>().join("×")
 }
 
-fn name(row: &Row, shown: &[&Row]) -> String {
+/// `paths` are those of the zones that are shown.
+fn name(row: &Row, paths: &FxHashSet<&[String]>) -> String {
     let name = if row.short_name.is_empty() { "\"\"" } else { &row.short_name };
     match (row.zones.split_last(), row.variant.as_deref()) {
         (Some((_, outer @ [_, ..])), _) => {
-            // In a tree, the zone round it is among the rows just above, if it is shown at all.
-            let is_under_its_zone = shown.iter().any(|other| other.zones == outer);
-            if is_under_its_zone {
+            if paths.contains(outer) {
                 format!("{}{name}", "  ".repeat(outer.len().min(10)))
             } else {
                 row.zones.join(" / ")

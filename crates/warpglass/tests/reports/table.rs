@@ -148,6 +148,17 @@ fn an_empty_table_says_why() {
 }
 
 #[test]
+fn by_zone_is_a_tree_in_which_a_zone_follows_the_one_round_it() {
+    let trace = Fixture::of(|program| {
+        program.zone("long", 0, 900, |program| program.zone("short", 0, 100, |_| {}));
+        program.zone("middling", 1000, 1500, |_| {});
+    });
+    let text = on(&trace, "report", &["--by", "zone"]).stdout;
+    let places = ["\nlong ", "\n  short ", "\nmiddling "].map(|line| text.find(line).expect(&text));
+    assert!(places.is_sorted(), "{text}");
+}
+
+#[test]
 fn rows_past_the_top_are_summed_in_one_line() {
     assert_shows(&game(), &["--top", "2"], &["and 4 more rows with 1.95 ms; --top 6 shows all"]);
 }
