@@ -177,8 +177,9 @@ impl Recorder {
             warn(&format!("the trace stays a folder, because it cannot be packed: {error}"));
         }
         if !self.quiet {
-            crate::report::print_summary(path)?;
+            let summarised = crate::report::print_summary(path);
             warn(&format!("trace saved to {path:?}"));
+            summarised?;
         }
         Ok(())
     }
