@@ -16,6 +16,12 @@ use warpglass_trace::{
 /// The collector is woken early when a queue has this many new commands.
 const BACKLOG: usize = 16_384;
 
+/// Reading events while the program launches at full speed slows both, for they share the driver's
+/// locks. So a `clFinish` that ends a burst of this many commands reads them itself, and the collector
+/// then leaves the next burst alone for a while.
+const BURST: usize = 256;
+const BURST_PAUSE_NS: u64 = 50_000_000;
+
 /// How long a thread of the program waits for the collector to finish its round.
 const PATIENCE: Duration = Duration::from_millis(500);
 
@@ -82,6 +88,8 @@ pub struct Recorder {
     inbox: Mutex<Inbox>,
     harvest: Mutex<Harvest>,
     submissions: AtomicU64,
+    /// The host time at which the last burst was read.
+    burst_read: AtomicU64,
     finished: AtomicBool,
 }
 
@@ -107,6 +115,7 @@ impl Recorder {
             inbox: Mutex::default(),
             harvest: Mutex::new(Harvest::new(session.stream().writer())),
             submissions: AtomicU64::new(1),
+            burst_read: AtomicU64::new(0),
             finished: AtomicBool::new(false),
         });
         session.register(recorder.clone());
@@ -273,6 +282,15 @@ impl Recorder {
         }
     }
 
+    /// Comes after a `clFinish` of `queue`.
+    pub fn read_burst(&self, queue: Object) {
+        let fresh = self.objects().queues.get(&queue).map(|(track, _)| lock(&track.fresh).len());
+        if fresh >= Some(BURST) && self.harvest.try_lock().is_ok() {
+            self.burst_read.store(HostNs::now().0, Ordering::Relaxed);
+            self.settle(|_| ());
+        }
+    }
+
     /// Lets go of every finished event, and with it of its queue and context, then runs `inspect`
     /// while no more are let go.
     ///
@@ -304,7 +322,9 @@ impl Recorder {
 
 impl Collector for Recorder {
     fn poll(&self) -> bool {
-        self.settle(|_| ());
+        if HostNs::now().since(HostNs(self.burst_read.load(Ordering::Relaxed))) > BURST_PAUSE_NS {
+            self.settle(|_| ());
+        }
         !self.finished.load(Ordering::Relaxed)
     }
 

@@ -97,7 +97,9 @@ hooks! { table, next;
         host_call(HostKind::Wait, "clWaitForEvents", || next(count, events))
     }
     47 finish(queue: Object) -> i32, on queue, {
-        host_call(HostKind::Wait, "clFinish", || next(queue))
+        let result = host_call(HostKind::Wait, "clFinish", || next(queue));
+        guard(|| Recorder::existing().map(|recorder| recorder.read_burst(queue)));
+        result
     }
     107 extension_address(platform: Object, name: *const c_char) -> Pointer, on platform, {
         let function = next(platform, name);
