@@ -99,7 +99,8 @@ fn nothing(summary: &Summary) -> Option<String> {
     let text = match summary.by {
         _ if is_explained => return None,
         _ if summary.devices.is_empty() && summary.filtered => {
-            "No GPU work matches the filters. A name must match as a whole: try '*part*'."
+            "No GPU work matches the filters. Times count from the trace's start, and a name must \
+             match as a whole: try '*part*'."
         }
         _ if summary.devices.is_empty()
             && summary.notes.is_empty()

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Checks the Vulkan layer on this machine's GPU, where the tests use lavapipe.
 
-usage: scripts/check-vulkan [BUILD]    after: cargo build --release --bins --examples
+usage: scripts/check-vulkan.py [BUILD]    after: cargo build --release --bins --examples
 
 Runs each scenario at every detail, with both ways of reading results. It must print what it prints
 unprofiled, every dispatch that the device counted must be in the trace, none may lack a time, and
