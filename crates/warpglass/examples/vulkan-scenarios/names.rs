@@ -96,6 +96,8 @@ pub fn numbered_labels() -> Result<()> {
             commands.labelled(&label, || _ = commands.dispatch(ONE_GROUP));
         }
         gpu.run(&[commands.end()?])?;
+        // Leaves the collector a share of a busy machine.
+        kit::sleep_ms(3);
         if batch % 200 == 0 {
             let status = std::fs::read_to_string("/proc/self/status")?;
             let line = status.lines().find_map(|line| line.strip_prefix("RssAnon:"));
