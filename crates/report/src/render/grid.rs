@@ -9,8 +9,14 @@ use unicode_width::UnicodeWidthStr;
 /// The space between columns.
 const GUTTER: usize = 2;
 
-/// Names keep this many columns before any figure is kept in their place.
+/// Names keep this many columns before a table is set tighter.
 const NAME_COLUMNS: usize = 30;
+
+/// Names keep this many columns before any figure is kept in their place.
+const FEWEST_NAME_COLUMNS: usize = 20;
+
+/// A column that is this expendable, or more, goes before a table is set tighter.
+pub const EXTRA: u8 = 8;
 
 /// How text stands out.
 #[derive(Clone, Copy, PartialEq)]
@@ -26,6 +32,7 @@ pub struct Column {
     heading: String,
     cells: Vec<String>,
     is_text: bool,
+    gutter: usize,
     /// When room is short, the column with the highest number goes first; 0 never does.
     expendable: u8,
 }
@@ -45,6 +52,7 @@ impl Column {
                 .map(|cell| fitted(cell.as_deref().unwrap_or("-"), NAME_COLUMNS))
                 .collect(),
             is_text: false,
+            gutter: GUTTER,
             expendable,
         })
     }
@@ -60,8 +68,20 @@ impl Column {
 
     /// The room that it takes.
     pub fn width(&self) -> usize {
-        GUTTER
+        self.gutter
             + self.cells.iter().chain([&self.heading]).map(|cell| cell.width()).max().unwrap_or(0)
+    }
+
+    /// Turns `1.50 ms` into `1.50ms`.
+    fn close_up_units(&mut self) {
+        for cell in self.cells.iter_mut().filter(|_| !self.is_text) {
+            if let Some((number, unit)) = cell.split_once(' ')
+                && number.ends_with(|c: char| c.is_ascii_digit())
+                && unit.starts_with(char::is_alphabetic)
+            {
+                *cell = [number, unit].concat();
+            }
+        }
     }
 }
 
@@ -134,6 +154,19 @@ impl<W: Write> Page<W> {
         Ok(())
     }
 
+    /// Removes columns that are at least so `expendable`, until the rest fit in `room`.
+    fn leave_out(&mut self, columns: &mut Vec<Column>, room: usize, expendable: u8) {
+        while taken(columns) > room {
+            let least = columns.iter().enumerate().max_by_key(|(_, column)| column.expendable);
+            let least = least.filter(|(_, column)| column.expendable >= expendable);
+            let Some((index, _)) = least else { break };
+            let heading = columns.remove(index).heading;
+            if !self.hidden.contains(&heading) {
+                self.hidden.push(heading);
+            }
+        }
+    }
+
     /// Writes a table with a line for each of `names`.
     pub fn grid(
         &mut self,
@@ -141,15 +174,16 @@ impl<W: Write> Page<W> {
         names: &[String],
         mut columns: Vec<Column>,
     ) -> io::Result<()> {
-        let taken = |columns: &[Column]| columns.iter().map(Column::width).sum::<usize>();
-        while taken(&columns) > self.room_beside(heading, names) {
-            let least = columns.iter().enumerate().max_by_key(|(_, column)| column.expendable);
-            let Some((index, _)) = least.filter(|(_, column)| column.expendable > 0) else { break };
-            let heading = columns.remove(index).heading;
-            if !self.hidden.contains(&heading) {
-                self.hidden.push(heading);
-            }
+        let room = self.room_beside(heading, names);
+        self.leave_out(&mut columns, room, EXTRA);
+        if taken(&columns) > room {
+            columns.iter_mut().for_each(Column::close_up_units);
         }
+        if taken(&columns) > room {
+            columns.iter_mut().for_each(|column| column.gutter = 1);
+        }
+        let most_room = self.terminal.columns - widest(heading, names).min(FEWEST_NAME_COLUMNS);
+        self.leave_out(&mut columns, most_room, 1);
         let name_width = widest(heading, names)
             .min(self.terminal.columns.saturating_sub(taken(&columns)))
             .max(4);
@@ -159,7 +193,7 @@ impl<W: Write> Page<W> {
             for (column, width) in columns.iter().zip(&widths) {
                 let cell = row.map_or(&column.heading, |row| &column.cells[row]);
                 let spare = width - cell.width();
-                let before = if column.is_text { GUTTER } else { spare };
+                let before = if column.is_text { column.gutter } else { spare };
                 line.extend(
                     [&" ".repeat(before), cell, &" ".repeat(spare - before)].map(String::as_str),
                 );
@@ -189,6 +223,10 @@ fn words(text: &str) -> impl Iterator<Item = &str> {
     breaks
         .chain([text.len()])
         .scan(0, |start, end| Some(&text[std::mem::replace(start, end + 1)..end]))
+}
+
+fn taken(columns: &[Column]) -> usize {
+    columns.iter().map(Column::width).sum()
 }
 
 fn widest(heading: &str, names: &[String]) -> usize {

@@ -1,6 +1,6 @@
 //! The tables of a summary.
 
-use super::grid::{Column, Page, Tone};
+use super::grid::{Column, EXTRA, Page, Tone};
 use crate::summary::weight;
 use crate::text::{bytes, count, counted, duration, percent, quantity};
 use crate::{GroupBy, Row, Summary};
@@ -96,7 +96,7 @@ impl Section<'_> {
     }
 
     fn work(&self) -> Option<Column> {
-        self.figures("work", 9, |row| {
+        self.figures("work", 7, |row| {
             row.work.map(|work| if moves_bytes(row) { bytes(work) } else { quantity(work as f64) })
         })
     }
@@ -113,8 +113,8 @@ impl Section<'_> {
     fn kernels(&self) -> Vec<Option<Column>> {
         let is_by_shape = self.summary.by == GroupBy::Shape;
         vec![
-            self.differences("kind", 7, |row| Some(row.kind.as_str().to_owned())),
-            self.differences("api", 6, |row| Some(row.api.to_string())),
+            self.differences("kind", EXTRA + 1, |row| Some(row.kind.as_str().to_owned())),
+            self.differences("api", EXTRA, |row| Some(row.api.to_string())),
             self.figures("grid", 2, |row| row.grid.filter(|_| is_by_shape).map(size)),
             self.figures("block", 3, |row| row.block.filter(|_| is_by_shape).map(size)),
             self.figures("share", 0, |row| {
@@ -126,9 +126,9 @@ impl Section<'_> {
             self.counts("grouped", 3, |row| row.grouped),
             self.counts("missing", 1, |row| row.missing),
             self.times("mean", 1, |row| row.mean_ns),
-            self.times("p50", 8, |row| row.p50_ns),
+            self.times("p50", 6, |row| row.p50_ns),
             self.times("p99", 4, |row| row.p99_ns),
-            self.times("first", 10, |row| row.first_ns.filter(|_| row.timed() > 1)),
+            self.times("first", EXTRA + 2, |row| row.first_ns.filter(|_| row.timed() > 1)),
             self.work(),
             self.work_per_second(),
             self.figures("straggler", 4, |row| {
@@ -142,14 +142,14 @@ impl Section<'_> {
 
     fn zones(&self) -> Vec<Option<Column>> {
         vec![
-            self.differences("api", 6, |row| Some(row.api.to_string())),
+            self.differences("api", EXTRA, |row| Some(row.api.to_string())),
             self.times("total", 0, total),
             self.times("self", 2, |row| total(row).and(row.self_ns)),
             self.times("busy", 3, |row| total(row).and(Some(row.busy_ns))),
             self.figures("calls", 0, |row| Some(count(row.calls))),
             self.counts("missing", 1, |row| row.missing),
             self.times("mean", 1, |row| row.mean_ns),
-            self.times("p50", 8, |row| row.p50_ns),
+            self.times("p50", 6, |row| row.p50_ns),
             self.times("p99", 4, |row| row.p99_ns),
             self.work(),
             self.work_per_second(),
@@ -256,7 +256,10 @@ fn name(row: &Row, paths: &FxHashSet<&[String]>) -> String {
                 row.zones.join(" / ")
             }
         }
-        (_, Some(variant)) if !variant.is_empty() => format!("{name} [{variant}]"),
+        // An unnamed shader has the hash of its code as both.
+        (_, Some(variant)) if !variant.is_empty() && !name.ends_with(&format!(" {variant}")) => {
+            format!("{name} [{variant}]")
+        }
         _ => name.to_owned(),
     }
 }

@@ -68,6 +68,22 @@ fn every_table_fits_the_terminal() {
 }
 
 #[test]
+fn eighty_columns_hold_every_main_figure_beside_a_long_name() {
+    let trace = Fixture::of(|program| {
+        for step in 0..3 {
+            let (start, name) = (step * 2_000_000, "accumulate_the_luminance_histogram");
+            let mut span = program.span(Kind::Dispatch, name, start, start + 1_250_000);
+            span.launch.work = Some(7_860_000);
+            program.write(span);
+        }
+    });
+    let text = table(&trace, &[], &[("COLUMNS", "80")]);
+    let words = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    assert!(words.contains("share total calls mean p50 p99 work work/s accumulate"), "{text}");
+    assert!(words.contains("100.0% 3.75ms 3 1.25ms 1.25ms 1.25ms 23.6M 6.29G/s"), "{text}");
+}
+
+#[test]
 fn no_color_wins_over_a_request_for_colour() {
     let trace = game();
     assert!(table(&trace, &[], &[("CLICOLOR_FORCE", "1")]).contains('\x1b'));
