@@ -66,7 +66,9 @@ impl Destination {
             Err(error) => {
                 // Whatever is there now is not ours to remove.
                 destination.kept = error.kind() == ErrorKind::AlreadyExists;
-                return Err(error).with_context(|| format!("cannot create {:?}", destination.path));
+                return Err(error).with_context(|| {
+                    format!("cannot create {:?} (-o names another place)", destination.path)
+                });
             }
         }
         Ok(destination)

@@ -32,6 +32,7 @@ const GRACE: Duration = Duration::from_secs(3);
 
 /// Run a program, save a trace and print where the GPU's time went
 #[derive(clap::Args)]
+#[command(override_usage = "warpglass record [OPTIONS] -- <COMMAND>...")]
 pub struct Record {
     #[command(flatten)]
     recorder: Recorder,
