@@ -3,10 +3,12 @@
 use anyhow::{Context, Result, ensure};
 use std::ffi::{CStr, c_char};
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 use warpglass_runtime::create_private_folder;
+
+const FILE_NAME: &str = "warpglass-agent";
 
 const REBUILD: &str = "install warpglass again, or in a checkout run `cargo build` first";
 
@@ -21,7 +23,7 @@ impl Agent {
         let command = env::current_exe()
             .and_then(fs::canonicalize)
             .context("cannot find this command's own file")?;
-        let library = command.with_file_name("warpglass-agent");
+        let library = command.with_file_name(FILE_NAME);
         ensure!(library.is_file(), "the injected library {library:?} is missing: {REBUILD}");
         // SAFETY: our library starts no recording by being loaded, and this function of it returns a
         // static C string.
@@ -44,11 +46,37 @@ impl Agent {
         &self.library
     }
 
+    /// A path of the library that can stand in a list with these `separators`: its own, or a link.
+    pub fn library_without(&self, separators: &[char]) -> Result<PathBuf> {
+        if !self.library.to_string_lossy().contains(separators) {
+            return Ok(self.library.clone());
+        }
+        let link = |path: &Path| {
+            create_private_folder(path.parent().unwrap_or(path))?;
+            symlink(&self.library, path).or_else(|error| {
+                let is_there = fs::read_link(path).is_ok_and(|target| target == self.library);
+                if is_there { Ok(()) } else { Err(error) }
+            })
+        };
+        Ok(self.install(FILE_NAME, separators, link)?.join(FILE_NAME))
+    }
+
     /// Stores a small file that a loader must find, and returns the folder that `relative` is in.
+    pub fn install_file(&self, relative: &str, contents: &[u8]) -> Result<PathBuf> {
+        // Search paths are lists with colons between their parts.
+        self.install(relative, &[':'], |path| write_atomically(path, contents))
+    }
+
+    /// Has `make` put `relative` in a folder whose path holds none of `separators`, and returns that.
     ///
     /// The folder is private to the user and this installation, and outlasts the command, because
     /// the variables that `env` prints refer to it.
-    pub fn install_file(&self, relative: &str, contents: &[u8]) -> Result<PathBuf> {
+    fn install(
+        &self,
+        relative: &str,
+        separators: &[char],
+        make: impl Fn(&Path) -> io::Result<()>,
+    ) -> Result<PathBuf> {
         let mut hasher = DefaultHasher::new();
         self.library.hash(&mut hasher);
         // SAFETY: this call cannot fail.
@@ -63,16 +91,13 @@ impl Agent {
             Some(Path::new("/dev/shm").join(&private)),
         ];
         let mut last_error = io::Error::from(io::ErrorKind::NotFound);
-        // Search paths are lists with colons between their parts.
         for root in candidates
             .into_iter()
             .flatten()
-            .filter(|root| root.is_absolute() && !root.to_string_lossy().contains(':'))
+            .filter(|root| root.is_absolute() && !root.to_string_lossy().contains(separators))
         {
             let folder = root.join(format!("{:016x}", hasher.finish()));
-            match claim(&root, user)
-                .and_then(|()| write_atomically(&folder.join(relative), contents))
-            {
+            match claim(&root, user).and_then(|()| make(&folder.join(relative))) {
                 Ok(()) => return Ok(folder),
                 Err(error) => last_error = error,
             }

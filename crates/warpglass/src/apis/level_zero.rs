@@ -88,14 +88,10 @@ fn inject(agent: &Agent, options: &Options, variables: &mut Variables) -> Result
     if !has_driver() && !options.api.contains(&Api::LevelZero) {
         return Ok(());
     }
-    let library = agent.library();
-    ensure!(
-        !library.to_string_lossy().contains([':', ' ']),
-        "preloading needs warpglass installed at a path without a colon or space"
-    );
+    let library = &agent.library_without(&[':', ' '])?;
     // The user's preloads stay first, as a sanitiser's must.
     let mut preloads = variables.get("LD_PRELOAD").unwrap_or_default();
-    if !env::split_paths(&preloads).any(|other| other == library) {
+    if !env::split_paths(&preloads).any(|other| other == *library) {
         preloads.push(if preloads.is_empty() { "" } else { ":" });
         preloads.push(library);
     }

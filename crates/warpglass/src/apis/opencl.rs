@@ -4,7 +4,7 @@ use super::{BackEnd, Diagnosis, Problem};
 use crate::agent::Agent;
 use crate::record::Options;
 use crate::variables::Variables;
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use std::ffi::OsString;
 use std::{env, iter};
 use warpglass_opencl::client::Loader;
@@ -14,17 +14,13 @@ use warpglass_trace::Api;
 pub const BACK_END: BackEnd = BackEnd { api: Api::OpenCl, inject, examine, explain_silence };
 
 fn inject(agent: &Agent, _: &Options, variables: &mut Variables) -> Result<()> {
-    let library = agent.library();
-    ensure!(
-        !library.to_string_lossy().contains(':'),
-        "OpenCL loaders need warpglass installed at a path without a colon"
-    );
+    let library = &agent.library_without(&[':'])?;
     // Ours goes last: nearest the program among layers, and changing no driver's place.
     for name in [layer::LAYERS, driver::FILENAMES] {
         let present = variables.get(name);
         let others = present.iter().flat_map(env::split_paths).filter(|other| other != library);
         let list: OsString = env::join_paths(others.chain(iter::once(library.to_owned())))?;
-        if name == layer::LAYERS && list != library {
+        if name == layer::LAYERS && list != library.as_os_str() {
             variables.set(layer::LAYERS_COPY, &list);
         }
         variables.set(name, list);

@@ -32,6 +32,12 @@ fn kernels_copies_and_fills_have_their_sizes_and_times_and_a_refused_one_is_left
 }
 
 #[test]
+fn warpglass_may_be_installed_at_a_path_with_a_space_and_a_colon() {
+    let recording = Loader::New.scenario("every_command", "r").run_from_an_awkward_path();
+    assert_eq!(recording.report().row("work").calls, 3);
+}
+
+#[test]
 fn each_execution_has_its_own_time_however_the_program_treats_its_events_and_lists() {
     let scenarios =
         ["host_reset", "device_reset", "destroyed_events", "replay", "replay_in_flight"];

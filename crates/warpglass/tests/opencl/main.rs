@@ -158,6 +158,13 @@ fn a_command_that_a_failed_user_event_stops_is_counted_as_failed() {
 }
 
 #[test]
+fn warpglass_may_be_installed_at_a_path_with_a_colon() {
+    for record in under_each_loader("no_events") {
+        assert_eq!(record.run_from_an_awkward_path().report().row("add").calls, 300);
+    }
+}
+
+#[test]
 fn a_command_buffer_is_counted_as_one_group() {
     let report = record_unharmed(scenario("command_buffer")).report();
     assert_eq!((report.row("command buffer").calls, report.calls("group")), (1, 1));

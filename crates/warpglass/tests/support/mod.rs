@@ -21,7 +21,11 @@ pub use self::{
 
 /// The `warpglass` command, without any settings from the caller's environment.
 pub fn warpglass() -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_warpglass"));
+    warpglass_at(env!("CARGO_BIN_EXE_warpglass").as_ref())
+}
+
+fn warpglass_at(path: &Path) -> Command {
+    let mut command = Command::new(path);
     for (name, _) in std::env::vars_os() {
         if name.as_encoded_bytes().starts_with(b"WARPGLASS_") {
             command.env_remove(name);
@@ -161,6 +165,24 @@ impl Record {
         let recording = self.run_unchecked();
         recording.output.assert_success();
         recording
+    }
+
+    /// Records the program with a warpglass that is installed, like the home, at a path that lists
+    /// of libraries would split.
+    #[track_caller]
+    pub fn run_from_an_awkward_path(self) -> Recording {
+        let home = self.folder().join("Ada L:ve");
+        let built = Path::new(env!("CARGO_BIN_EXE_warpglass"));
+        std::fs::create_dir(&home).expect("a folder");
+        let files = [built.to_owned(), built.with_file_name("warpglass-agent")];
+        // A copy made by this process could still be open in another test's child, and not start.
+        run(Command::new("cp").args(files).arg(&home)).assert_success();
+        let mut command = warpglass_at(&home.join("warpglass"));
+        command.args(self.command().get_args()).env_remove("XDG_CACHE_HOME");
+        command.env("HOME", &home).env("TMPDIR", self.folder());
+        let output = run(&mut self.prepare(command));
+        output.assert_success();
+        self.finish(output)
     }
 
     /// Records the program, however it ends.
