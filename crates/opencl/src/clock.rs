@@ -28,20 +28,47 @@ impl Bounds {
     pub fn nearest(self, offset: i64) -> i64 {
         offset.clamp(self.low, self.high)
     }
+
+    /// How far `offset` may lie from the true one.
+    fn error_ns(self, offset: i64) -> u64 {
+        offset.abs_diff(self.low).max(offset.abs_diff(self.high))
+    }
+
+    /// What `other` allows too. If that is nothing, the clock was set and `other` is out of date.
+    fn narrowed_by(self, other: Self) -> Self {
+        let drift = self.at.0.abs_diff(other.at.0) / DRIFT_DIVISOR;
+        let low = self.low.max(other.low.saturating_sub_unsigned(drift));
+        let high = self.high.min(other.high.saturating_add_unsigned(drift));
+        if low <= high { Self { low, high, ..self } } else { self }
+    }
 }
 
 /// The best lower bound on a device's offset. Erring low keeps every end before the host's wait.
 #[derive(Debug, Default)]
-pub struct Offset(Option<(i64, HostNs)>);
+pub struct Offset {
+    low: Option<(i64, HostNs)>,
+    /// What the recent observations allow together.
+    allowed: Option<Bounds>,
+}
 
 impl Offset {
     pub fn observe(&mut self, bounds: Bounds) {
-        self.0 = Some((self.within(bounds), bounds.at));
+        self.low = Some((self.within(bounds), bounds.at));
+        self.allowed = Some(self.narrow(bounds));
+    }
+
+    /// How far off the command that gave `bounds` may be, once `offset` has placed it.
+    pub fn error_ns(&self, bounds: Bounds, offset: i64) -> u64 {
+        self.narrow(bounds).error_ns(offset)
+    }
+
+    fn narrow(&self, bounds: Bounds) -> Bounds {
+        self.allowed.map_or(bounds, |allowed| bounds.narrowed_by(allowed))
     }
 
     /// The offset for the command that gave `bounds`.
     pub fn within(&self, bounds: Bounds) -> i64 {
-        self.0.map_or(bounds.low, |(offset, at)| {
+        self.low.map_or(bounds.low, |(offset, at)| {
             let drift = at.0.abs_diff(bounds.at.0) / DRIFT_DIVISOR;
             bounds.nearest(offset.saturating_sub_unsigned(drift))
         })
@@ -64,6 +91,8 @@ mod tests {
             let placed = device_at(stamped).wrapping_add_signed(offset.within(bounds));
             assert!(placed >= start);
             let error = placed as i64 - stamped as i64;
+            let bound = offset.error_ns(bounds, offset.within(bounds));
+            assert!((error.unsigned_abs()..=42_000).contains(&bound), "{error} within {bound}");
             range = (range.0.min(error), range.1.max(error));
         }
         range
@@ -79,6 +108,15 @@ mod tests {
             let (earliest, latest) = errors(device_at);
             assert!(earliest > -8_000 && latest <= 0, "{earliest} to {latest}");
         }
+    }
+
+    #[test]
+    fn one_slow_call_does_not_widen_the_error_bound() {
+        let call = |start, end| Bounds::new(start + 500, Interval::new(HostNs(start), HostNs(end)));
+        let (quick, slow) = (call(1_000, 3_000), call(4_000, 9_000_000));
+        let mut offset = Offset::default();
+        [quick, slow].into_iter().for_each(|bounds| offset.observe(bounds));
+        assert_eq!(offset.error_ns(slow, offset.within(slow)), 2_000);
     }
 
     #[test]

@@ -36,14 +36,23 @@ pub struct Harvest {
     writer: EventWriter,
     lines: Vec<Line>,
     offsets: FxHashMap<DeviceId, Offset>,
+    /// The largest error bound that the trace has been given.
+    error_ns: Option<u64>,
     fresh: Vec<Command>,
     finished: Vec<(Command, Result<Times, Missing>)>,
 }
 
 impl Harvest {
     pub fn new(writer: EventWriter) -> Self {
-        let offsets = FxHashMap::default();
-        Self { writer, lines: Vec::new(), offsets, fresh: Vec::new(), finished: Vec::new() }
+        let (offsets, error_ns) = (FxHashMap::default(), None);
+        Self {
+            writer,
+            lines: Vec::new(),
+            offsets,
+            error_ns,
+            fresh: Vec::new(),
+            finished: Vec::new(),
+        }
     }
 
     /// Writes every command that has finished, without waiting for any.
@@ -60,6 +69,7 @@ impl Harvest {
             let waiting = VecDeque::new();
             self.lines.push(Line { track, waiting, last_end: (0, 0), announced: true });
         }
+        let mut error_ns = self.error_ns;
         for line in &mut self.lines {
             std::mem::swap(&mut self.fresh, &mut lock(&line.track.fresh));
             let quiet = self.fresh.is_empty();
@@ -81,12 +91,17 @@ impl Harvest {
             for (command, times) in self.finished.drain(..) {
                 let mut span = untimed(&line.track, &command, Missing::NotReported);
                 span.time = times.map(|times| {
-                    let offset = line.keep_order(times.ran, offset.within(times.bounds));
-                    span.handed_over = times.handed_over.map(|time| shift(time, offset));
-                    shift(times.ran, offset)
+                    let placed = line.keep_order(times.ran, offset.within(times.bounds));
+                    error_ns = error_ns.max(Some(offset.error_ns(times.bounds, placed)));
+                    span.handed_over = times.handed_over.map(|time| shift(time, placed));
+                    shift(times.ran, placed)
                 });
                 self.writer.span(&span);
             }
+        }
+        if let Some(ns) = error_ns.filter(|_| error_ns > self.error_ns) {
+            stream.clock_error(ns);
+            self.error_ns = error_ns;
         }
         self.writer.flush();
     }

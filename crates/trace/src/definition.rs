@@ -222,6 +222,10 @@ pub(crate) enum Definition {
         clock: ClockId,
         sample: ClockSample,
     },
+    /// How far the times that the recorder itself put on the host's clock may be off.
+    ClockError {
+        ns: u64,
+    },
     Queue(Queue),
     Kernel(Kernel),
     Counter(Counter),

@@ -20,7 +20,8 @@ pub fn describe(input: &Input, summary: &mut Summary) {
             summary.dropped = summary.dropped.saturating_add(loss.count);
         }
         let fits = catalog.queues().iter().filter_map(|queue| catalog.clock_fit(queue.clock?));
-        summary.clock_error_ns = summary.clock_error_ns.max(fits.map(|fit| fit.error_ns()).max());
+        let errors = fits.map(|fit| fit.error_ns()).chain(catalog.clock_error_ns());
+        summary.clock_error_ns = summary.clock_error_ns.max(errors.max());
         if !catalog.ended() {
             let who = match catalog.process().origin {
                 Origin::Recorder => "warpglass record".to_owned(),

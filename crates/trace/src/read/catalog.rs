@@ -26,6 +26,7 @@ pub struct Catalog {
     counters: Vec<Counter>,
     notes: Vec<Note>,
     losses: Vec<Loss>,
+    clock_error_ns: Option<u64>,
 }
 
 #[derive(Debug)]
@@ -103,6 +104,9 @@ impl Catalog {
                     None => self.losses.push(loss),
                 }
             }
+            Definition::ClockError { ns } => {
+                self.clock_error_ns = self.clock_error_ns.max(Some(ns))
+            }
             Definition::Unknown => {}
         }
     }
@@ -138,6 +142,11 @@ impl Catalog {
     /// What the recording had to say.
     pub fn notes(&self) -> &[Note] {
         &self.notes
+    }
+
+    /// How far the times of queues without a clock may be off, if the recorder said.
+    pub fn clock_error_ns(&self) -> Option<u64> {
+        self.clock_error_ns
     }
 
     /// Dropped events, by reason.

@@ -130,6 +130,11 @@ impl Stream {
         self.define(&Definition::ClockSample { clock, sample });
     }
 
+    /// Records how far the times of queues without a clock may be off. The largest bound counts.
+    pub fn clock_error(&self, ns: u64) {
+        self.define(&Definition::ClockError { ns });
+    }
+
     /// Records what `record` ran.
     pub fn run(&self, run: Run) {
         self.define(&Definition::Run(run));

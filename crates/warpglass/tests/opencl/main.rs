@@ -87,6 +87,7 @@ fn times_equal_the_programs_own_and_lie_between_its_call_and_its_wait() {
     let recording = scenario("own_times").run();
     let events = recording.events_of("dispatch");
     assert_eq!(events.len(), 200);
+    let mut longest_call_ns = 0;
     for (line, event) in recording.output.stdout.lines().zip(&events) {
         let own: Vec<u64> = line.split(' ').map(|word| word.parse().unwrap()).collect();
         let (start, end) = event.interval();
@@ -97,7 +98,10 @@ fn times_equal_the_programs_own_and_lie_between_its_call_and_its_wait() {
             [own[2] - own[1], own[3] - own[1], own[4] - own[1]]
         );
         assert!(own[0] <= queued && end <= own[5], "{line}: {event:?}");
+        longest_call_ns = longest_call_ns.max(own[5] - own[0]);
     }
+    let error_ns = recording.report().other["clock_error_ns"].as_u64().expect("an error bound");
+    assert!((1..=longest_call_ns).contains(&error_ns), "{error_ns} of {longest_call_ns}");
 }
 
 #[test]
