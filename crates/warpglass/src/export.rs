@@ -3,6 +3,7 @@
 use crate::destination::{Destination, is_trace};
 use crate::selection::Selection;
 use anyhow::{Context, bail, ensure};
+use console::Term;
 use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -98,8 +99,11 @@ impl Export {
     ) -> anyhow::Result<Option<Exported>> {
         let destination = Destination::create(&self.output)?;
         let input = self.open()?;
-        let on_passing =
-            Some(|| warn(&format!("the export has passed {}; {advice}", bytes(limit))));
+        let on_passing = Some(|| {
+            // A progress bar may be on this line, and draws itself again below.
+            let _ = Some(Term::stderr()).filter(Term::is_term).map(|term| term.clear_line());
+            warn(&format!("the export has passed {}; {advice}", bytes(limit)));
+        });
         destination.fill(|out| write(&input, &mut Measured { out, room: limit, on_passing }))
     }
 
