@@ -1,9 +1,12 @@
 //! Where a command's output goes.
 
 use anyhow::{Context, bail};
+use std::ffi::{CString, c_int};
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use tempfile::TempPath;
 use warpglass_trace::Trace;
 
@@ -44,8 +47,10 @@ impl Destination {
         let folder = target.parent().unwrap_or(&target);
         fs::metadata(folder).with_context(|| format!("no folder {folder:?}"))?;
         let mut builder = tempfile::Builder::new();
-        let staged =
-            builder.prefix(".warpglass-").make_in(folder, |path| File::create_new(path))?;
+        let staged = builder.prefix(".warpglass-").make_in(folder, |path| {
+            remove_if_interrupted(path);
+            File::create_new(path)
+        })?;
         let (file, staged) = staged.into_parts();
         if let Ok(replaced) = fs::metadata(&target) {
             file.set_permissions(replaced.permissions())?;
@@ -78,6 +83,30 @@ impl Destination {
                 (Some(_), None) => Err(error.context("cannot write the output")),
                 (None, _) => Err(error),
             },
+        }
+    }
+}
+
+/// Lets Ctrl-C and its like take a command's half-written file, which is hidden and may be huge.
+fn remove_if_interrupted(staged: &Path) {
+    static STAGED: OnceLock<CString> = OnceLock::new();
+    extern "C" fn remove_and_end(signal: c_int) {
+        // SAFETY: a handler may make these calls, and the path is a C string that is never freed.
+        unsafe {
+            STAGED.get().inspect(|path| _ = libc::unlink(path.as_ptr()));
+            libc::signal(signal, libc::SIG_DFL);
+            libc::raise(signal);
+        }
+    }
+    let Ok(path) = CString::new(staged.as_os_str().as_bytes()) else { return };
+    STAGED.get_or_init(|| path);
+    for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP] {
+        // SAFETY: the handler has the right type. A signal that was ignored, as by nohup, stays so.
+        unsafe {
+            let handler = remove_and_end as *const () as libc::sighandler_t;
+            if libc::signal(signal, handler) == libc::SIG_IGN {
+                libc::signal(signal, libc::SIG_IGN);
+            }
         }
     }
 }

@@ -1,7 +1,11 @@
-use crate::support::warpglass;
+use crate::support::{wait_until, warpglass};
 use crate::traces::{Fixture, game};
 use crate::{export, on};
 use std::fs;
+use std::io::Write;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::ExitStatusExt;
 use std::process::Stdio;
 
 const FORMATS: [&str; 5] = ["perfetto", "chrome", "jsonl", "csv", "parquet"];
@@ -46,6 +50,25 @@ fn a_failed_export_leaves_the_old_file_and_nothing_else() {
         .assert_says("not a warpglass trace");
     assert_eq!(fs::read(&old).unwrap(), before);
     assert_eq!(fs::read_dir(trace.parent().unwrap()).unwrap().count(), 2);
+}
+
+#[test]
+fn an_interrupted_export_leaves_no_hidden_file() {
+    // The warning of this loss holds the export midway, since its stderr is full.
+    let trace = Fixture::of(|program| program.stream.loss(1, "the pool was full"));
+    let (_unread, mut full) = UnixStream::pair().unwrap();
+    full.set_nonblocking(true).unwrap();
+    while full.write(&[0; 4096]).is_ok() {}
+    full.set_nonblocking(false).unwrap();
+    let folder = tempfile::tempdir().unwrap();
+    let mut command = warpglass();
+    command.args(["export", "--format", "csv", "-o"]).arg(folder.path().join("out")).arg(&*trace);
+    let mut child = command.stderr(OwnedFd::from(full)).spawn().unwrap();
+    let files = || fs::read_dir(folder.path()).unwrap().count();
+    wait_until("the export has begun its file", || files() == 1);
+    // SAFETY: the id is that of our child, which has not been waited for.
+    unsafe { libc::kill(child.id().cast_signed(), libc::SIGTERM) };
+    assert_eq!((child.wait().unwrap().signal(), files()), (Some(libc::SIGTERM), 0));
 }
 
 #[cfg(target_os = "linux")]
