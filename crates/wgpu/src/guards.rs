@@ -53,7 +53,6 @@ pub struct ZoneGuard<'a, R: Recorder> {
     profiler: &'a Profiler,
     recorder: &'a mut R,
     zone: OpenZone,
-    is_labelled: bool,
     /// In a multiview pass a timestamp takes a slot for each view, of which wgpu resets only one.
     is_multiview: bool,
 }
@@ -67,12 +66,12 @@ impl<'a, R: Recorder> ZoneGuard<'a, R> {
         label: impl Into<Label<'l>>,
         is_multiview: bool,
     ) -> Self {
-        let (zone, is_labelled) = if profiler.is_enabled() {
+        let zone = if profiler.is_enabled() {
             Self::begin(profiler, recorder, &backend::located(label), is_multiview)
         } else {
-            (OpenZone::default(), false)
+            OpenZone::default()
         };
-        Self { profiler, recorder, zone, is_labelled, is_multiview }
+        Self { profiler, recorder, zone, is_multiview }
     }
 
     #[inline(never)]
@@ -81,16 +80,17 @@ impl<'a, R: Recorder> ZoneGuard<'a, R> {
         recorder: &mut R,
         label: &Label<'_>,
         is_multiview: bool,
-    ) -> (OpenZone, bool) {
+    ) -> OpenZone {
         let pushed = backend::with_label(profiler, label, |name, _| recorder.push_label(name));
         let zone = backend::begin(profiler, label, R::NEEDS, |set, slot, _| {
             if is_multiview { Err(Missing::Forbidden) } else { recorder.stamp(set, slot) }
         });
-        (zone, pushed.is_some())
+        backend::labelled(zone, pushed.is_some())
     }
 
     #[inline(never)]
-    fn end(profiler: &Profiler, recorder: &mut R, zone: OpenZone, is_labelled: bool) {
+    fn end(profiler: &Profiler, recorder: &mut R, zone: OpenZone) {
+        let is_labelled = backend::is_labelled(&zone);
         profiler.end(recorder, zone);
         if is_labelled {
             recorder.pop_label();
@@ -131,13 +131,8 @@ impl ZoneGuard<'_, CommandEncoder> {
 impl<R: Recorder> Drop for ZoneGuard<'_, R> {
     #[inline]
     fn drop(&mut self) {
-        if self.zone.is_live() || self.is_labelled {
-            Self::end(
-                self.profiler,
-                self.recorder,
-                std::mem::take(&mut self.zone),
-                self.is_labelled,
-            );
+        if self.zone.is_live() {
+            Self::end(self.profiler, self.recorder, std::mem::take(&mut self.zone));
         }
     }
 }

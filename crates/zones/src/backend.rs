@@ -281,7 +281,7 @@ pub fn timestamp<B: Backend>(
     write: impl FnOnce(&B::Block, u32) -> Result<(), Missing>,
 ) -> Timestamp {
     let label = Label::new("");
-    Timestamp(profiler.open(Entry::Stamp, &label, needs, |block, slot, _| write(block, slot)).0)
+    Timestamp(profiler.open(Entry::Stamp, &label, needs, |block, slot, _| write(block, slot)).place)
 }
 
 /// If zones are also debug labels, gives `push` the name and colour.
@@ -302,6 +302,18 @@ pub fn with_label<B: Backend, R>(
         pushed
     }
     profiler.options.labels.then(|| with_name(label, push))
+}
+
+/// Has `zone` remember whether a debug label was opened with it.
+#[inline]
+pub fn labelled(zone: OpenZone, is_labelled: bool) -> OpenZone {
+    OpenZone { labels: is_labelled.into(), ..zone }
+}
+
+/// Whether a debug label has to be closed with `zone`.
+#[inline]
+pub fn is_labelled(zone: &OpenZone) -> bool {
+    zone.labels != 0
 }
 
 /// As [`Profiler::end_frame`], with `submit` in place of [`Backend::submit`].

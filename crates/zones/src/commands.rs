@@ -49,7 +49,7 @@ impl<B: Commands> Profiler<B> {
             }
             Ok(())
         });
-        OpenZone(zone.0, is_labelled)
+        backend::labelled(zone, is_labelled)
     }
 
     /// Closes a zone that [`Self::begin`] opened.
@@ -66,7 +66,7 @@ impl<B: Commands> Profiler<B> {
 
     #[inline(never)]
     unsafe fn end_live(&self, target: B::Target, zone: OpenZone) {
-        let is_labelled = zone.1;
+        let is_labelled = backend::is_labelled(&zone);
         // SAFETY: the caller may record to `target`.
         self.close(zone, |block, slot| unsafe {
             self.backend.end_counters(target, block, slot);

@@ -213,17 +213,18 @@ impl<'a> Zone<'a> {
 
     /// The source file and line that opened it.
     pub fn location(self) -> (&'static str, u32) {
-        (self.record.site.file, self.record.site.line)
+        let site = self.sheet.details(self.record).site;
+        (site.file, site.line)
     }
 
     /// Its colour as `0xRRGGBB`, if it was given one.
     pub fn color(self) -> Option<u32> {
-        Some(self.record.color).filter(|&color| color != 0)
+        Some(self.sheet.details(self.record).color).filter(|&color| color != 0)
     }
 
     /// Its work size, if it was given one.
     pub fn work(self) -> Option<u64> {
-        self.record.work
+        self.sheet.details(self.record).work
     }
 
     /// The name and value of each hardware counter that was read round it. See
@@ -234,7 +235,7 @@ impl<'a> Zone<'a> {
 
     /// The system's id of the thread that opened it.
     pub fn thread(self) -> u32 {
-        self.record.thread
+        self.sheet.details(self.record).thread
     }
 
     #[inline]

@@ -211,11 +211,11 @@ impl Tally {
         let (mut latest, mut expected) = (0, 0);
         for sheet in &frame.contents.sheets {
             for record in &sheet.records {
-                let processor = match record.entry {
-                    Entry::GpuZone => Processor::Gpu,
-                    Entry::CpuZone | Entry::Duration => Processor::Cpu,
-                    Entry::Stamp | Entry::TooDeep => continue,
-                };
+                if matches!(record.entry, Entry::Stamp | Entry::TooDeep) {
+                    continue;
+                }
+                let processor =
+                    if record.entry == Entry::GpuZone { Processor::Gpu } else { Processor::Cpu };
                 let name = sheet.name_bytes(record);
                 let row = match self.rows.get_mut(expected) {
                     Some(row)

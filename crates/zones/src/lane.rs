@@ -72,26 +72,31 @@ pub(crate) struct Place {
 /// One that is still open when its frame ends is reported as [`Missing::Unclosed`].
 #[derive(Debug, Default)]
 #[must_use = "a zone that is not ended has no time"]
-pub struct OpenZone(pub(crate) Place, pub(crate) bool);
+pub struct OpenZone {
+    pub(crate) place: Place,
+    /// How many debug labels were opened with it. A `bool` would leave padding, which is copied
+    /// piece by piece even when zones are off.
+    pub(crate) labels: u32,
+}
 
 impl OpenZone {
     /// Whether ending it has anything to do.
     #[doc(hidden)]
     #[inline]
     pub fn is_live(&self) -> bool {
-        crate::COMPILED && (self.0.epoch != 0 || self.1)
+        crate::COMPILED && (self.place.epoch != 0 || self.labels != 0)
     }
 }
 
 impl Handle for OpenZone {
     #[inline]
     fn into_words(self) -> [u32; 4] {
-        [self.0.lane, self.0.epoch, self.0.index, self.1.into()]
+        [self.place.lane, self.place.epoch, self.place.index, self.labels]
     }
 
     #[inline]
-    fn from_words([lane, epoch, index, labelled]: [u32; 4]) -> Self {
-        Self(Place { lane, epoch, index }, labelled != 0)
+    fn from_words([lane, epoch, index, labels]: [u32; 4]) -> Self {
+        Self { place: Place { lane, epoch, index }, labels }
     }
 }
 
@@ -216,7 +221,7 @@ impl<B: Backend> Profiler<B> {
         if is_zone {
             record.opened_in = std::mem::replace(&mut lane.innermost, place.index);
         }
-        OpenZone(place, false)
+        OpenZone { place, labels: 0 }
     }
 
     #[cold]
@@ -239,7 +244,7 @@ impl<B: Backend> Profiler<B> {
     #[inline]
     pub(crate) fn close(
         &self,
-        OpenZone(place, _): OpenZone,
+        OpenZone { place, .. }: OpenZone,
         write: impl FnOnce(&B::Block, u32) -> Result<(), Missing>,
     ) {
         let Some(lane) = self.lanes.get(place.lane as usize) else { return };

@@ -24,6 +24,25 @@ pub(crate) enum Entry {
     TooDeep,
 }
 
+/// What is only passed on to the reader. Zones that a loop opens in a row share one.
+#[derive(Debug)]
+pub(crate) struct Details {
+    pub site: Site,
+    pub color: u32,
+    pub thread: u32,
+    pub work: Option<u64>,
+}
+
+impl Details {
+    #[inline]
+    fn is_same(&self, other: &Self) -> bool {
+        std::ptr::eq(self.site.file, other.site.file)
+            && (self.site.line, self.color, self.thread, self.work)
+                == (other.site.line, other.color, other.thread, other.work)
+    }
+}
+
+/// No larger than a cache line: records have left the cache by the time their frame comes back.
 #[derive(Debug)]
 pub(crate) struct Record {
     pub entry: Entry,
@@ -31,10 +50,7 @@ pub(crate) struct Record {
     pub is_open: bool,
     pub depth: u8,
     name: (u32, u32),
-    pub site: Site,
-    pub color: u32,
-    pub thread: u32,
-    pub work: Option<u64>,
+    details: u32,
     /// On the GPU, indices into the sheet's values until those are read, and then ticks. On the CPU,
     /// nanoseconds.
     pub start: u64,
@@ -51,6 +67,8 @@ pub(crate) struct Record {
     pub next_sibling: u32,
 }
 
+const _: () = assert!(size_of::<Record>() <= 64);
+
 #[derive(Debug, Default)]
 pub(crate) struct Sheet {
     pub lane: u32,
@@ -59,6 +77,7 @@ pub(crate) struct Sheet {
     /// When the first record was made; none of its work can have started earlier.
     pub began: HostNs,
     pub records: Vec<Record>,
+    pub details: Vec<Details>,
     /// How many timestamp slots the records took.
     pub slots: u32,
     pub has_stamps: bool,
@@ -79,16 +98,18 @@ impl Sheet {
         let (index, name_start) = (self.records.len(), self.text.len() as u32);
         label.write_name(&mut self.text);
         self.has_stamps |= entry == Entry::Stamp;
+        let site = label.site.unwrap_or_default();
+        let details = Details { site, color: label.color, thread, work: label.work };
+        if !self.details.last().is_some_and(|last| last.is_same(&details)) {
+            self.details.push(details);
+        }
         self.records.push(Record {
             entry,
             missing: None,
             is_open: false,
             depth: 0,
             name: (name_start, self.text.len() as u32),
-            site: label.site.unwrap_or_default(),
-            color: label.color,
-            thread,
-            work: label.work,
+            details: self.details.len() as u32 - 1,
             start: 0,
             end: 0,
             block: 0,
@@ -105,6 +126,11 @@ impl Sheet {
     #[inline]
     pub fn name(&self, record: &Record) -> &str {
         &self.text[record.name.0 as usize..record.name.1 as usize]
+    }
+
+    #[inline]
+    pub fn details(&self, record: &Record) -> &Details {
+        &self.details[record.details as usize]
     }
 
     #[inline]
@@ -141,6 +167,7 @@ impl Sheet {
         self.counters = None;
         self.counter_values.clear();
         self.records.clear();
+        self.details.clear();
         self.text.clear();
         (self.slots, self.has_stamps) = (0, false);
     }
@@ -154,7 +181,7 @@ impl Sheet {
                 if outer.is_open {
                     self.records[index].opened_in = outer.opened_in;
                 }
-                self.settle(index, Record::may_hold_on_gpu);
+                self.settle(index, |_, outer, inner| outer.may_hold_on_gpu(inner));
             }
         }
         let (mut too_deep, mut latest_on_cpu) = (0, NO_INDEX);
@@ -162,7 +189,7 @@ impl Sheet {
             // A CPU zone was recorded when it closed, so its parent comes after it.
             if self.records[index].entry == Entry::CpuZone {
                 self.records[index].opened_in = latest_on_cpu;
-                self.settle(index, Record::holds_on_cpu);
+                self.settle(index, Self::holds_on_cpu);
                 self.records[index].opened_in = self.records[index].parent;
                 latest_on_cpu = index as u32;
             }
@@ -181,11 +208,11 @@ impl Sheet {
 
     /// Puts a zone under the innermost of those that were open round it that `holds` it.
     #[inline]
-    fn settle(&mut self, index: usize, holds: fn(&Record, &Record) -> bool) {
+    fn settle(&mut self, index: usize, holds: fn(&Self, &Record, &Record) -> bool) {
         let mut candidate = self.records[index].opened_in;
         for _ in 0..MAX_CANDIDATES {
             let Some(outer) = self.records.get(candidate as usize) else { return };
-            if (index as u32) < outer.closed_at && holds(outer, &self.records[index]) {
+            if (index as u32) < outer.closed_at && holds(self, outer, &self.records[index]) {
                 let (depth, grandparent) = (outer.depth + 1, outer.parent);
                 let outer_is_kept = outer.entry != Entry::TooDeep;
                 let record = &mut self.records[index];
@@ -201,6 +228,12 @@ impl Sheet {
             candidate = outer.opened_in;
         }
     }
+
+    fn holds_on_cpu(&self, outer: &Record, inner: &Record) -> bool {
+        self.details(outer).thread == self.details(inner).thread
+            && outer.start <= inner.start
+            && inner.end <= outer.end
+    }
 }
 
 impl Record {
@@ -212,9 +245,5 @@ impl Record {
             (Some(Missing::NeverSubmitted), None) => false,
             _ => true,
         }
-    }
-
-    fn holds_on_cpu(&self, inner: &Self) -> bool {
-        self.thread == inner.thread && self.start <= inner.start && inner.end <= self.end
     }
 }

@@ -156,20 +156,20 @@ impl TraceOutput {
             let mut span = Span::new(self.queue, Kind::Zone, self.definition(zone), time);
             span.marks = span.marks.with_if(trace::Marks::SERIALISED, !counters.is_empty());
             span.counters = &counters;
-            (span.zones, span.frame, span.launch.work) = (&self.stack, frame, record.work);
+            (span.zones, span.frame, span.launch.work) = (&self.stack, frame, zone.work());
             self.writer.span(&span);
             self.stack.truncate(zone.depth());
         } else {
             self.stack.truncate(zone.depth());
             let time = Interval::new(HostNs(record.start), HostNs(record.end));
-            let mut span = HostSpan::new(HostKind::Zone, zone.name(), record.thread, time);
+            let mut span = HostSpan::new(HostKind::Zone, zone.name(), zone.thread(), time);
             span.zones = &self.stack;
             self.writer.host(&span);
         }
     }
 
     fn definition(&mut self, zone: Zone<'_>) -> Option<KernelId> {
-        let site = zone.record.site;
+        let site = zone.sheet.details(zone.record).site;
         let key =
             FxBuildHasher.hash_one((zone.name(), site.file.as_ptr(), site.line, zone.color()));
         let known = self.definitions.get(&key).copied();

@@ -4,7 +4,7 @@ use crate::outline;
 use crate::scripted::{Rig, TICK_NS};
 use std::time::Duration;
 use warpglass_zones::backend::Handle;
-use warpglass_zones::{Frame, MAX_DEPTH, OpenZone, Options};
+use warpglass_zones::{Frame, Label, MAX_DEPTH, OpenZone, Options, Profiler};
 
 fn ticks(frame: &Frame) -> Vec<u64> {
     frame.all_zones().map(|zone| zone.duration().unwrap().as_nanos() as u64 / TICK_NS).collect()
@@ -193,4 +193,27 @@ fn a_cpu_zone_belongs_to_the_frame_in_which_it_closes() {
     let frame = rig.frame();
     assert_eq!(outline(&frame), ["whole", " first", " second"]);
     assert_eq!(frame.cpu_zones().next().unwrap().location(), (file!(), line));
+}
+
+#[test]
+fn zones_in_a_row_that_differ_in_one_detail_each_keep_their_own() {
+    let profiler = Profiler::cpu_only(Options::new());
+    let details = [
+        (("a.rs", 1), 1, 1),
+        (("a.rs", 1), 1, 1),
+        (("b.rs", 1), 1, 1),
+        (("b.rs", 2), 1, 1),
+        (("b.rs", 2), 2, 1),
+        (("b.rs", 2), 2, 2),
+    ];
+    for _ in 0..3 {
+        for ((file, line), color, work) in details {
+            drop(profiler.cpu_zone(Label::new("zone").at(file, line).color(color).work(work)));
+        }
+        profiler.end_frame();
+        let frame = profiler.take_frame().unwrap();
+        let read =
+            frame.all_zones().map(|it| (it.location(), it.color().unwrap(), it.work().unwrap()));
+        assert_eq!(read.collect::<Vec<_>>(), details);
+    }
 }
