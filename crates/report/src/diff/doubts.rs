@@ -107,7 +107,7 @@ pub fn remarks(base: &Side, new: &Side, metric: Metric, rows: &[Change]) -> Vec<
     let untimed = rows.iter().filter(|row| row.status == Status::Untimed && row.kind != Kind::Zone);
     let untimed = Some(untimed.count() as u64).filter(|&rows| rows > 0).map(|rows| {
         format!(
-            "No {} of their own for {}: a group or pass holds their time, or they ran overlapped. \
+            "No {} of their own for {}: they were grouped, overlapped or not timed. \
              `record --detail command` times each call.",
             if metric == Metric::Total { "time" } else { metric.as_str() },
             counted(rows, "row")
