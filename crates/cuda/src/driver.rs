@@ -107,7 +107,7 @@ impl Driver {
         let device = Device {
             name,
             driver: format!("CUDA {}.{}", self.major(), self.version % 1000 / 10),
-            uuid: format!("{:032x}", u128::from_be_bytes(uuid)),
+            uuid: Device::format_uuid(uuid),
             attributes: attributes.map(|(key, value)| (key.to_owned(), value)).into(),
         };
         let limits = Limits {

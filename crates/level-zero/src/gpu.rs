@@ -49,7 +49,7 @@ impl Gpu {
             handle,
             device: Device {
                 name: with_tile(&ffi::text(&properties.name), tile),
-                uuid: format!("{:032x}", u128::from_be_bytes(properties.uuid)),
+                uuid: Device::format_uuid(properties.uuid),
                 ..Device::default()
             },
             tile,

@@ -345,9 +345,7 @@ unsafe fn describe(table: &Table, device: Object) -> Device {
         Device {
             name: table.text(Info::Device, device, ffi::DEVICE_NAME),
             driver: table.text(Info::Device, device, ffi::DRIVER_VERSION),
-            uuid: uuid
-                .map(|uuid| format!("{:032x}", u128::from_be_bytes(uuid)))
-                .unwrap_or_default(),
+            uuid: uuid.map(Device::format_uuid).unwrap_or_default(),
             ..Device::default()
         }
     }

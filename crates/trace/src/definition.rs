@@ -97,6 +97,13 @@ pub struct Device {
     pub attributes: Attributes,
 }
 
+impl Device {
+    /// A UUID in the form of [`Self::uuid`], by which reports join one GPU's APIs.
+    pub fn format_uuid(bytes: [u8; 16]) -> String {
+        format!("{:032x}", u128::from_be_bytes(bytes))
+    }
+}
+
 /// A device's clock.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

@@ -98,14 +98,11 @@ impl Counters {
         if found.is_empty() && !all.is_empty() {
             warn(&counters::unknown(&self.search.join(" "), &all));
         }
-        let written = match self.format {
+        match self.format {
             Format::Json => writeln!(out, "{}", serde_json::to_string_pretty(&found)?),
             Format::Table => write_table(out, &found),
-        };
-        match written {
-            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-            _ => Ok(ExitCode::SUCCESS),
-        }
+        }?;
+        Ok(ExitCode::SUCCESS)
     }
 
     fn offers(&self) -> Result<Vec<Offer>> {

@@ -142,11 +142,7 @@ impl Cuda {
         });
         Device {
             name: CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into(),
-            uuid: if has_uuid {
-                format!("{:032x}", u128::from_be_bytes(uuid))
-            } else {
-                String::new()
-            },
+            uuid: if has_uuid { Device::format_uuid(uuid) } else { String::new() },
             ..Device::default()
         }
     }

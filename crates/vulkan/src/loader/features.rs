@@ -143,14 +143,14 @@ impl<'a> PhysicalDevice<'a> {
             lossy(driver.driver_name_as_c_str()),
             lossy(driver.driver_info_as_c_str())
         );
-        let uuid = u128::from_be_bytes(ids.device_uuid);
+        let uuid = Some(ids.device_uuid).filter(|uuid| *uuid != [0; 16]);
         warpglass_trace::Device {
             name: lossy(self.properties.device_name_as_c_str()),
             driver: match named.trim() {
                 "" => format!("driver version {:#x}", self.properties.driver_version),
                 named => named.to_owned(),
             },
-            uuid: if uuid == 0 { String::new() } else { format!("{uuid:032x}") },
+            uuid: uuid.map(warpglass_trace::Device::format_uuid).unwrap_or_default(),
             ..Default::default()
         }
     }
