@@ -31,10 +31,12 @@ pub enum Detail {
     Auto,
     /// After every command, which keeps commands from overlapping.
     Command,
+    /// As [`Self::Auto`], and compute shaders read the device's clock themselves.
+    Shader,
 }
 
 impl Detail {
-    const ALL: [Self; 3] = [Self::Submit, Self::Auto, Self::Command];
+    const ALL: [Self; 4] = [Self::Submit, Self::Auto, Self::Command, Self::Shader];
 
     /// Its name on the command line.
     pub fn as_str(self) -> &'static str {
@@ -42,6 +44,7 @@ impl Detail {
             Self::Submit => "submit",
             Self::Auto => "auto",
             Self::Command => "command",
+            Self::Shader => "shader",
         }
     }
 }

@@ -64,6 +64,8 @@ pub struct Span<'a, T> {
     pub counters: &'a [(CounterId, f64)],
     /// How to read its time.
     pub marks: Marks,
+    /// The probability with which its submission was chosen for timing: 1 unless a budget was set.
+    pub chance: f32,
 }
 
 impl<T> Span<'_, T> {
@@ -90,6 +92,7 @@ impl<T> Span<'_, T> {
             graph_node: None,
             counters: &[],
             marks: Marks::NONE,
+            chance: 1.0,
         }
     }
 }
@@ -107,6 +110,10 @@ impl Marks {
     pub const SERIALISED: Self = Self(2);
     /// It lies inside a pass, whose own span holds this time too.
     pub const INSIDE_PASS: Self = Self(4);
+    /// The shader read the clock itself, so it may overlap others on its queue.
+    pub const SHADER_CLOCK: Self = Self(8);
+    /// The first of the dispatches timed by their shaders since the program last waited.
+    pub const AFTER_BARRIER: Self = Self(16);
 
     /// These marks, and `other` too if `condition` holds.
     #[inline]

@@ -164,5 +164,6 @@ vocabulary! {
         /// A timestamp of the zones library that was switched off, dropped or taken long ago.
         NotKept = 15 "not recorded, or no longer kept",
         Skipped = 16 "skipped on request",
+        NotSampled = 17 "not timed, to keep within the budget",
     }
 }

@@ -14,6 +14,7 @@
 
 mod calibration;
 mod collect;
+pub mod counters;
 mod gpu;
 mod handle_map;
 mod hooks;

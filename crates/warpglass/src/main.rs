@@ -2,6 +2,8 @@
 
 mod agent;
 mod apis;
+mod budget;
+mod capture;
 mod counters;
 mod demo;
 mod destination;

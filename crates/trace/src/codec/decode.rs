@@ -138,6 +138,12 @@ impl Decoder {
         if has(span_has::GRAPH_NODE) {
             span.graph_node = Some(GraphNode { graph: fields.number()?, node: fields.number()? });
         }
+        if has(span_has::CHANCE) {
+            let chance = fields.float()? as f32;
+            previous.chance =
+                Some((chance > 0.0 && chance <= 1.0).then_some(chance).ok_or(Malformed)?);
+        }
+        span.chance = previous.chance.unwrap_or(1.0);
         Ok(span)
     }
 

@@ -48,7 +48,8 @@ impl Encoder {
             | bit(span_has::MEMBERS, !span.members.is_empty())
             | bit(span_has::COUNTERS, !span.counters.is_empty())
             | bit(span_has::HANDED_OVER, span.handed_over.is_some())
-            | bit(span_has::GRAPH_NODE, span.graph_node.is_some());
+            | bit(span_has::GRAPH_NODE, span.graph_node.is_some())
+            | bit(span_has::CHANCE, span.chance != previous.chance.unwrap_or(1.0));
         record(&mut self.out, tag::SPAN, |out| {
             put(out, has);
             out.push(span.kind as u8);
@@ -92,6 +93,10 @@ impl Encoder {
             if let Some(node) = span.graph_node {
                 put(out, node.graph);
                 put(out, node.node);
+            }
+            if has & span_has::CHANCE != 0 {
+                out.extend(f64::from(span.chance).to_le_bytes());
+                previous.chance = Some(span.chance);
             }
         });
     }

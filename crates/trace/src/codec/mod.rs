@@ -33,6 +33,7 @@ mod span_has {
     pub const COUNTERS: u64 = 1 << 7;
     pub const HANDED_OVER: u64 = 1 << 8;
     pub const GRAPH_NODE: u64 = 1 << 9;
+    pub const CHANCE: u64 = 1 << 10;
 }
 
 /// Which fields a launch has. They follow in this order.
@@ -55,6 +56,8 @@ struct Previous {
     host_submission: u64,
     ticks: u64,
     host_ns: u64,
+    /// None for 1.
+    chance: Option<f32>,
 }
 
 #[inline]

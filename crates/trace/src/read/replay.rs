@@ -128,6 +128,7 @@ fn on_host_clock<'a>(
         graph_node: span.graph_node,
         counters: span.counters,
         marks: span.marks,
+        chance: span.chance,
     }
 }
 

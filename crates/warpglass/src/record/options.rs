@@ -26,7 +26,8 @@ pub struct Options {
     #[arg(long, env = settings::API, value_name = "LIST", value_delimiter = ',', value_parser = parse_api)]
     pub api: Vec<Api>,
     /// Where Vulkan work is timed: round each command buffer (submit), wherever the program already
-    /// waits (auto), or after every command, which stops overlap (command)
+    /// waits (auto), after every command, which stops overlap (command), or also inside each compute
+    /// shader, which keeps it (shader)
     #[arg(long, env = settings::DETAIL, value_name = "LEVEL", default_value = "auto", value_parser = parse_detail)]
     pub detail: Detail,
     /// Begin recording this long after the program starts, such as 10s
@@ -37,6 +38,10 @@ pub struct Options {
     pub duration: Option<Duration>,
     #[command(flatten)]
     pub counters: crate::counters::CounterOptions,
+    #[command(flatten)]
+    pub capture: crate::capture::CaptureOptions,
+    #[command(flatten)]
+    pub budget: crate::budget::BudgetOptions,
     #[command(flatten)]
     pub level_zero: crate::apis::level_zero::LevelZeroOptions,
     #[command(flatten)]
@@ -63,6 +68,7 @@ impl Options {
             }
         }
         self.counters.prepare(self, &mut variables)?;
+        self.budget.prepare(self, &mut variables)?;
         self.level_zero.prepare(self, &mut variables)?;
         for back_end in BACK_ENDS.iter().filter(|back_end| self.records(back_end.api)) {
             let injected = (back_end.inject)(agent, self, &mut variables);
@@ -71,6 +77,7 @@ impl Options {
                 outcome => outcome?,
             }
         }
+        self.capture.prepare(self, &mut variables)?;
         Ok(variables)
     }
 

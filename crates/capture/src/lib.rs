@@ -1,0 +1,1 @@
+//! The trigger engine of warpglass, and its driver for RenderDoc.

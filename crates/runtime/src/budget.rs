@@ -1,0 +1,1 @@
+//! Choosing which submissions to time, so that recording stays within a share of the run.

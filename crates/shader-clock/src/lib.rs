@@ -1,0 +1,1 @@
+//! Rewrites SPIR-V compute shaders to time themselves.

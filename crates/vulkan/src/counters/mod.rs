@@ -1,0 +1,1 @@
+//! Pipeline statistics, performance queries and compiler statistics.
