@@ -1,8 +1,15 @@
 //! The counter model that all APIs share: what a device offers, and choosing from that by name.
 //!
-//! A back end lists [`Offer`]s, passes them to [`select`] with what the user [wants](Wanted), and
-//! defines each choice in the stream with [`Offer::counter`]. Values then go in a span's `counters`,
-//! or in samples.
+//! A back end lists [`Offer`]s, and passes them to [`choose`] with what the user [wants](Request),
+//! or to [`select`] if it reads one group at a time. It defines each choice in the stream with
+//! [`Offer::counter`]. Values then go in a span's `counters`, or in samples. Choices that need
+//! several passes are [`split`], and take turns by a [`Rotation`].
+
+mod request;
+mod rotation;
+
+pub use request::{LIMIT, ONLY, Request, parse_limit};
+pub use rotation::{Rotation, Split, split};
 
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
@@ -14,6 +21,30 @@ pub const VARIABLE: &str = "WARPGLASS_COUNTERS";
 pub const PERIOD: &str = "WARPGLASS_SAMPLE_PERIOD";
 /// What [`PERIOD`] is unless it is set.
 pub const DEFAULT_PERIOD: Duration = Duration::from_millis(1);
+
+/// Names of counters and sets that mean the same through every API that has them. On a machine
+/// that lacks one, asking for it is no mistake.
+pub const PORTABLE: &[&str] = &[
+    "why",
+    "pipeline-statistics",
+    "gpu-time",
+    "gpu-cycles",
+    "gpu-busy",
+    "occupancy",
+    "core-active",
+    "core-stalled",
+    "dram-read-bytes",
+    "dram-write-bytes",
+    "compute-invocations",
+    "vertex-invocations",
+    "fragment-invocations",
+    "geometry-invocations",
+    "tessellation-invocations",
+    "clipping-invocations",
+    "clipping-primitives",
+    "input-vertices",
+    "input-primitives",
+];
 
 const MAX_NAMES: usize = 256;
 const MAX_NAME_BYTES: usize = 256;
@@ -48,7 +79,8 @@ pub struct Offer {
     pub api: Api,
     /// The device's name.
     pub device: String,
-    /// The set of counters that the hardware reads together; empty if any go together.
+    /// A name for it and others together: what the hardware reads at once, or a set such as `why`.
+    /// A counter of several groups is offered once for each.
     pub group: String,
     /// The driver's name for it.
     pub name: String,
@@ -66,7 +98,7 @@ pub struct Offer {
     pub sampling: Sampling,
     /// What one value covers, such as `command` or `device`.
     pub scope: String,
-    /// Groups of one domain share their hardware.
+    /// Groups of one domain share their hardware. In Vulkan, it is the queue family.
     pub domain: Option<u32>,
     /// How often work must run for it to be read.
     pub passes: u32,
@@ -103,6 +135,28 @@ impl Wanted {
     /// Whether this names `offer`, however that is read.
     pub fn names(&self, offer: &Offer) -> bool {
         offer.names().any(|name| name.eq_ignore_ascii_case(&self.name))
+            || self.suffix(offer).is_some()
+    }
+
+    /// Whether this is one of the [`PORTABLE`] names.
+    pub fn is_portable(&self) -> bool {
+        PORTABLE.iter().any(|name| name.eq_ignore_ascii_case(&self.name))
+    }
+
+    /// What follows the name of a CUDA metric to say how it is totalled, such as `.sum.per_second`.
+    fn suffix(&self, offer: &Offer) -> Option<&str> {
+        let (base, suffix) = self.name.split_at_checked(offer.name.len())?;
+        (offer.api == Api::Cuda
+            && suffix.starts_with('.')
+            && base.eq_ignore_ascii_case(&offer.name))
+        .then_some(suffix)
+    }
+
+    /// The name to report `offer` under: the portable one if that was typed.
+    fn label(&self, offer: &Offer) -> String {
+        let portable = offer.portable.as_ref().filter(|name| name.eq_ignore_ascii_case(&self.name));
+        let suffix = self.suffix(offer).unwrap_or_default().to_ascii_lowercase();
+        portable.cloned().unwrap_or_else(|| format!("{}{suffix}", offer.name))
     }
 
     fn fits(&self, offer: &Offer) -> bool {
@@ -135,6 +189,44 @@ pub fn parse_list(text: &str) -> Result<Vec<Wanted>, String> {
     items.map(parse).collect()
 }
 
+/// What one device can give of a list that may be meant for several.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Choice<'a> {
+    /// Its counters, each once, with the names to report them under.
+    pub counters: Vec<(String, &'a Offer)>,
+    /// The names that it cannot serve.
+    pub absent: Vec<String>,
+}
+
+/// Finds `wanted` among one device's `offers`, whatever their groups. Reading round each command is
+/// preferred to sampling.
+pub fn choose<'a>(offers: &'a [Offer], wanted: &[Wanted]) -> Choice<'a> {
+    let mut choice = Choice::default();
+    for one in wanted {
+        let fitting = || offers.iter().filter(|offer| one.fits(offer));
+        let Some(sampling) = fitting().map(|offer| offer.sampling).min() else {
+            choice.absent.push(one.name.clone());
+            continue;
+        };
+        for offer in fitting().filter(|offer| offer.sampling == sampling) {
+            add_once(&mut choice.counters, one.label(offer), offer);
+        }
+    }
+    choice
+}
+
+/// Those of `wanted` that name any of `offers`. The rest are for other APIs or devices.
+pub fn offered(offers: &[Offer], wanted: &[Wanted]) -> Vec<Wanted> {
+    wanted.iter().filter(|one| offers.iter().any(|offer| one.names(offer))).cloned().collect()
+}
+
+fn add_once<'a>(chosen: &mut Vec<(String, &'a Offer)>, name: String, offer: &'a Offer) {
+    if chosen.iter().all(|(other, its)| (other, its.sampling) != (&name, offer.sampling)) {
+        chosen.push((name, offer));
+    }
+}
+
 /// Finds one group of one device's `offers` that has all of `wanted`, and gives its counters with the
 /// names to report them under. Reading round each command is preferred to sampling.
 pub fn select<'a>(
@@ -164,12 +256,7 @@ pub fn select<'a>(
     for one in wanted {
         let members = offers.iter().filter(|offer| (offer.sampling, &*offer.group) == chosen);
         for offer in members.filter(|offer| one.names(offer)) {
-            let portable =
-                offer.portable.as_ref().filter(|name| name.eq_ignore_ascii_case(&one.name));
-            let name = portable.unwrap_or(&offer.name);
-            if selected.iter().all(|(other, _)| other != name) {
-                selected.push((name.clone(), offer));
-            }
+            add_once(&mut selected, one.label(offer), offer);
         }
     }
     Ok(selected)
@@ -196,8 +283,10 @@ fn conflict(wanted: &[Wanted], sets: &[Vec<(Sampling, &str)>]) -> String {
 
 /// Says that no offer is called `name`, with the nearest names that are.
 pub fn unknown(name: &str, offers: &[Offer]) -> String {
-    let likeness = |other: &str| strsim::jaro(&name.to_lowercase(), &other.to_lowercase());
+    let lower_case = name.to_lowercase();
+    let likeness = |other: &str| strsim::jaro(&lower_case, &other.to_lowercase());
     let mut names: Vec<&str> = offers.iter().flat_map(Offer::names).collect();
+    names.extend(PORTABLE.iter().filter(|&&portable| portable != lower_case));
     names.sort_unstable();
     names.dedup();
     names.retain(|other| likeness(other) > 0.7);
@@ -212,8 +301,8 @@ pub fn unknown(name: &str, offers: &[Offer]) -> String {
 mod tests {
     use super::*;
 
-    fn choose(list: &str) -> Result<String, String> {
-        let offers = [
+    fn offers() -> [Offer; 5] {
+        [
             ("Basic", "Time", Some("gpu-time"), Sampling::Time),
             ("Basic", "Time", Some("gpu-time"), Sampling::Event),
             ("Basic", "Threads", None, Sampling::Event),
@@ -226,11 +315,39 @@ mod tests {
             portable: portable.map(Into::into),
             sampling,
             ..Offer::default()
-        });
+        })
+    }
+
+    fn describe(chosen: &[(String, &Offer)]) -> String {
         let describe = |(name, offer): &(String, &Offer)| {
             format!("{}/{name}@{} ", offer.group, offer.sampling.as_str())
         };
-        Ok(select(&offers, &parse_list(list)?)?.iter().map(describe).collect())
+        chosen.iter().map(describe).collect()
+    }
+
+    fn one_group(list: &str) -> Result<String, String> {
+        Ok(describe(&select(&offers(), &parse_list(list)?)?))
+    }
+
+    #[test]
+    fn a_device_takes_what_it_has_of_a_list_from_any_group() {
+        let offers = offers();
+        let wanted = parse_list("threads,why,memory,Time@time,Bytes@time,time").unwrap();
+        let choice = choose(&offers, &wanted);
+        assert_eq!(
+            describe(&choice.counters),
+            "Basic/Threads@event Memory/Time@event Memory/Bytes@event Basic/Time@time "
+        );
+        assert_eq!(choice.absent, ["why", "Bytes"]);
+    }
+
+    #[test]
+    fn only_a_cuda_metric_takes_a_suffix() {
+        let wanted = parse_list("DRAM__bytes.Sum,dram__bytes_read").unwrap();
+        for (api, chosen) in [(Api::Cuda, "/dram__bytes.sum@event "), (Api::Vulkan, "")] {
+            let offers = [Offer { api, name: "dram__bytes".into(), ..Offer::default() }];
+            assert_eq!(describe(&choose(&offers, &wanted).counters), chosen);
+        }
     }
 
     #[test]
@@ -241,7 +358,7 @@ mod tests {
             ("Basic,Threads", "Basic/Time@event Basic/Threads@event "),
             ("basic @ TIME", "Basic/Time@time "),
         ] {
-            assert_eq!(choose(list).as_deref(), Ok(chosen));
+            assert_eq!(one_group(list).as_deref(), Ok(chosen));
         }
     }
 
@@ -256,7 +373,7 @@ mod tests {
             ("@time", "no name"),
             (&"a,".repeat(257), "at most 256"),
         ] {
-            let error = choose(list).unwrap_err();
+            let error = one_group(list).unwrap_err();
             assert!(error.contains(reason), "{error}");
         }
     }

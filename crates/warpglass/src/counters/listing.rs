@@ -1,0 +1,148 @@
+//! `warpglass counters`.
+
+use super::{SOURCES, source_of, unsupported};
+use crate::apis::Problem;
+use anyhow::{Context, Result, anyhow, ensure};
+use serde_json::Value;
+use std::io::{self, Write};
+use std::process::ExitCode;
+use warpglass_runtime::counters::{self, Offer};
+use warpglass_runtime::settings::parse_api;
+use warpglass_runtime::warn;
+use warpglass_trace::Api;
+
+/// List the hardware counters that --counters can name
+#[derive(clap::Args)]
+pub struct Counters {
+    /// Only counters that have all these words in their names, group or description
+    #[arg(value_name = "WORD")]
+    search: Vec<String>,
+    /// Only those of one API
+    #[arg(long, value_parser = parse_api)]
+    api: Option<Api>,
+    /// Only those of devices with this text in their names
+    #[arg(long, value_name = "TEXT")]
+    device: Option<String>,
+    /// How to print them
+    #[arg(long, value_enum, ignore_case = true, default_value_t = Format::Table)]
+    format: Format,
+    /// Be the process that asks an API's driver
+    #[arg(long, hide = true, value_parser = parse_api)]
+    probe: Option<Api>,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Format {
+    Table,
+    Json,
+}
+
+impl Counters {
+    pub fn run(self) -> Result<ExitCode> {
+        let out = &mut io::stdout().lock();
+        if let Some(source) = self.probe.and_then(source_of) {
+            let answer = (source.list)().map_err(|problem| (problem.cause, problem.fix));
+            writeln!(out, "\n{}", serde_json::to_string(&answer)?)?;
+            return Ok(ExitCode::SUCCESS);
+        }
+        let mut all = self.offers()?;
+        if let Some(device) = &self.device {
+            let text = device.trim().to_lowercase();
+            all.retain(|offer| offer.device.to_lowercase().contains(&text));
+            ensure!(!all.is_empty(), "no device with counters has {device:?} in its name");
+        }
+        let found: Vec<_> = all.iter().filter(|offer| self.is_sought(offer)).collect();
+        if found.is_empty() && !all.is_empty() {
+            warn(&counters::unknown(&self.search.join(" "), &all));
+        }
+        match self.format {
+            Format::Json => write_json(out, &found),
+            Format::Table => write_table(out, &found),
+        }?;
+        Ok(ExitCode::SUCCESS)
+    }
+
+    fn offers(&self) -> Result<Vec<Offer>> {
+        let explain =
+            |api, Problem { cause, fix }| format!("no {api} counters: {cause}. Fix: {fix}");
+        if let Some(api) = self.api {
+            let source = source_of(api).with_context(|| unsupported(api))?;
+            return source.offers()?.map_err(|problem| anyhow!(explain(api, problem)));
+        }
+        let mut all = Vec::new();
+        for source in SOURCES {
+            match (source.is_installed)().then(|| source.offers()).transpose()? {
+                Some(Ok(offers)) => all.extend(offers),
+                Some(Err(problem)) => warn(&explain(source.api, problem)),
+                None => warn(&format!("no {} counters: it has no driver here", source.api)),
+            }
+        }
+        let others = crate::record::ALL_APIS.into_iter().filter(|&api| source_of(api).is_none());
+        let others: Vec<_> = others.map(Api::as_str).collect();
+        warn(&format!("this release reads no counters through {}", others.join(", ")));
+        Ok(all)
+    }
+
+    fn is_sought(&self, offer: &Offer) -> bool {
+        let Offer { name, group, description, portable, .. } = offer;
+        let text = format!("{name} {group} {description} {}", portable.as_deref().unwrap_or(""));
+        self.search.iter().all(|word| text.to_lowercase().contains(&word.trim().to_lowercase()))
+    }
+}
+
+fn queue_family(offer: &Offer) -> Option<u32> {
+    offer.domain.filter(|_| offer.api == Api::Vulkan)
+}
+
+fn write_json(out: &mut impl Write, offers: &[&Offer]) -> io::Result<()> {
+    let with_family = |offer: &&Offer| {
+        let mut fields = serde_json::to_value(offer)?;
+        fields["queue_family"] = queue_family(offer).into();
+        Ok(fields)
+    };
+    let all: Vec<Value> = offers.iter().map(with_family).collect::<io::Result<_>>()?;
+    writeln!(out, "{}", serde_json::to_string_pretty(&all)?)
+}
+
+fn write_table(out: &mut impl Write, offers: &[&Offer]) -> io::Result<()> {
+    let same_group = |a: &&Offer, b: &&Offer| {
+        (a.api, &a.device, a.domain, &a.group, a.sampling)
+            == (b.api, &b.device, b.domain, &b.group, b.sampling)
+    };
+    for group in offers.chunk_by(same_group) {
+        writeln!(out, "{}", heading(group[0]))?;
+        let titles = ["NAME", "PORTABLE", "UNIT", "STORAGE", "SCOPE", "PASSES", "DESCRIPTION"];
+        let cells = |offer: &&Offer| {
+            let Offer { name, unit, storage, scope, description, .. } = offer;
+            let portable = offer.portable.as_deref().unwrap_or("");
+            // Zero stands for a number that the driver was not asked for.
+            let passes = if offer.passes == 0 { String::new() } else { offer.passes.to_string() };
+            [name, portable, unit, storage, scope, &passes, description].map(plain)
+        };
+        let rows: Vec<_> = [titles.map(plain)].into_iter().chain(group.iter().map(cells)).collect();
+        let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
+        let widths = [0, 1, 2, 3, 4, 5].map(|column| width(column).unwrap_or(0));
+        for [padded @ .., description] in &rows {
+            for (cell, width) in padded.iter().zip(widths) {
+                write!(out, "  {cell:width$}")?;
+            }
+            writeln!(out, "  {description}")?;
+        }
+        writeln!(out)?;
+    }
+    Ok(())
+}
+
+fn heading(offer: &Offer) -> String {
+    let Offer { api, device, group, sampling, .. } = offer;
+    let part = match (queue_family(offer), offer.domain) {
+        (Some(family), _) => format!(", queue family {family}"),
+        (None, Some(domain)) => format!(", domain {domain}"),
+        (None, None) => String::new(),
+    };
+    plain(&format!("{group}@{} on {device} ({api}{part})", sampling.as_str()))
+}
+
+fn plain(text: &str) -> String {
+    text.replace(char::is_control, " ")
+}
