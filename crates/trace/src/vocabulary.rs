@@ -165,5 +165,7 @@ vocabulary! {
         NotKept = 15 "not recorded, or no longer kept",
         Skipped = 16 "skipped on request",
         NotSampled = 17 "not timed, to keep within the budget",
+        TimedOut = 18 "not finished within the time limit",
+        SampleFailed = 19 "the GPU marked its sample as failed",
     }
 }
