@@ -3,12 +3,32 @@
 use crate::record::Options;
 use crate::variables::Variables;
 use anyhow::Result;
+use warpglass_runtime::budget::{self, parse_share};
+use warpglass_runtime::warn;
+use warpglass_trace::Api;
+
+/// The APIs whose back ends keep to a budget.
+const SAMPLED: [Api; 2] = [Api::Vulkan, Api::OpenCl];
 
 #[derive(clap::Args)]
-pub struct BudgetOptions {}
+pub struct BudgetOptions {
+    /// Time only as much Vulkan and OpenCL work as costs this share of the run, such as 1%; counts
+    /// stay exact, and totals become estimates
+    #[arg(long, env = budget::BUDGET, value_name = "PERCENT", value_parser = checked)]
+    budget: Option<String>,
+}
+
+fn checked(text: &str) -> Result<String, String> {
+    parse_share(text).map(|_| text.trim().to_owned())
+}
 
 impl BudgetOptions {
-    pub fn prepare(&self, _options: &Options, _variables: &mut Variables) -> Result<()> {
+    pub fn prepare(&self, options: &Options, variables: &mut Variables) -> Result<()> {
+        let Some(percent) = &self.budget else { return Ok(()) };
+        for api in options.api.iter().filter(|api| !SAMPLED.contains(api)) {
+            warn(&format!("--budget does not apply to {api}, all of whose work is timed"));
+        }
+        variables.set(budget::BUDGET, percent);
         Ok(())
     }
 }
