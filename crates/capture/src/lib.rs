@@ -1,1 +1,39 @@
 //! The trigger engine of warpglass, and its driver for RenderDoc.
+//!
+//! A [`Trigger`] says what to capture. A back end tells an [`Engine`] what the program does, and is
+//! told when to start and stop its platform's capture tool. The engine knows no GPU API. A
+//! [`Capturer`] joins it to a [`Tool`], such as [`RenderDoc`], and tells the user the outcome.
+//!
+//! ```
+//! use warpglass_capture::{Action, Engine, Request, Step};
+//! use warpglass_trace::Kind;
+//!
+//! let mut engine = Engine::new(Request::new("blur:2".parse()?));
+//! let mut actions = Vec::new();
+//! for _ in 0..3 {
+//!     engine.begin_submission();
+//!     engine.step(Step::Command(Kind::Dispatch, "blur"));
+//!     let before = engine.poll();
+//!     // Here the submission is passed on to the driver.
+//!     engine.end_submission();
+//!     actions.push((before, engine.poll()));
+//! }
+//! assert_eq!(actions, [(None, None), (Some(Action::Start), Some(Action::Stop)), (None, None)]);
+//! # Ok::<(), String>(())
+//! ```
+
+mod capturer;
+mod engine;
+mod outcome;
+mod renderdoc;
+mod request;
+mod seen;
+mod trigger;
+pub mod vulkan;
+
+pub use capturer::{Capturer, Tool};
+pub use engine::{Action, Engine, Step, Timed};
+pub use outcome::Outcome;
+pub use renderdoc::RenderDoc;
+pub use request::{LIMIT, PATH, Request, TRIGGER, parse_limit};
+pub use trigger::Trigger;

@@ -1,0 +1,159 @@
+//! RenderDoc, through its in-application API (`renderdoc_app.h`).
+
+use crate::Tool;
+use renderdoc_sys::{RENDERDOC_API_1_4_0 as Api, eRENDERDOC_API_Version_1_4_0 as VERSION};
+use std::ffi::{CStr, CString, c_void};
+use std::path::{Path, PathBuf};
+use std::{fs, io, ptr};
+use warpglass_runtime::create_private_folder;
+
+/// RenderDoc names its own files, so it gets a private folder with this prefix, and the capture is
+/// moved from there.
+const SCRATCH: &str = ".warpglass-capture-";
+
+/// Calls a function of the API's table. Version 1.4.0 has all that we use.
+macro_rules! call {
+    ($api:expr, $name:ident($($argument:expr),*)) => {
+        $api.$name.expect("RenderDoc's table has no gaps")($($argument),*)
+    };
+}
+
+/// The RenderDoc that the Vulkan loader has put into this process.
+#[derive(Debug)]
+pub struct RenderDoc {
+    api: &'static Api,
+    /// RenderDoc's key for an instance, which it only compares. With 0 it picks one itself.
+    instance: usize,
+    scratch: Option<PathBuf>,
+}
+
+impl RenderDoc {
+    /// The variable that makes the Vulkan loader load RenderDoc's layer.
+    pub const ENABLE: &str = "ENABLE_VULKAN_RENDERDOC_CAPTURE";
+    /// The extension of its captures.
+    pub const EXTENSION: &str = "rdc";
+
+    /// Finds it, once a Vulkan instance exists. It is never loaded here: that would be too late for
+    /// it to see the program's objects.
+    pub fn find() -> Result<Self, String> {
+        let library = already_loaded().ok_or_else(|| {
+            let enable = Self::ENABLE;
+            format!("RenderDoc is not in this process: install it, and start with {enable}=1")
+        })?;
+        type GetApi = unsafe extern "C" fn(u32, *mut *const Api) -> i32;
+        let mut api = ptr::null();
+        // SAFETY: this is the function's documented type. On success it gives a table that lives as
+        // long as the library, which we never unload.
+        let api = unsafe {
+            let get = library.get::<GetApi>(b"RENDERDOC_GetAPI\0");
+            if get.is_ok_and(|get| get(VERSION, &mut api) == 1) { api.as_ref() } else { None }
+        };
+        std::mem::forget(library);
+        let api = api.ok_or("this RenderDoc is too old: version 1.4 or later is needed")?;
+        // SAFETY: this takes two masks. It keeps RenderDoc from drawing over the program's frames.
+        unsafe { call!(api, MaskOverlayBits(0, 0)) };
+        Ok(Self { api, instance: 0, scratch: None })
+    }
+
+    /// Has the next capture taken on one `VkInstance`, given by its dispatch key: the first word
+    /// behind the handle. A program with one instance needs no such choice.
+    pub fn choose_instance(&mut self, dispatch_key: usize) {
+        if self.scratch.is_none() {
+            self.instance = dispatch_key;
+        }
+    }
+
+    pub(crate) fn is_capturing_on(&self, dispatch_key: usize) -> bool {
+        self.scratch.is_some() && self.instance == dispatch_key
+    }
+
+    fn instance(&self) -> *mut c_void {
+        ptr::without_provenance_mut(self.instance)
+    }
+
+    fn is_busy(&self) -> bool {
+        // SAFETY: this takes no arguments.
+        unsafe { call!(self.api, IsFrameCapturing()) != 0 }
+    }
+
+    fn remove_scratch(&mut self) {
+        self.scratch.take().map(fs::remove_dir_all);
+    }
+}
+
+impl Tool for RenderDoc {
+    fn extension(&self) -> &'static str {
+        Self::EXTENSION
+    }
+
+    fn start(&mut self, path: &Path) -> Result<(), String> {
+        if self.is_busy() {
+            return Err("RenderDoc is already capturing for someone else".to_owned());
+        }
+        let scratch = path.with_file_name(format!("{SCRATCH}{}", std::process::id()));
+        let template = CString::new(scratch.join("capture").as_os_str().as_encoded_bytes())
+            .map_err(|_| format!("{path:?} is no path"))?;
+        create_private_folder(&scratch)
+            .map_err(|error| format!("cannot write beside {path:?}: {error}"))?;
+        self.scratch = Some(scratch);
+        // SAFETY: RenderDoc copies the string, and a null window stands for any or none.
+        unsafe {
+            call!(self.api.__bindgen_anon_2, SetCaptureFilePathTemplate(template.as_ptr()));
+            call!(self.api, StartFrameCapture(self.instance(), ptr::null_mut()));
+        }
+        if !self.is_busy() {
+            self.remove_scratch();
+            return Err("RenderDoc does not know this Vulkan device".to_owned());
+        }
+        Ok(())
+    }
+
+    fn stop(&mut self, path: &Path) -> Result<(), String> {
+        // SAFETY: the arguments are those that started the capture.
+        let has_ended =
+            unsafe { call!(self.api, EndFrameCapture(self.instance(), ptr::null_mut())) };
+        let written = self.scratch.as_ref().and_then(|folder| fs::read_dir(folder).ok()?.next());
+        let moved = match written {
+            Some(Ok(file)) if has_ended == 1 => move_privately(&file.path(), path)
+                .map_err(|error| format!("cannot write {path:?}: {error}")),
+            _ => Err(format!("RenderDoc could not write {path:?}")),
+        };
+        self.remove_scratch();
+        moved
+    }
+
+    fn discard(&mut self, _: &Path) {
+        // SAFETY: the arguments are those that started the capture.
+        unsafe { call!(self.api, DiscardFrameCapture(self.instance(), ptr::null_mut())) };
+        self.remove_scratch();
+    }
+
+    /// RenderDoc's path template is state that all copies of this crate share.
+    fn is_claimed(&self) -> bool {
+        // SAFETY: this gives a C string that lasts until the template is next set.
+        let template = unsafe {
+            CStr::from_ptr(call!(self.api.__bindgen_anon_3, GetCaptureFilePathTemplate()))
+        };
+        template.to_string_lossy().contains(SCRATCH)
+    }
+}
+
+/// A capture holds the program's data, so it is as private as a trace.
+fn move_privately(from: &Path, to: &Path) -> io::Result<()> {
+    #[cfg(unix)]
+    fs::set_permissions(from, std::os::unix::fs::PermissionsExt::from_mode(0o600))?;
+    fs::rename(from, to)
+}
+
+#[cfg(unix)]
+fn already_loaded() -> Option<libloading::Library> {
+    use libloading::os::unix::{Library, RTLD_NOW};
+    // SAFETY: with this flag nothing is loaded, so no initialiser runs.
+    let library = unsafe { Library::open(Some("librenderdoc.so"), RTLD_NOW | libc::RTLD_NOLOAD) };
+    library.ok().map(Into::into)
+}
+
+#[cfg(windows)]
+fn already_loaded() -> Option<libloading::Library> {
+    libloading::os::windows::Library::open_already_loaded("renderdoc.dll").ok().map(Into::into)
+}

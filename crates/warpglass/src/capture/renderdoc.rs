@@ -1,0 +1,62 @@
+//! Getting RenderDoc's Vulkan layer into the program, beneath ours.
+//!
+//! Both are implicit layers, which the loader stacks in the order of its search. Ours is found
+//! through `XDG_CONFIG_DIRS`, before every folder that RenderDoc registers itself in.
+
+use crate::apis::Problem;
+use crate::variables::Variables;
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::{env, fs};
+use warpglass_capture::RenderDoc;
+use warpglass_runtime::warn;
+
+const LAYER: &str = "VK_LAYER_RENDERDOC_Capture";
+
+/// Why the Vulkan loader would not load RenderDoc, if it would not.
+pub fn obstacle() -> Option<Problem> {
+    let files = layer_folders().into_iter().flat_map(|folder| {
+        let entries = fs::read_dir(&folder).into_iter().flatten().flatten();
+        entries.map(|entry| entry.path()).chain([folder]).filter(|path| path.is_file())
+    });
+    let layer = files
+        .filter_map(|path| serde_json::from_slice::<serde_json::Value>(&fs::read(path).ok()?).ok())
+        .map(|manifest| manifest["layer"].clone())
+        .find(|layer| layer["name"] == LAYER);
+    let Some(layer) = layer else {
+        return Some(Problem::new(
+            "RenderDoc's Vulkan layer is not installed",
+            "install renderdoc, or register a downloaded one with `renderdoccmd vulkanlayer --register --user`",
+        ));
+    };
+    let switches = layer["disable_environment"].as_object()?;
+    let name = switches.keys().find(|name| env::var_os(name).is_some())?;
+    Some(Problem::new(format!("{name} switches RenderDoc off"), format!("unset {name}")))
+}
+
+pub fn enable(variables: &mut Variables) {
+    variables.set(RenderDoc::ENABLE, "1");
+    warn(
+        "RenderDoc listens on every network interface while the program runs (TCP, the first free \
+         port from 38920), with no password; `unshare -rn warpglass ...` shuts the network out",
+    );
+}
+
+/// Where the loader looks for implicit layers. An entry may also be a manifest itself.
+fn layer_folders() -> Vec<PathBuf> {
+    let list = |name: &str, default: OsString| {
+        let value = env::var_os(name).filter(|value| !value.is_empty()).unwrap_or(default);
+        env::split_paths(&value).collect::<Vec<_>>()
+    };
+    let home = env::home_dir().unwrap_or_default();
+    let roots = [
+        list("XDG_CONFIG_HOME", home.join(".config").into()),
+        list("XDG_CONFIG_DIRS", "/etc/xdg".into()),
+        vec!["/etc".into()],
+        list("XDG_DATA_HOME", home.join(".local/share").into()),
+        list("XDG_DATA_DIRS", "/usr/local/share:/usr/share".into()),
+    ];
+    let standard = roots.into_iter().flatten().map(|root| root.join("vulkan/implicit_layer.d"));
+    let named = ["VK_IMPLICIT_LAYER_PATH", "VK_ADD_IMPLICIT_LAYER_PATH"];
+    named.into_iter().flat_map(|name| list(name, OsString::new())).chain(standard).collect()
+}
