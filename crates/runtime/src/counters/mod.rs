@@ -7,9 +7,11 @@
 
 mod request;
 mod rotation;
+mod statistics;
 
 pub use request::{LIMIT, ONLY, Request, parse_limit};
 pub use rotation::{Rotation, Split, split};
+pub use statistics::pipeline_statistics;
 
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
@@ -26,7 +28,9 @@ pub const DEFAULT_PERIOD: Duration = Duration::from_millis(1);
 /// that lacks one, asking for it is no mistake.
 pub const PORTABLE: &[&str] = &[
     "why",
+    "roofline",
     "pipeline-statistics",
+    "compiler-statistics",
     "gpu-time",
     "gpu-cycles",
     "gpu-busy",
@@ -35,10 +39,22 @@ pub const PORTABLE: &[&str] = &[
     "core-stalled",
     "dram-read-bytes",
     "dram-write-bytes",
+    "dram-throughput",
+    "l2-throughput",
+    "l1-throughput",
+    "flops",
+    "issue-active",
+    "tensor-active",
+    "fp32-active",
+    "fp64-active",
+    "integer-active",
+    "special-active",
     "compute-invocations",
     "vertex-invocations",
     "fragment-invocations",
     "geometry-invocations",
+    "geometry-primitives",
+    "tessellation-patches",
     "tessellation-invocations",
     "clipping-invocations",
     "clipping-primitives",

@@ -1,1 +1,198 @@
 //! Pipeline statistics, performance queries and compiler statistics.
+//!
+//! The public part lists and chooses counters, for a caller that makes its own queries. The rest is
+//! the layer's: `plan` at device creation, `compiler` at pipeline creation, `queries` while a command
+//! buffer is recorded, `reading` at its submission and collection, and `totals` as spans are written.
+
+#![allow(dead_code, unused_imports, reason = "the layer does not call it yet")]
+
+mod catalog;
+mod compiler;
+mod plan;
+mod pools;
+mod queries;
+mod reading;
+mod support;
+mod totals;
+
+pub use catalog::{Choice, Set, choose, decode};
+pub use support::{lock_refusal, offers};
+
+pub(crate) use plan::{Features, Plan};
+pub(crate) use queries::{Buffer, Queries, Subject};
+pub(crate) use reading::{Reading, Values};
+pub(crate) use totals::Totals;
+
+use crate::handle_map::HandleMap;
+use ash::khr::{performance_query, pipeline_executable_properties};
+use ash::vk::{self, Handle, QueryPipelineStatisticFlags as Statistics, ShaderStageFlags as Stage};
+use pools::{Layout, Stock};
+use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+use warpglass_runtime::counters::{Request, Rotation};
+use warpglass_runtime::lock;
+use warpglass_trace::{CounterId, Stream};
+
+/// Statistics queries in a pool, which is more than a pass can have views.
+const STATISTICS_QUERIES: u32 = 128;
+
+/// A device's counters.
+pub(crate) struct Counters {
+    device: ash::Device,
+    stream: &'static Stream,
+    request: Request,
+    families: Vec<Family>,
+    many_pools: bool,
+    /// Given while we hold the profiling lock.
+    locked: Option<performance_query::DeviceFn>,
+    compiler: Option<pipeline_executable_properties::DeviceFn>,
+    seen: Seen,
+    statistics: Mutex<FxHashMap<Statistics, Arc<Stock>>>,
+    /// By pipeline or pass.
+    turns: Mutex<FxHashMap<u64, Rotation>>,
+    /// Executions that lack values, and are not in the trace's losses yet.
+    gaps: Mutex<BTreeMap<Gap, u64>>,
+}
+
+/// What one queue family counts.
+#[derive(Default)]
+struct Family {
+    /// In the order of their bits.
+    statistics: Vec<(Statistics, CounterId)>,
+    /// Single-pass subsets of performance counters, by scope.
+    of_commands: Vec<Arc<Stock>>,
+    of_buffers: Vec<Arc<Stock>>,
+    /// Over its command buffers.
+    rotation: Mutex<Rotation>,
+}
+
+/// What the program has done that limits where our queries can go.
+#[derive(Default)]
+struct Seen {
+    statistics_pools: HandleMap<()>,
+    performance_queries: AtomicBool,
+    /// Secondary command buffers, or suspended passes.
+    scattered_work: AtomicBool,
+}
+
+/// Why an execution lacks values.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Gap {
+    OwnStatistics,
+    OwnPerformance,
+    Repeats,
+    OnePool,
+    ScatteredPass,
+    WholeBuffer,
+    NoResources,
+    Overwritten,
+    Unfinished,
+    NotReported,
+}
+
+impl Gap {
+    fn reason(self) -> &'static str {
+        match self {
+            Self::OwnStatistics => "inside a statistics query of the program's",
+            Self::OwnPerformance => "beside the program's own performance queries",
+            Self::Repeats => "in a secondary command buffer for simultaneous use",
+            Self::OnePool => "with secondary command buffers, where the driver allows one pool",
+            Self::ScatteredPass => "round a pass with subpasses, secondaries or suspensions",
+            Self::WholeBuffer => {
+                "round command buffers, beside secondaries, suspensions or the program's queries"
+            }
+            Self::NoResources => "for lack of queries or memory",
+            Self::Overwritten => "before their command buffer ran again",
+            Self::Unfinished => "for work that had not finished",
+            Self::NotReported => "because the driver gave none",
+        }
+    }
+}
+
+impl Family {
+    fn counts(&self) -> bool {
+        !(self.statistics.is_empty() && self.of_commands.is_empty() && self.of_buffers.is_empty())
+    }
+
+    /// The wanted statistics that a pipeline with `stages` has. The others would be undefined, and
+    /// a mesh draw may not even be inside a query that counts vertices.
+    fn statistics_of(&self, stages: Stage) -> Statistics {
+        let stage_of = |statistic| match statistic {
+            Statistics::COMPUTE_SHADER_INVOCATIONS => Stage::COMPUTE,
+            Statistics::FRAGMENT_SHADER_INVOCATIONS => Stage::FRAGMENT,
+            Statistics::GEOMETRY_SHADER_INVOCATIONS | Statistics::GEOMETRY_SHADER_PRIMITIVES => {
+                Stage::GEOMETRY
+            }
+            Statistics::TESSELLATION_CONTROL_SHADER_PATCHES => Stage::TESSELLATION_CONTROL,
+            Statistics::TESSELLATION_EVALUATION_SHADER_INVOCATIONS => {
+                Stage::TESSELLATION_EVALUATION
+            }
+            _ => Stage::VERTEX,
+        };
+        let present = self.statistics.iter().filter(|&&(bit, _)| stages.contains(stage_of(bit)));
+        present.fold(Statistics::empty(), |all, &(bit, _)| all | bit)
+    }
+}
+
+impl Counters {
+    /// Whether any command will have a query round it.
+    pub fn makes_queries(&self) -> bool {
+        self.families.iter().any(Family::counts)
+    }
+
+    /// Comes after the program has made a query pool.
+    pub fn add_own_pool(&self, pool: vk::QueryPool, query_type: vk::QueryType) {
+        if query_type == vk::QueryType::PIPELINE_STATISTICS {
+            self.seen.statistics_pools.insert(pool.as_raw(), ());
+        } else {
+            // The handle may have been another pool's.
+            self.seen.statistics_pools.remove(pool.as_raw());
+        }
+        let is_performance = query_type == vk::QueryType::PERFORMANCE_QUERY_KHR;
+        self.seen.performance_queries.fetch_or(is_performance, Relaxed);
+    }
+
+    /// Comes when the program allocates a secondary command buffer.
+    pub fn expect_secondaries(&self) {
+        self.seen.scattered_work.store(true, Relaxed);
+    }
+
+    fn stock_of(&self, family: &Family, flags: Statistics) -> Arc<Stock> {
+        let new = || {
+            let counters = family.statistics.iter().filter(|&&(bit, _)| flags.contains(bit));
+            let ids = counters.map(|&(_, id)| id).collect();
+            Stock::new(Layout::Statistics(flags), ids, STATISTICS_QUERIES)
+        };
+        Arc::clone(lock(&self.statistics).entry(flags).or_insert_with(new))
+    }
+
+    fn count_gap(&self, gap: Gap) {
+        *lock(&self.gaps).entry(gap).or_default() += 1;
+    }
+
+    /// Writes down the executions that have lacked values since the last call.
+    pub fn flush(&self) {
+        for (gap, count) in std::mem::take(&mut *lock(&self.gaps)) {
+            self.stream.loss(count, &format!("counters could not be read {}", gap.reason()));
+        }
+    }
+
+    /// # Safety
+    /// The device is idle, and is about to be destroyed.
+    pub unsafe fn destroy(&self) {
+        let statistics = lock(&self.statistics);
+        let performance =
+            self.families.iter().flat_map(|family| [&family.of_commands, &family.of_buffers]);
+        // SAFETY: as the caller promises. Without their pools, no command buffers need the lock.
+        unsafe {
+            for stock in statistics.values().chain(performance.flatten()) {
+                stock.destroy(&self.device);
+            }
+            if let Some(functions) = &self.locked {
+                (functions.release_profiling_lock_khr)(self.device.handle());
+            }
+        }
+    }
+}

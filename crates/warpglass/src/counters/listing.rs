@@ -67,11 +67,14 @@ impl Counters {
             |api, Problem { cause, fix }| format!("no {api} counters: {cause}. Fix: {fix}");
         if let Some(api) = self.api {
             let source = source_of(api).with_context(|| unsupported(api))?;
-            return source.offers()?.map_err(|problem| anyhow!(explain(api, problem)));
+            let offers = source.offers()?.map_err(|problem| anyhow!(explain(api, problem)))?;
+            ensure!(!offers.is_empty(), none_here(api));
+            return Ok(offers);
         }
         let mut all = Vec::new();
         for source in SOURCES {
             match (source.is_installed)().then(|| source.offers()).transpose()? {
+                Some(Ok(offers)) if offers.is_empty() => warn(&none_here(source.api)),
                 Some(Ok(offers)) => all.extend(offers),
                 Some(Err(problem)) => warn(&explain(source.api, problem)),
                 None => warn(&format!("no {} counters: it has no driver here", source.api)),
@@ -88,6 +91,10 @@ impl Counters {
         let text = format!("{name} {group} {description} {}", portable.as_deref().unwrap_or(""));
         self.search.iter().all(|word| text.to_lowercase().contains(&word.trim().to_lowercase()))
     }
+}
+
+fn none_here(api: Api) -> String {
+    format!("no {api} counters: no device here has any; see `warpglass doctor`")
 }
 
 fn queue_family(offer: &Offer) -> Option<u32> {

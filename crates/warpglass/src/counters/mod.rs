@@ -2,6 +2,7 @@
 
 mod listing;
 mod options;
+mod vulkan;
 
 pub use listing::Counters;
 pub use options::CounterOptions;
@@ -14,7 +15,7 @@ use warpglass_runtime::counters::Offer;
 use warpglass_trace::Api;
 
 /// Every API whose counters this build reads.
-const SOURCES: &[Source] = &[level_zero::COUNTERS];
+const SOURCES: &[Source] = &[vulkan::COUNTERS, level_zero::COUNTERS];
 
 /// One API's part in `counters` and `--counters`.
 pub struct Source {
