@@ -91,7 +91,7 @@ impl Copies {
 
 /// Delivers the copies of every finished submission.
 pub unsafe fn deliver(device: &Device, state: &mut State) {
-    let State { copies, queries, lost } = state;
+    let State { copies, queries, lost, .. } = state;
     let finished = |(fence, _): &&(_, _)| device.next.get_fence_status(*fence) == Ok(true);
     let count = copies.submitted.iter().take_while(finished).count();
     for (fence, list) in copies.submitted.drain(..count) {

@@ -40,6 +40,18 @@ pub struct Faults {
     pub queues: bool,
     /// `skip-resets`: queries are never reset, for a validation layer beneath this one to notice.
     pub skip_resets: bool,
+    /// `counters`: the device has performance queries and compiler statistics.
+    pub counters: bool,
+    /// `many-pools`: a command buffer may use several pools of those queries.
+    pub many_pools: bool,
+    /// `deny-counters`: the profiling lock is refused, and the vendor is Intel, whose driver does so.
+    pub deny_counters: bool,
+    /// `discrete`: the device claims to be a discrete GPU.
+    pub discrete: bool,
+    /// `no-shader-clock`: the extension is hidden, and its features.
+    pub no_shader_clock: bool,
+    /// `dump-shaders`: each shader module's code is written beside the log, as `0.spv` and so on.
+    pub dump_shaders: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -80,6 +92,12 @@ pub static FAULTS: LazyLock<Faults> = LazyLock::new(|| {
             ("no-memory", "") => faults.no_memory = true,
             ("lose-device", "") => faults.lose_device = true,
             ("skip-resets", "") => faults.skip_resets = true,
+            ("counters", "") => faults.counters = true,
+            ("many-pools", "") => faults.many_pools = true,
+            ("deny-counters", "") => faults.deny_counters = true,
+            ("discrete", "") => faults.discrete = true,
+            ("no-shader-clock", "") => faults.no_shader_clock = true,
+            ("dump-shaders", "") => faults.dump_shaders = true,
             ("queues", "") => faults.queues = true,
             _ => panic!("unknown fault {item}"),
         }

@@ -4,7 +4,7 @@
 //! that receives the truth: each timestamp as it really was, and each fault as it strikes.
 //!
 //! It relies on lavapipe having one queue, and ticks that are `CLOCK_MONOTONIC` nanoseconds.
-//! To add a kind of fault, give it a module with a `hook` function, and list that in [`hook`].
+//! To add a kind of fault, give it a module with a `hook` function, and list that in [`fault_hook`].
 
 #![allow(
     unsafe_op_in_unsafe_fn,
@@ -27,16 +27,30 @@ macro_rules! hooks {
 
 mod clock;
 mod copies;
+mod counters;
 mod faults;
 mod loader;
 mod physical;
 mod queries;
 mod queues;
+mod shaders;
 
 fn hook(name: &[u8]) -> ash::vk::PFN_vkVoidFunction {
-    [loader::hook, physical::hook, queues::hook, clock::hook, queries::hook, copies::hook]
-        .iter()
-        .find_map(|module| module(name))
+    counters::hook(name).or_else(|| fault_hook(name))
+}
+
+fn fault_hook(name: &[u8]) -> ash::vk::PFN_vkVoidFunction {
+    [
+        loader::hook,
+        physical::hook,
+        queues::hook,
+        clock::hook,
+        queries::hook,
+        copies::hook,
+        shaders::hook,
+    ]
+    .iter()
+    .find_map(|module| module(name))
 }
 
 /// A C array, whose pointer may be null when it is empty.

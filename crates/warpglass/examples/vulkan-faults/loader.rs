@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use ash::vk::{self, Handle};
 
+use crate::counters::{self, Counters};
 use crate::{array, clock::Clock, copies::Copies, physical, queries::Queries, queues::Queues};
 
 hooks! {
@@ -38,6 +39,7 @@ pub struct Device {
 pub struct State {
     pub queries: Queries,
     pub copies: Copies,
+    pub counters: Counters,
     pub lost: bool,
 }
 
@@ -128,7 +130,7 @@ unsafe extern "system" fn get_instance_proc_addr(
     name: *const c_char,
 ) -> vk::PFN_vkVoidFunction {
     let bytes = CStr::from_ptr(name).to_bytes();
-    if let own @ Some(_) = hook(bytes) {
+    if let own @ Some(_) = hook(bytes).or(counters::addition(bytes)) {
         return own;
     }
     if instance.is_null() {
@@ -142,8 +144,11 @@ unsafe extern "system" fn get_device_proc_addr(
     device: vk::Device,
     name: *const c_char,
 ) -> vk::PFN_vkVoidFunction {
-    let next = (device_of(device).get_proc_addr)(device, name)?;
-    crate::hook(CStr::from_ptr(name).to_bytes()).or(Some(next))
+    let bytes = CStr::from_ptr(name).to_bytes();
+    match (device_of(device).get_proc_addr)(device, name) {
+        Some(next) => crate::hook(bytes).or(counters::addition(bytes)).or(Some(next)),
+        None => counters::addition(bytes),
+    }
 }
 
 unsafe extern "system" fn create_instance(
@@ -186,7 +191,10 @@ unsafe extern "system" fn create_device(
     }
     let only_queue = [vk::DeviceQueueCreateInfo::default().queue_priorities(&[1.0])];
     let create = instance_of(physical).next.fp_v1_0().create_device;
-    let result = create(physical, &info.queue_create_infos(&only_queue), allocator, out);
+    let is_real = |&&name: &&*const c_char| !physical::is_added(CStr::from_ptr(name));
+    let extensions: Vec<_> = extensions.iter().filter(is_real).copied().collect();
+    let info = info.queue_create_infos(&only_queue).enabled_extension_names(&extensions);
+    let result = create(physical, &info, allocator, out);
     if result == vk::Result::SUCCESS {
         let load =
             |name: &CStr| get_proc_addr(*out, name.as_ptr()).map_or(std::ptr::null(), |f| f as _);
@@ -210,6 +218,7 @@ unsafe extern "system" fn destroy_device(
     let removed = DEVICES.lock().expect("a panic aborts").remove(&key(handle));
     if let Some(device) = removed {
         device.state().copies.destroy(&device.next);
+        device.state().counters.destroy(&device.next);
         device.next.destroy_device(allocator);
     }
 }

@@ -4,7 +4,7 @@ use std::ffi::{CStr, c_char};
 
 use ash::{ext, khr, vk};
 
-use crate::{faults::FAULTS, loader::instance_of};
+use crate::{counters, faults::FAULTS, loader::instance_of};
 
 hooks! {
     b"vkEnumerateDeviceExtensionProperties" => extensions,
@@ -19,10 +19,15 @@ pub fn is_hidden(extension: &CStr) -> bool {
     let calibration = [ext::calibrated_timestamps::NAME, khr::calibrated_timestamps::NAME];
     FAULTS.no_calibration && calibration.contains(&extension)
         || FAULTS.no_host_reset && extension == ext::host_query_reset::NAME
+        || FAULTS.no_shader_clock && extension == khr::shader_clock::NAME
+}
+
+pub fn is_added(extension: &CStr) -> bool {
+    FAULTS.counters && counters::EXTENSIONS.contains(&extension)
 }
 
 /// Answers either half of Vulkan's count-then-fill idiom.
-unsafe fn enumerate<T, Out>(
+pub unsafe fn enumerate<T, Out>(
     items: &[T],
     count: &mut u32,
     out: *mut Out,
@@ -53,6 +58,10 @@ unsafe extern "system" fn extensions(
     let mut all =
         next.enumerate_device_extension_properties(physical).expect("lavapipe lists them");
     all.retain(|extension| !extension.extension_name_as_c_str().is_ok_and(is_hidden));
+    for name in counters::EXTENSIONS.into_iter().filter(|name| is_added(name)) {
+        let extension = vk::ExtensionProperties::default().spec_version(1).extension_name(name);
+        all.push(extension.expect("a short name"));
+    }
     enumerate(&all, count, out, |out, extension| out.write(*extension))
 }
 
@@ -61,7 +70,17 @@ unsafe extern "system" fn properties(
     out: *mut vk::PhysicalDeviceProperties,
 ) {
     out.write(instance_of(physical).next.get_physical_device_properties(physical));
-    (*out).limits.timestamp_period = FAULTS.period.unwrap_or(1.0);
+    claim_properties(&mut *out);
+}
+
+fn claim_properties(properties: &mut vk::PhysicalDeviceProperties) {
+    properties.limits.timestamp_period = FAULTS.period.unwrap_or(1.0);
+    if FAULTS.discrete {
+        properties.device_type = vk::PhysicalDeviceType::DISCRETE_GPU;
+    }
+    if FAULTS.deny_counters {
+        properties.vendor_id = 0x8086;
+    }
 }
 
 unsafe extern "system" fn properties2(
@@ -70,7 +89,7 @@ unsafe extern "system" fn properties2(
 ) {
     let next = instance_of(physical).properties2.expect("hooked only if it exists");
     next(physical, out);
-    (*out).properties.limits.timestamp_period = FAULTS.period.unwrap_or(1.0);
+    claim_properties(&mut (*out).properties);
 }
 
 unsafe extern "system" fn features2(
@@ -80,8 +99,18 @@ unsafe extern "system" fn features2(
     let next = instance_of(physical).features2.expect("hooked only if it exists");
     next(physical, out);
     let mut node = out.cast::<vk::BaseOutStructure>();
-    while FAULTS.no_host_reset && !node.is_null() {
+    while !node.is_null() {
+        if FAULTS.counters {
+            counters::claim_features(node);
+        }
         match (*node).s_type {
+            vk::StructureType::PHYSICAL_DEVICE_SHADER_CLOCK_FEATURES_KHR
+                if FAULTS.no_shader_clock =>
+            {
+                let clocks = &mut *node.cast::<vk::PhysicalDeviceShaderClockFeaturesKHR>();
+                (clocks.shader_subgroup_clock, clocks.shader_device_clock) = (vk::FALSE, vk::FALSE);
+            }
+            _ if !FAULTS.no_host_reset => {}
             vk::StructureType::PHYSICAL_DEVICE_VULKAN_1_2_FEATURES => {
                 (*node.cast::<vk::PhysicalDeviceVulkan12Features>()).host_query_reset = vk::FALSE;
             }
