@@ -52,6 +52,8 @@ pub struct Faults {
     pub no_shader_clock: bool,
     /// `dump-shaders`: each shader module's code is written beside the log, as `0.spv` and so on.
     pub dump_shaders: bool,
+    /// `stall=MS`: the first `vkGetFenceStatus` takes this long.
+    pub stall_ms: Option<u64>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -98,6 +100,7 @@ pub static FAULTS: LazyLock<Faults> = LazyLock::new(|| {
             ("discrete", "") => faults.discrete = true,
             ("no-shader-clock", "") => faults.no_shader_clock = true,
             ("dump-shaders", "") => faults.dump_shaders = true,
+            ("stall", _) => faults.stall_ms = Some(number() as u64),
             ("queues", "") => faults.queues = true,
             _ => panic!("unknown fault {item}"),
         }

@@ -1,6 +1,7 @@
 //! Several queues on top of lavapipe's one, and a device that gets lost.
 
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use ash::vk::{self, Handle};
 
@@ -163,6 +164,11 @@ unsafe extern "system" fn wait_for_fences(
 }
 
 unsafe extern "system" fn fence_status(handle: vk::Device, fence: vk::Fence) -> vk::Result {
+    static HAS_STALLED: AtomicBool = AtomicBool::new(false);
+    if let Some(ms) = FAULTS.stall_ms.filter(|_| !HAS_STALLED.swap(true, Ordering::Relaxed)) {
+        log("stalled", ms);
+        std::thread::sleep(std::time::Duration::from_millis(ms));
+    }
     let device = device_of(handle);
     answer(&device, (device.next.fp_v1_0().get_fence_status)(handle, fence))
 }
