@@ -1,0 +1,190 @@
+//! Sample buffers, cut into leases of equal size.
+
+use super::Device;
+use super::ticket::Ticket;
+use objc2::rc::{Retained, autoreleasepool};
+use objc2::runtime::ProtocolObject;
+use objc2_foundation::{NSRange, NSString};
+use objc2_metal::{
+    MTLCounterSampleBuffer, MTLCounterSampleBufferDescriptor, MTLCounterSet, MTLDevice,
+    MTLStorageMode,
+};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
+use warpglass_runtime::lock;
+use warpglass_trace::HostNs;
+
+/// The most sample buffers that we have at once. Drivers allow a process about 32, and the program
+/// may want some.
+pub const MAX_LIVE_BUFFERS: usize = 24;
+
+/// Drivers refuse a larger sample buffer. This is 4,096 timestamps.
+const MAX_BUFFER_BYTES: usize = 32 << 10;
+
+/// How long a driver that refused a buffer is left alone.
+const PAUSE_AFTER_REFUSAL_NS: u64 = 100_000_000;
+
+static LIVE_BUFFERS: AtomicUsize = AtomicUsize::new(0);
+
+pub type CounterSet = ProtocolObject<dyn MTLCounterSet>;
+pub type RawBuffer = ProtocolObject<dyn MTLCounterSampleBuffer>;
+
+/// One of the [`MAX_LIVE_BUFFERS`].
+struct Permit;
+
+impl Permit {
+    fn take() -> Option<Self> {
+        let one_more = |live| (live < MAX_LIVE_BUFFERS).then_some(live + 1);
+        LIVE_BUFFERS.fetch_update(Ordering::AcqRel, Ordering::Acquire, one_more).ok().map(|_| Self)
+    }
+}
+
+impl Drop for Permit {
+    fn drop(&mut self) {
+        LIVE_BUFFERS.fetch_sub(1, Ordering::AcqRel);
+    }
+}
+
+pub struct SampleBuffer {
+    pub raw: Retained<RawBuffer>,
+    _permit: Permit,
+}
+
+// SAFETY: a sample buffer has no state that its methods change; the GPU writes it, and each range is
+// read by the one holder of its lease.
+unsafe impl Send for SampleBuffer {}
+// SAFETY: as above.
+unsafe impl Sync for SampleBuffer {}
+
+/// The sole right to a run of a buffer's samples.
+pub struct Lease {
+    pub buffer: Arc<SampleBuffer>,
+    /// The index of its first sample in the buffer.
+    pub first: usize,
+    /// The words of its samples, as last seen.
+    pub seen: Box<[u64]>,
+    /// Whether the GPU may have written since they were seen.
+    pub may_have_changed: bool,
+}
+
+impl Lease {
+    /// The first `samples` samples' words. There may be fewer, or none.
+    pub fn resolve(&self, samples: usize, words: &mut Vec<u64>) {
+        words.clear();
+        autoreleasepool(|_| {
+            // SAFETY: the range is within the lease, and the buffer's storage is shared.
+            let data =
+                unsafe { self.buffer.raw.resolveCounterRange(NSRange::new(self.first, samples)) };
+            // SAFETY: nothing else has the data, so it does not change while it is read.
+            let bytes = data.as_ref().map_or(&[][..], |data| unsafe { data.as_bytes_unchecked() });
+            words.extend(bytes.as_chunks().0.iter().copied().map(u64::from_ne_bytes));
+        });
+    }
+}
+
+#[derive(Default)]
+struct Shelves {
+    free: Vec<Lease>,
+    /// Leases that were given up while these command buffers could still write to them.
+    waiting: Vec<(Lease, Vec<Arc<Ticket>>)>,
+    buffers: usize,
+    refused_at: Option<HostNs>,
+}
+
+/// The sample buffers of one counter set.
+pub struct Pool {
+    device: Retained<Device>,
+    set: Retained<CounterSet>,
+    /// Words a sample.
+    pub words: usize,
+    lease_samples: usize,
+    max_buffers: usize,
+    shelves: Mutex<Shelves>,
+}
+
+impl Pool {
+    pub fn new(
+        device: Retained<Device>,
+        set: Retained<CounterSet>,
+        words: usize,
+        lease_samples: usize,
+        max_buffers: usize,
+    ) -> Self {
+        Self { device, set, words, lease_samples, max_buffers, shelves: Mutex::default() }
+    }
+
+    /// A lease whose `seen` is true, unless the limit is reached or the driver refuses.
+    pub fn lease(&self) -> Option<Lease> {
+        let mut lease = self.take()?;
+        if lease.may_have_changed {
+            let mut words = Vec::new();
+            lease.resolve(self.lease_samples, &mut words);
+            if words.len() != lease.seen.len() {
+                lock(&self.shelves).free.insert(0, lease);
+                return None;
+            }
+            (lease.seen, lease.may_have_changed) = (words.into(), false);
+        }
+        Some(lease)
+    }
+
+    /// Takes a lease back. It is lent again only after all of `writers` have ended.
+    pub fn give_back(&self, mut lease: Lease, writers: &[Arc<Ticket>]) {
+        if have_ended(writers) {
+            lock(&self.shelves).free.push(lease);
+        } else {
+            lease.may_have_changed = true;
+            lock(&self.shelves).waiting.push((lease, writers.to_vec()));
+        }
+    }
+
+    fn take(&self) -> Option<Lease> {
+        let shelves = &mut *lock(&self.shelves);
+        if shelves.free.is_empty() {
+            let ended = shelves.waiting.extract_if(.., |(_, writers)| have_ended(writers));
+            shelves.free.extend(ended.map(|(lease, _)| lease));
+        }
+        if shelves.free.is_empty() {
+            self.grow(shelves);
+        }
+        shelves.free.pop()
+    }
+
+    #[cold]
+    fn grow(&self, shelves: &mut Shelves) {
+        let is_pausing = |at| HostNs::now().since(at) < PAUSE_AFTER_REFUSAL_NS;
+        if shelves.buffers == self.max_buffers || shelves.refused_at.is_some_and(is_pausing) {
+            return;
+        }
+        let Some(permit) = Permit::take() else { return };
+        let samples = MAX_BUFFER_BYTES / (8 * self.words);
+        let Some(raw) = self.new_buffer(samples) else {
+            shelves.refused_at = Some(HostNs::now());
+            return;
+        };
+        shelves.buffers += 1;
+        let buffer = Arc::new(SampleBuffer { raw, _permit: permit });
+        shelves.free.extend((0..samples / self.lease_samples).rev().map(|index| Lease {
+            buffer: Arc::clone(&buffer),
+            first: index * self.lease_samples,
+            seen: vec![0; self.lease_samples * self.words].into(),
+            may_have_changed: false,
+        }));
+    }
+
+    fn new_buffer(&self, samples: usize) -> Option<Retained<RawBuffer>> {
+        autoreleasepool(|_| {
+            let descriptor = MTLCounterSampleBufferDescriptor::new();
+            descriptor.setCounterSet(Some(&self.set));
+            descriptor.setStorageMode(MTLStorageMode::Shared);
+            descriptor.setLabel(&NSString::from_str("warpglass"));
+            // SAFETY: a count that is too large gives an error.
+            unsafe { descriptor.setSampleCount(samples) };
+            self.device.newCounterSampleBufferWithDescriptor_error(&descriptor).ok()
+        })
+    }
+}
+
+fn have_ended(tickets: &[Arc<Ticket>]) -> bool {
+    tickets.iter().all(|ticket| ticket.ending().is_some())
+}

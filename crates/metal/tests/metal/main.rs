@@ -1,0 +1,3 @@
+//! The back end's core, on the stand-in classes.
+
+mod sampling;
