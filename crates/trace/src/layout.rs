@@ -3,7 +3,7 @@
 //! ```text
 //! stream file   header | chunk | chunk | ...     each starts on a page of the writing machine
 //!   header      0 "WGSTREAM"  8 version  12 header length  16 ended  20 errno  24 dropped (u64)
-//!               32 length of the file (u64)  40 pid
+//!               32 length of the file (u64)  40 pid  44 the space of that pid
 //!   chunk       0 "WGCK"  4 lane  8 capacity  12 committed length of the records  16 records...
 //!
 //! packed file   "WGPACKED" version | block | block | ... | end block
@@ -22,6 +22,9 @@ pub const PACKED_MAGIC: &[u8; 8] = b"WGPACKED";
 pub const CHUNK_MAGIC: &[u8; 4] = b"WGCK";
 pub const BLOCK_MAGIC: &[u8; 4] = b"WGBK";
 pub const STREAM_EXTENSION: &str = "wgs";
+pub const TRIMMED_FILE: &str = "trimmed.json";
+/// Locked by the process that trims the folder.
+pub const TRIMMER_FILE: &str = "trimmed.lock";
 pub const VERSION_AT: usize = 8;
 pub const PACKED_HEADER_LEN: usize = 12;
 
@@ -36,6 +39,7 @@ pub mod header {
     pub const DROPPED: usize = 24;
     pub const FILE_LEN: usize = 32;
     pub const PID: usize = 40;
+    pub const PID_SPACE: usize = 44;
     pub const LEN: usize = 48;
 }
 
@@ -57,6 +61,15 @@ pub mod lane {
     pub const DAMAGE: u32 = 4;
     /// Packed files only: nothing follows.
     pub const END: u32 = 5;
+    /// Packed files only: JSON that stands for trimmed events.
+    pub const TRIMMED: u32 = 6;
+}
+
+/// Whether a trace's folder can hold a file of this name.
+pub fn is_part_of_folder(name: &str) -> bool {
+    name.rsplit_once('.').is_some_and(|(_, extension)| extension == STREAM_EXTENSION)
+        || name.starts_with("packing-")
+        || [TRIMMED_FILE, TRIMMER_FILE, "trimmed.next"].contains(&name)
 }
 
 pub fn u32_at(bytes: &[u8], at: usize) -> u32 {

@@ -1,26 +1,29 @@
 //! Packing a folder of streams into one compressed, checksummed file.
 
-use crate::layout::{self, BlockHeader, lane};
+use crate::codec::Encoder;
+use crate::definition::Definition;
+use crate::layout::{self, BlockHeader, header, lane};
+use crate::platform::{self, check_size_limit};
 use crate::read::{BlockReader, Replay};
-use crate::write::{check_size_limit, private_file};
-use crate::{Catalog, HostNs, Trace, Window};
+use crate::write::private_file;
+use crate::{Catalog, HostNs, Note, Trace, Window};
 use std::convert::Infallible;
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 const COMPRESSION_LEVEL: i32 = 3;
 
 /// Replaces the folder of streams at `path` with one packed file.
 ///
-/// On Linux `path` holds a whole trace at every moment. If packing fails, the folder stays.
+/// On Linux and macOS `path` holds a whole trace at every moment. If packing fails, the folder stays.
 pub fn pack(path: &Path) -> io::Result<()> {
     let trace = Trace::open(path).map_err(io::Error::other)?;
     // Built inside the folder, so that a kill leaves nothing else behind.
     let building = path.join(format!("packing-{}", std::process::id()));
-    let beside =
-        path.with_file_name(format!(".warpglass-{}-{}", std::process::id(), HostNs::now().0));
-    let packed = write_packed(&trace, &building).and_then(|()| fs::rename(&building, &beside));
+    let beside = hidden_beside(path);
+    let packed =
+        write_packed(&trace, &building, None).and_then(|()| fs::rename(&building, &beside));
     if let Err(error) = packed.and_then(|()| exchange(&beside, path)) {
         let _ = (fs::remove_file(&building), fs::remove_file(&beside));
         return Err(error);
@@ -28,7 +31,23 @@ pub fn pack(path: &Path) -> io::Result<()> {
     fs::remove_dir_all(&beside)
 }
 
-fn write_packed(trace: &Trace, path: &Path) -> io::Result<()> {
+/// Packs what the recording at `path` holds now into a new file, `copy`, and lets it go on.
+///
+/// In the copy, processes that are still running have closed their recordings, and `note` is added.
+pub fn snapshot(path: &Path, copy: &Path, note: Note) -> io::Result<()> {
+    let trace = Trace::open(path).map_err(io::Error::other)?;
+    let building = hidden_beside(copy);
+    let packed = write_packed(&trace, &building, Some(note));
+    packed.and_then(|()| fs::rename(&building, copy)).inspect_err(|_| {
+        let _ = fs::remove_file(&building);
+    })
+}
+
+fn hidden_beside(path: &Path) -> PathBuf {
+    path.with_file_name(format!(".warpglass-{}-{}", std::process::id(), HostNs::now().0))
+}
+
+fn write_packed(trace: &Trace, path: &Path, snapshot: Option<Note>) -> io::Result<()> {
     let mut packer = Packer {
         out: BufWriter::new(private_file().open(path)?),
         len: 0,
@@ -41,12 +60,17 @@ fn write_packed(trace: &Trace, path: &Path) -> io::Result<()> {
     for damage in trace.damage() {
         packer.block(describe(lane::DAMAGE, 0), damage.0.as_bytes())?;
     }
+    if let Some(trimmed) = trace.trimmed_part() {
+        packer.block(describe(lane::TRIMMED, 0), &serde_json::to_vec(trimmed)?)?;
+    }
     // Every name comes before any event, so that a file which is cut short still makes sense.
     let mut reader = BlockReader::default();
     for wanted in [lane::DEFINITIONS, lane::EVENTS] {
         for (catalog, source) in trace.catalogs().iter().zip(trace.sources()) {
             if wanted == lane::DEFINITIONS {
-                packer.block(describe(lane::HEADER, catalog.index()), &source.header)?;
+                let mut own = source.header;
+                own[header::ENDED] |= u8::from(snapshot.is_some() && catalog.is_running());
+                packer.block(describe(lane::HEADER, catalog.index()), &own)?;
             }
             let mut latest_ns = 0;
             for block in source.blocks(wanted) {
@@ -63,6 +87,11 @@ fn write_packed(trace: &Trace, path: &Path) -> io::Result<()> {
                 packer.block(header, records)?;
             }
         }
+    }
+    if let Some(note) = snapshot {
+        let mut encoder = Encoder::default();
+        encoder.definition(&Definition::Note(note));
+        packer.block(describe(lane::DEFINITIONS, 0), &encoder.out)?;
     }
     packer.put(&describe(lane::END, 0).to_bytes())?;
     packer.out.into_inner()?.sync_all()
@@ -104,26 +133,8 @@ impl Packer {
 
 /// Swaps a file and a folder.
 fn exchange(file: &Path, folder: &Path) -> io::Result<()> {
-    #[cfg(target_os = "linux")]
-    {
-        use std::os::unix::ffi::OsStrExt;
-        let [from, to] =
-            [file, folder].map(|path| std::ffi::CString::new(path.as_os_str().as_bytes()));
-        let (from, to, here) = (from?, to?, libc::AT_FDCWD);
-        // SAFETY: both paths are valid C strings. Old C libraries have no wrapper for this call.
-        if unsafe {
-            libc::syscall(
-                libc::SYS_renameat2,
-                here,
-                from.as_ptr(),
-                here,
-                to.as_ptr(),
-                libc::RENAME_EXCHANGE,
-            )
-        } == 0
-        {
-            return Ok(());
-        }
+    if platform::swap(file, folder).is_ok() {
+        return Ok(());
     }
     let aside = file.with_extension("streams");
     fs::rename(folder, &aside)?;

@@ -6,26 +6,15 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Ticks(pub u64);
 
-/// Nanoseconds on the recording host's `CLOCK_MONOTONIC`.
+/// Nanoseconds on the recording host's `CLOCK_MONOTONIC`; on Apple's systems, `CLOCK_UPTIME_RAW`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct HostNs(pub u64);
 
 impl HostNs {
     /// The present moment.
-    #[cfg(unix)]
     #[inline]
     pub fn now() -> Self {
-        let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-        // SAFETY: `time` is a valid out-pointer, and this clock always exists.
-        unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut time) };
-        Self(time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
-    }
-
-    /// The present moment, counted from this function's first call.
-    #[cfg(not(unix))]
-    pub fn now() -> Self {
-        static ORIGIN: std::sync::OnceLock<std::time::Instant> = std::sync::OnceLock::new();
-        Self(ORIGIN.get_or_init(std::time::Instant::now).elapsed().as_nanos() as u64)
+        Self(crate::platform::host_ns())
     }
 
     /// Nanoseconds from `earlier` to this moment, or zero if `earlier` is later.

@@ -167,5 +167,6 @@ vocabulary! {
         NotSampled = 17 "not timed, to keep within the budget",
         TimedOut = 18 "not finished within the time limit",
         SampleFailed = 19 "the GPU marked its sample as failed",
+        Replayed = 20 "replayed to read counters",
     }
 }

@@ -12,6 +12,7 @@ pub use encode::Encoder;
 pub use varint::{Cursor, Malformed};
 
 mod tag {
+    pub const PADDING: u8 = 0;
     pub const DEFINITION: u8 = 1;
     pub const ZONES: u8 = 2;
     pub const SPAN: u8 = 3;
@@ -63,4 +64,39 @@ struct Previous {
 #[inline]
 fn threads(grid: Option<[u32; 3]>, block: Option<[u32; 3]>) -> Option<u64> {
     grid?.into_iter().chain(block?).try_fold(1u64, |product, size| product.checked_mul(size.into()))
+}
+
+/// The first bytes of a record of `len` bytes that says nothing, and whose others are zeros.
+pub fn padding(len: usize) -> Option<Vec<u8>> {
+    // The length takes as many bytes as it may, so that the sum comes out for every `len`.
+    let width = len.checked_sub(2)?.min(3) + 1;
+    let payload = len - 1 - width;
+    let digit = |place| (payload >> (7 * place)) as u8 & 0x7f | u8::from(place + 1 < width) << 7;
+    Some([tag::PADDING].into_iter().chain((0..width).map(digit)).collect())
+}
+
+/// The events of a chunk that follow its first `skipped` bytes, as a chunk of their own.
+pub fn without_first(records: &[u8], skipped: usize) -> Vec<u8> {
+    let (mut input, mut decoder) = (Cursor(records), Decoder::default());
+    let mut encoder = Encoder::default();
+    while !input.0.is_empty() && skipped < records.len() {
+        let is_kept = records.len() - input.0.len() >= skipped;
+        match decoder.decode(&mut input) {
+            Err(Malformed) => {
+                // A record that is cut short, so that the reader meets the damage.
+                encoder.out.push(tag::SPAN);
+                break;
+            }
+            Ok(_) if !is_kept => {}
+            Ok(Record::Span(span)) => encoder.span(&span),
+            Ok(Record::Host(span)) => encoder.host(&span),
+            Ok(Record::Frame(frame)) => encoder.frame(&frame),
+            Ok(Record::Sample(sample)) => encoder.sample(&sample),
+            Ok(Record::InFlight { queue, zones, members }) => {
+                encoder.in_flight(queue, zones, members)
+            }
+            Ok(Record::Definition(_) | Record::Nothing) => {}
+        }
+    }
+    encoder.out
 }

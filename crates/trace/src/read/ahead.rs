@@ -1,7 +1,6 @@
 //! Loading and unpacking blocks on another thread, while earlier ones are decoded.
 
-use super::ReadError;
-use super::source::{Block, BlockReader, Source};
+use super::{Block, BlockReader, ReadError, Source};
 use std::sync::mpsc::{Receiver, sync_channel};
 use std::thread::{Builder, Scope};
 

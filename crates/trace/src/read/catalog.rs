@@ -4,7 +4,7 @@ use crate::clock::ClockFit;
 use crate::codec::{Cursor, Decoder, Malformed, Record};
 use crate::definition::*;
 use crate::layout::{header, u32_at, u64_at};
-use crate::{HostNs, Kind, NameSource, Span};
+use crate::{HostNs, Kind, NameSource, Span, platform};
 use std::sync::LazyLock;
 
 /// Stands for names that damage took, so that their times are still shown.
@@ -16,7 +16,8 @@ const UNKNOWN: &str = "(name lost)";
 #[derive(Debug, Default)]
 pub struct Catalog {
     pub(super) index: usize,
-    ended: bool,
+    pub(super) ended: bool,
+    pid_space: u32,
     process: Process,
     run: Option<Run>,
     devices: Vec<Device>,
@@ -24,8 +25,8 @@ pub struct Catalog {
     queues: Vec<Queue>,
     kernels: Vec<Kernel>,
     counters: Vec<Counter>,
-    notes: Vec<Note>,
-    losses: Vec<Loss>,
+    pub(super) notes: Vec<Note>,
+    pub(super) losses: Vec<Loss>,
     clock_error_ns: Option<u64>,
 }
 
@@ -57,6 +58,7 @@ impl Catalog {
         let mut catalog =
             Self { ended: u32_at(stream_header, header::ENDED) != 0, ..Self::default() };
         catalog.process.pid = u32_at(stream_header, header::PID);
+        catalog.pid_space = u32_at(stream_header, header::PID_SPACE);
         let count = u64_at(stream_header, header::DROPPED);
         if count > 0 {
             let reason = match u32_at(stream_header, header::ERRNO) as i32 {
@@ -98,12 +100,7 @@ impl Catalog {
             Definition::Kernel(kernel) => self.kernels.push(kernel),
             Definition::Counter(counter) => self.counters.push(counter),
             Definition::Note(note) => self.notes.push(note),
-            Definition::Loss(loss) => {
-                match self.losses.iter_mut().take(64).find(|known| known.reason == loss.reason) {
-                    Some(known) => known.count = known.count.saturating_add(loss.count),
-                    None => self.losses.push(loss),
-                }
-            }
+            Definition::Loss(loss) => add_loss(&mut self.losses, loss),
             Definition::ClockError { ns } => {
                 self.clock_error_ns = self.clock_error_ns.max(Some(ns))
             }
@@ -112,7 +109,7 @@ impl Catalog {
     }
 
     /// Fits each clock to its samples, then keeps only the latest `keep` for a later fit.
-    pub(super) fn fit_clocks(&mut self, keep: usize) {
+    pub(super) fn refit_clocks(&mut self, keep: usize) {
         for ObservedClock { clock, samples, fit } in &mut self.clocks {
             *fit = ClockFit::new(clock.period_ns, samples);
             *samples = samples.split_off(samples.len().saturating_sub(keep));
@@ -127,6 +124,22 @@ impl Catalog {
     /// Whether the process closed its recording.
     pub fn ended(&self) -> bool {
         self.ended
+    }
+
+    /// Whether the recording is open and its process exists. One on another machine or in another
+    /// container cannot be seen, and is taken to exist.
+    pub fn is_running(&self) -> bool {
+        !self.ended && self.process_exists().unwrap_or(true)
+    }
+
+    /// Whether nothing more will be written: events may still follow the closing of a recording.
+    pub(crate) fn is_gone(&self) -> bool {
+        self.process_exists().map_or(self.ended, |exists| !exists)
+    }
+
+    fn process_exists(&self) -> Option<bool> {
+        let is_here = self.pid_space == platform::pid_space();
+        platform::process_exists(self.process.pid).filter(|_| is_here)
     }
 
     /// The process.
@@ -174,4 +187,26 @@ impl Catalog {
     pub fn clock_fit(&self, id: ClockId) -> Option<&ClockFit> {
         self.clocks.get(id.0 as usize)?.fit.as_ref()
     }
+}
+
+/// Adds to the loss of the same reason, if there is one.
+pub fn add_loss(losses: &mut Vec<Loss>, loss: Loss) {
+    match losses.iter_mut().take(64).find(|known| known.reason == loss.reason) {
+        Some(known) => known.count = known.count.saturating_add(loss.count),
+        None => losses.push(loss),
+    }
+}
+
+/// The clock of each sample in a chunk of definitions, unless it holds anything else.
+pub fn clocks_sampled(records: &[u8]) -> Option<Vec<ClockId>> {
+    let (mut input, mut decoder, mut clocks) = (Cursor(records), Decoder::default(), Vec::new());
+    while !input.0.is_empty() {
+        if let Record::Definition(json) = decoder.decode(&mut input).ok()? {
+            let Ok(Definition::ClockSample { clock, .. }) = serde_json::from_slice(json) else {
+                return None;
+            };
+            clocks.push(clock);
+        }
+    }
+    Some(clocks)
 }

@@ -1,9 +1,10 @@
 //! Reading a trace's folder while it is being written.
 
 use super::source::{chunk_at, read_at, stream_header, stream_paths};
-use super::{Catalog, Replay, Window};
+use super::{Block, Catalog, Replay, Window};
 use crate::Event;
-use crate::layout::{header, lane, u32_at};
+use crate::layout::{header, lane, u32_at, u64_at};
+use crate::trim::{FolderLock, Trimmed};
 use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::fs::File;
@@ -13,121 +14,115 @@ use std::path::{Path, PathBuf};
 /// Enough clock samples to place the latest events.
 const KEPT_CLOCK_SAMPLES: usize = 256;
 
-/// A chunk that is this full, and not the newest, has most likely been left by its writer, and is
-/// seldom looked at.
-const NEARLY_FULL_BYTES: u64 = 128;
-const POLLS_BETWEEN_LOOKS: u64 = 16;
-
-const RECORDS_AT: u64 = crate::layout::chunk::RECORDS as u64;
-
-/// Gives the events of a running recording as they are committed.
+/// Gives the events of a running recording as they are committed, in memory that stays flat.
 ///
 /// Times come from the clock samples seen so far, so they can differ slightly from the final ones.
+/// What is [trimmed](crate::Trimmer) before a poll has reached it is not given.
 #[derive(Debug)]
 pub struct Follower {
     folder: PathBuf,
     streams: BTreeMap<PathBuf, FollowedStream>,
-    polls: u64,
+    next_index: usize,
 }
 
 #[derive(Debug)]
 struct FollowedStream {
     catalog: Catalog,
+    /// Those that may still grow, or have not been read.
     chunks: Vec<FollowedChunk>,
     next_chunk: u64,
+    /// Its process is gone and all has been read.
+    is_finished: bool,
 }
 
 #[derive(Debug)]
 struct FollowedChunk {
-    offset: u64,
-    lane: u32,
-    room: u64,
-    committed: u32,
+    block: Block,
     seen: u32,
-    seems_left: bool,
     replay: Replay,
 }
 
 impl Follower {
     /// Follows `folder` from the start of every stream.
     pub fn new(folder: impl Into<PathBuf>) -> Self {
-        Self { folder: folder.into(), streams: BTreeMap::new(), polls: 0 }
+        Self { folder: folder.into(), streams: BTreeMap::new(), next_index: 0 }
+    }
+
+    /// The streams that were in the folder at the last poll. No [`Catalog::index`] is given twice.
+    pub fn catalogs(&self) -> impl Iterator<Item = &Catalog> {
+        self.streams.values().map(|stream| &stream.catalog)
     }
 
     /// Visits the events that have arrived since the last call.
-    pub fn poll(&mut self, visitor: impl FnMut(&Catalog, Event<'_>)) -> io::Result<()> {
-        self.polls += 1;
-        self.read(self.polls.is_multiple_of(POLLS_BETWEEN_LOOKS), visitor)
+    pub fn poll(&mut self, mut visitor: impl FnMut(&Catalog, Event<'_>)) -> io::Result<()> {
+        let _lock = FolderLock::for_reading(&self.folder);
+        let paths = stream_paths(&self.folder)?;
+        self.streams.retain(|path, _| paths.binary_search(path).is_ok());
+        for path in paths {
+            if self.streams.get(&path).is_some_and(|stream| stream.is_finished) {
+                continue;
+            }
+            let file = File::open(&path)?;
+            let Some(header) = stream_header(read_at(&file, 0, header::LEN, &mut Vec::new())?)
+            else {
+                continue;
+            };
+            let stream = self.streams.entry(path.clone()).or_insert_with(|| {
+                self.next_index += 1;
+                FollowedStream::new(&header, self.next_index - 1)
+            });
+            // Both are settled first, so that they imply that all before them has been given.
+            stream.catalog.ended = u32_at(&header, header::ENDED) != 0;
+            let is_gone = stream.catalog.is_gone();
+            stream.read(&path, &file, u64_at(&header, header::FILE_LEN), &mut visitor)?;
+            stream.is_finished = is_gone;
+        }
+        Ok(())
     }
 
     /// Visits all that is left once the recording is over.
     pub fn drain(&mut self, visitor: impl FnMut(&Catalog, Event<'_>)) -> io::Result<()> {
-        self.read(true, visitor)
-    }
-
-    fn read(
-        &mut self,
-        every_chunk: bool,
-        mut visitor: impl FnMut(&Catalog, Event<'_>),
-    ) -> io::Result<()> {
-        for path in stream_paths(&self.folder)? {
-            if !self.streams.contains_key(&path)
-                && let Some(stream) = FollowedStream::open(&path, self.streams.len())?
-            {
-                self.streams.insert(path, stream);
-            }
-        }
-        self.streams.iter_mut().try_for_each(|(path, stream)| {
-            stream.read(&File::open(path)?, every_chunk, &mut visitor)
-        })
+        self.streams.values_mut().for_each(|stream| stream.is_finished = false);
+        self.poll(visitor)
     }
 }
 
 impl FollowedStream {
-    fn open(path: &Path, index: usize) -> io::Result<Option<Self>> {
-        Ok(stream_header(read_at(&File::open(path)?, 0, header::LEN, &mut Vec::new())?).map(
-            |header| {
-                let mut catalog = Catalog::new(&header);
-                catalog.index = index;
-                Self {
-                    catalog,
-                    chunks: Vec::new(),
-                    next_chunk: u32_at(&header, header::HEADER_LEN).into(),
-                }
-            },
-        ))
+    fn new(header: &[u8; header::LEN], index: usize) -> Self {
+        let mut catalog = Catalog::new(header);
+        catalog.index = index;
+        let next_chunk = u32_at(header, header::HEADER_LEN).into();
+        Self { catalog, chunks: Vec::new(), next_chunk, is_finished: false }
     }
 
     fn read(
         &mut self,
+        path: &Path,
         file: &File,
-        every_chunk: bool,
+        file_len: u64,
         visitor: &mut impl FnMut(&Catalog, Event<'_>),
     ) -> io::Result<()> {
         // Settle how many events to read before reading definitions, so that all they name is known.
-        self.measure(file, lane::EVENTS, every_chunk)?;
-        self.measure(file, lane::DEFINITIONS, true)?;
+        for lane in [lane::EVENTS, lane::DEFINITIONS] {
+            self.find_chunks(path, file, file_len)?;
+            self.measure(file, lane)?;
+        }
         let mut buffer = Vec::new();
+        let catalog = &mut self.catalog;
         for wanted in [lane::DEFINITIONS, lane::EVENTS] {
-            for chunk in self
-                .chunks
-                .iter_mut()
-                .filter(|chunk| chunk.lane == wanted && chunk.seen < chunk.committed)
-            {
-                let records = read_at(
-                    file,
-                    chunk.offset + RECORDS_AT + u64::from(chunk.seen),
-                    (chunk.committed - chunk.seen) as usize,
-                    &mut buffer,
-                )?;
-                chunk.seen = chunk.committed;
-                let catalog = &mut self.catalog;
+            let mut has_learnt = false;
+            for FollowedChunk { block, seen, replay } in &mut self.chunks {
+                if block.lane != wanted || *seen >= block.raw_len {
+                    continue;
+                }
+                let (offset, len) = (block.offset + u64::from(*seen), block.raw_len - *seen);
+                let records = read_at(file, offset, len as usize, &mut buffer)?;
+                *seen = block.raw_len;
                 let is_whole = if wanted == lane::DEFINITIONS {
-                    let learnt = catalog.learn(records);
-                    catalog.fit_clocks(KEPT_CLOCK_SAMPLES);
-                    learnt.is_ok()
+                    has_learnt = true;
+                    catalog.learn(records).is_ok()
                 } else {
-                    chunk.replay.resume(catalog, records, &mut |event| {
+                    replay.resume(catalog, records, &mut |event| {
                         visitor(catalog, event);
                         Ok::<(), Infallible>(())
                     }) == Ok(true)
@@ -136,34 +131,44 @@ impl FollowedStream {
                     return Err(io::Error::new(io::ErrorKind::InvalidData, "a stream is damaged"));
                 }
             }
+            if has_learnt {
+                catalog.refit_clocks(KEPT_CLOCK_SAMPLES);
+            }
         }
+        self.chunks.retain(|chunk| !(chunk.block.is_full() && chunk.seen >= chunk.block.raw_len));
         Ok(())
     }
 
-    /// Finds new chunks, and how much of each chunk of one lane is committed.
-    fn measure(&mut self, file: &File, lane: u32, every_chunk: bool) -> io::Result<()> {
-        while let Some((block, next)) = chunk_at(file, self.next_chunk)? {
-            let (offset, room, replay) =
-                (self.next_chunk, next - block.offset, Replay::new(Window::ALL));
-            self.chunks.push(FollowedChunk {
-                offset,
-                lane: block.lane,
-                room,
-                committed: 0,
-                seen: 0,
-                seems_left: false,
-                replay,
-            });
-            self.next_chunk = next;
+    fn find_chunks(&mut self, path: &Path, file: &File, file_len: u64) -> io::Result<()> {
+        let mut trimmed = None;
+        loop {
+            if let Some(block) = chunk_at(file, self.next_chunk)? {
+                let replay = Replay::new(Window::ALL);
+                self.chunks.push(FollowedChunk { block: block.until(0), seen: 0, replay });
+                self.next_chunk = block.chunk_end();
+                continue;
+            }
+            if self.next_chunk < file_len && trimmed.is_none() {
+                trimmed = Trimmed::load(path.parent().unwrap_or(path))?;
+            }
+            let cut = trimmed.as_ref().and_then(|trimmed| trimmed.cut_of(path));
+            match cut.map(|cut| cut.next_kept(self.next_chunk)) {
+                Some(kept) if kept > self.next_chunk => self.next_chunk = kept,
+                _ => return Ok(()),
+            }
         }
-        let chunks = self.chunks.iter_mut().rev().filter(|chunk| chunk.lane == lane);
-        for (age, chunk) in chunks.enumerate() {
-            if (every_chunk || !chunk.seems_left)
-                && let Some((block, _)) = chunk_at(file, chunk.offset)?
-                && let Some(free) = chunk.room.checked_sub(block.raw_len.into())
-            {
-                chunk.committed = chunk.committed.max(block.raw_len);
-                chunk.seems_left = age > 0 && free <= NEARLY_FULL_BYTES;
+    }
+
+    /// Finds how much of each chunk of one lane is committed. The newest go first, so that a writer's
+    /// events stay in order.
+    fn measure(&mut self, file: &File, lane: u32) -> io::Result<()> {
+        for index in (0..self.chunks.len()).rev() {
+            let known = self.chunks[index].block;
+            if known.lane == lane {
+                match chunk_at(file, known.chunk())? {
+                    Some(block) => self.chunks[index].block = block,
+                    None => drop(self.chunks.remove(index)),
+                }
             }
         }
         Ok(())

@@ -1,20 +1,24 @@
 //! Reading a trace, packed or not, in memory that does not grow with its events.
 
 mod ahead;
+mod block;
 mod catalog;
 mod follow;
 mod replay;
 mod source;
 
+pub(crate) use block::{Block, BlockReader};
 pub use catalog::Catalog;
+pub(crate) use catalog::{add_loss, clocks_sampled};
 pub use follow::Follower;
 pub(crate) use replay::Replay;
-pub(crate) use source::{BlockReader, Source};
+pub(crate) use source::Source;
 
-use crate::layout::lane;
-use crate::{Event, HostNs, Interval};
+use crate::layout::{STREAM_MAGIC, header, lane};
+use crate::trim::{Adder, FolderLock, Trimmed};
+use crate::{Event, HostNs, Interval, Totals};
 use ahead::ReadAhead;
-use source::Block;
+use source::Found;
 use std::path::{Path, PathBuf};
 use std::{io, thread};
 
@@ -74,15 +78,32 @@ pub struct Trace {
     catalogs: Vec<Catalog>,
     sources: Vec<Source>,
     damage: Vec<Damage>,
+    trimmed: Option<Trimmed>,
+    _lock: FolderLock,
 }
 
 impl Trace {
-    /// Opens a packed file, a folder of streams or a single stream.
+    /// Opens a packed file, a folder of streams or a single stream. A folder is not
+    /// [trimmed](crate::Trimmer) for as long as it is open.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, ReadError> {
-        let mut damage = Vec::new();
+        let lock = FolderLock::for_reading(path.as_ref());
+        Self::new(source::find(path.as_ref())?, lock)
+    }
+
+    /// For the trimmer, which needs no lock and knows what it has cut.
+    pub(crate) fn of_folder(folder: &Path, trimmed: &Trimmed) -> Result<Self, ReadError> {
+        let mut found = Found::default();
+        source::scan_folder(folder, trimmed, &mut found)?;
+        Self::new(found, FolderLock::default())
+    }
+
+    fn new(
+        Found { sources, mut damage, trimmed }: Found,
+        lock: FolderLock,
+    ) -> Result<Self, ReadError> {
         let mut streams = Vec::new();
         let mut reader = BlockReader::default();
-        for source in source::find(path.as_ref(), &mut damage)? {
+        for source in sources {
             let mut catalog = Catalog::new(&source.header);
             for block in source.blocks(lane::DEFINITIONS) {
                 // Ids are given by position, so nothing after a gap can be trusted.
@@ -98,13 +119,47 @@ impl Trace {
                     break;
                 }
             }
-            catalog.fit_clocks(0);
+            catalog.refit_clocks(0);
             streams.push((catalog, source));
         }
         streams.sort_by_key(|(catalog, _)| catalog.process().started_unix_ns);
-        let (mut catalogs, sources): (Vec<_>, _) = streams.into_iter().unzip();
+        let (mut catalogs, mut sources): (Vec<_>, Vec<_>) = streams.into_iter().unzip();
         catalogs.iter_mut().enumerate().for_each(|(index, catalog)| catalog.index = index);
-        Ok(Self { catalogs, sources, damage })
+        if let Some(trimmed) = &trimmed {
+            // What the streams that are gone had to say is told by the first.
+            if catalogs.is_empty() {
+                let mut header = [0; header::LEN];
+                header[..STREAM_MAGIC.len()].copy_from_slice(STREAM_MAGIC);
+                header[header::ENDED] = 1;
+                catalogs.push(Catalog::new(&header));
+                sources.push(Source::empty(header));
+            }
+            catalogs[0].notes.extend(trimmed.notes.iter().cloned());
+            catalogs[0].losses.extend(trimmed.losses.iter().cloned());
+        }
+        Ok(Self { catalogs, sources, damage, trimmed, _lock: lock })
+    }
+
+    /// The totals of the events that [trimming](crate::Trimmer) has taken, if it has taken any.
+    pub fn trimmed(&self) -> Option<Totals> {
+        let totals = self.trimmed.as_ref().map(|trimmed| &trimmed.totals);
+        totals.filter(|totals| totals.trimmed_events > 0).cloned()
+    }
+
+    /// For a trace that was trimmed, the totals of all that it ever held. This visits every event.
+    pub fn whole_run(&self) -> Result<Option<Totals>, ReadError> {
+        let Some(mut totals) = self.trimmed() else { return Ok(None) };
+        let mut adder = Adder::new(&mut totals);
+        for catalog in &self.catalogs {
+            adder.begin(catalog, &self.catalogs);
+            let add = |event: Event<'_>| {
+                adder.add(catalog, event);
+                Ok::<(), ReadError>(())
+            };
+            self.visit_stream(catalog.index, Window::ALL, |_| {}, add)?;
+        }
+        adder.finish();
+        Ok(Some(totals))
     }
 
     /// The definitions of each stream, oldest first.
@@ -194,6 +249,10 @@ impl Trace {
         Ok((damaged_blocks > 0).then(|| {
             Damage(format!("damaged blocks of events of process {pid}: {damaged_blocks}"))
         }))
+    }
+
+    pub(crate) fn trimmed_part(&self) -> Option<&Trimmed> {
+        self.trimmed.as_ref()
     }
 
     pub(crate) fn sources(&self) -> &[Source] {

@@ -2,7 +2,7 @@
 
 use super::{Catalog, Window};
 use crate::clock::ClockFit;
-use crate::codec::{Cursor, Decoder, Record};
+use crate::codec::{Cursor, Decoder, Encoder, Record};
 use crate::{Event, HostNs, Interval, Member, Missing, QueueId, Span, Ticks, Zones};
 use std::collections::BTreeMap;
 
@@ -83,6 +83,15 @@ impl Replay {
     /// For when records were skipped, which may have settled what was in flight.
     pub fn forget_in_flight(&mut self) {
         self.in_flight.clear();
+    }
+
+    /// Records that say what is in flight now.
+    pub fn in_flight_records(&self) -> Vec<u8> {
+        let mut encoder = Encoder::default();
+        for (&queue, (zones, members)) in &self.in_flight {
+            encoder.in_flight(queue, zones, members);
+        }
+        encoder.out
     }
 
     /// Visits what was in flight when the stream ended.

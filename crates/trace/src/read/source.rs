@@ -1,7 +1,9 @@
 //! Finding the streams of a trace and their blocks, in either form.
 
-use super::{Damage, ReadError};
+use super::block::Stored;
+use super::{Block, BlockReader, Damage, ReadError};
 use crate::layout::{self, BlockHeader, MAX_CHUNK_LEN, chunk, header, lane, u32_at, u64_at};
+use crate::trim::{Cut, Trimmed};
 use crate::{HostNs, Interval};
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -14,22 +16,29 @@ pub struct Source {
     pub path: PathBuf,
     pub header: [u8; header::LEN],
     blocks: Vec<Block>,
+    /// As [`Cut::in_flight`].
+    pub in_flight: Vec<u8>,
 }
 
-/// The records of one chunk.
-#[derive(Clone, Copy, Debug)]
-pub struct Block {
-    pub lane: u32,
-    pub offset: u64,
-    pub raw_len: u32,
-    /// The stored length and checksum, if it is compressed.
-    packed: Option<(u32, u32)>,
-    pub time: Interval<HostNs>,
-    /// Whether unreadable bytes lie between this block and the stream's one before it.
-    pub follows_gap: bool,
+/// What a search of a trace's files gives.
+#[derive(Default)]
+pub struct Found {
+    pub sources: Vec<Source>,
+    pub damage: Vec<Damage>,
+    /// Without its cuts, which the sources have.
+    pub trimmed: Option<Trimmed>,
 }
 
 impl Source {
+    pub fn empty(header: [u8; header::LEN]) -> Self {
+        Self { path: PathBuf::new(), header, blocks: Vec::new(), in_flight: Vec::new() }
+    }
+
+    /// The blocks that are chunks of a stream's file.
+    pub fn chunks(&self) -> impl Iterator<Item = &Block> {
+        self.blocks.iter().filter(|block| matches!(block.stored, Stored::Chunk { .. }))
+    }
+
     pub fn blocks(&self, lane: u32) -> impl Iterator<Item = &Block> {
         self.blocks.iter().filter(move |block| block.lane == lane)
     }
@@ -64,34 +73,55 @@ pub fn stream_paths(folder: &Path) -> io::Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
-pub fn find(path: &Path, damage: &mut Vec<Damage>) -> Result<Vec<Source>, ReadError> {
+pub fn find(path: &Path) -> Result<Found, ReadError> {
     let metadata = fs::metadata(path).map_err(ReadError::io(path))?;
+    let mut found = Found::default();
     if metadata.is_file() {
-        return scan_file(path, damage);
+        scan_file(path, &Cut::default(), &mut found)?;
+        return Ok(found);
     }
-    let paths = if metadata.is_dir() {
-        stream_paths(path).map_err(ReadError::io(path))?
-    } else {
-        Vec::new()
-    };
-    if paths.is_empty() {
+    if !metadata.is_dir() {
         return Err(ReadError::NotATrace(path.to_owned()));
     }
-    let mut sources = Vec::new();
-    for path in paths {
-        match scan_file(&path, damage) {
-            Ok(found) => sources.extend(found),
-            Err(ReadError::NotATrace(_)) => damage.push(Damage(format!(
-                "stream {:?} has no header: the disk was full, or a file-size limit was too low",
-                path.file_name().unwrap_or_default()
-            ))),
-            Err(error) => return Err(error),
-        }
+    let trimmed = Trimmed::load(path);
+    if let Err(error) = &trimmed {
+        found.damage.push(Damage(format!("the totals of trimmed events are damaged: {error}")));
     }
-    Ok(sources)
+    let trimmed = trimmed.ok().flatten();
+    scan_folder(path, trimmed.as_ref().unwrap_or(&Trimmed::default()), &mut found)?;
+    if let Some(trimmed) = trimmed {
+        let troubles = [
+            ("processes that were trimmed away without closing their recording", trimmed.unclosed),
+            ("damaged blocks among the trimmed events", trimmed.damaged),
+        ];
+        let troubles = troubles.into_iter().filter(|(_, count)| *count > 0);
+        found.damage.extend(troubles.map(|(what, count)| Damage(format!("{what}: {count}"))));
+        found.trimmed = Some(Trimmed { streams: BTreeMap::new(), ..trimmed });
+    }
+    Ok(found)
 }
 
-fn scan_file(path: &Path, damage: &mut Vec<Damage>) -> Result<Vec<Source>, ReadError> {
+pub fn scan_folder(folder: &Path, trimmed: &Trimmed, found: &mut Found) -> Result<(), ReadError> {
+    let paths = stream_paths(folder).map_err(ReadError::io(folder))?;
+    if paths.is_empty() && trimmed.totals.trimmed_events == 0 {
+        return Err(ReadError::NotATrace(folder.to_owned()));
+    }
+    let uncut = Cut::default();
+    for path in paths {
+        let cut = trimmed.cut_of(&path).unwrap_or(&uncut);
+        match if cut.is_whole { Ok(()) } else { scan_file(&path, cut, found) } {
+            Err(ReadError::NotATrace(_)) => found.damage.push(Damage(format!(
+                "stream {:?} has no header: the disk was full, a file-size limit was too low, or \
+                 its process had only just started",
+                path.file_name().unwrap_or_default()
+            ))),
+            outcome => outcome?,
+        }
+    }
+    Ok(())
+}
+
+fn scan_file(path: &Path, cut: &Cut, found: &mut Found) -> Result<(), ReadError> {
     let file = File::open(path).map_err(ReadError::io(path))?;
     let mut start = Vec::new();
     read_at(&file, 0, header::LEN, &mut start).map_err(ReadError::io(path))?;
@@ -106,8 +136,8 @@ fn scan_file(path: &Path, damage: &mut Vec<Damage>) -> Result<Vec<Source>, ReadE
         return Err(ReadError::TooNew(path.to_owned(), version));
     }
     match stream_header {
-        Some(header) => scan_stream(path, &file, header, damage).map(|source| vec![source]),
-        None => scan_packed(path, &file, damage),
+        Some(header) => scan_stream(path, &file, header, cut, found),
+        None => scan_packed(path, &file, found),
     }
     .map_err(ReadError::io(path))
 }
@@ -116,8 +146,8 @@ pub fn stream_header(bytes: &[u8]) -> Option<[u8; header::LEN]> {
     bytes.first_chunk().copied().filter(|header| header.starts_with(layout::STREAM_MAGIC))
 }
 
-/// The chunk at `offset`, as far as it is committed, and the offset of the next.
-pub fn chunk_at(file: &File, offset: u64) -> io::Result<Option<(Block, u64)>> {
+/// The chunk at `offset`, as far as it is committed.
+pub fn chunk_at(file: &File, offset: u64) -> io::Result<Option<Block>> {
     let mut bytes = Vec::new();
     if read_at(file, offset, chunk::RECORDS, &mut bytes)?.len() < chunk::RECORDS
         || !bytes.starts_with(layout::CHUNK_MAGIC)
@@ -130,39 +160,46 @@ pub fn chunk_at(file: &File, offset: u64) -> io::Result<Option<(Block, u64)>> {
     {
         return Ok(None);
     }
-    let block = Block {
-        lane: u32_at(&bytes, chunk::LANE),
-        offset: offset + chunk::RECORDS as u64,
-        raw_len: committed,
-        packed: None,
-        time: Interval::new(HostNs(0), HostNs(u64::MAX)),
-        follows_gap: false,
-    };
-    Ok(Some((block, offset + u64::from(capacity))))
+    let stored = Stored::Chunk { capacity: capacity - chunk::RECORDS as u32, skipped: 0 };
+    let lane = u32_at(&bytes, chunk::LANE);
+    Ok(Some(Block::new(lane, offset + chunk::RECORDS as u64, committed, stored)))
 }
 
 fn scan_stream(
     path: &Path,
     file: &File,
     header: [u8; header::LEN],
-    damage: &mut Vec<Damage>,
-) -> io::Result<Source> {
-    let mut blocks = Vec::new();
-    let mut offset = u32_at(&header, header::HEADER_LEN).into();
-    while let Some((block, next)) = chunk_at(file, offset)? {
+    cut: &Cut,
+    found: &mut Found,
+) -> io::Result<()> {
+    let in_flight = cut.in_flight.clone();
+    let mut blocks = Vec::from_iter((!in_flight.is_empty()).then(|| Block::in_flight(&in_flight)));
+    let file_len = file.metadata()?.len();
+    let kept = |offset| cut.next_kept(offset).min(file_len.max(offset));
+    let mut offset = kept(u32_at(&header, header::HEADER_LEN).into());
+    while let Some(mut block) = chunk_at(file, offset)? {
+        if let Stored::Chunk { skipped, .. } = &mut block.stored {
+            *skipped = cut.skipped.get(&offset).copied().unwrap_or(0);
+        }
         blocks.push(block);
-        offset = next;
+        offset = kept(block.chunk_end());
     }
-    if offset.min(file.metadata()?.len()) < u64_at(&header, header::FILE_LEN) {
-        damage.push(Damage(format!(
-            "the stream of process {} is cut short",
-            u32_at(&header, header::PID)
-        )));
+    // A running process may by now have written events that name what was defined during the scan.
+    for block in blocks.iter_mut().rev().filter(|block| block.lane == lane::DEFINITIONS) {
+        if !block.is_full() {
+            *block = chunk_at(file, block.chunk())?.unwrap_or(*block);
+        }
     }
-    Ok(Source { path: path.to_owned(), header, blocks })
+    if offset.min(file_len) < u64_at(&header, header::FILE_LEN) {
+        let pid = u32_at(&header, header::PID);
+        found.damage.push(Damage(format!("the stream of process {pid} is cut short")));
+    }
+    found.sources.push(Source { path: path.to_owned(), header, blocks, in_flight });
+    Ok(())
 }
 
-fn scan_packed(path: &Path, file: &File, damage: &mut Vec<Damage>) -> io::Result<Vec<Source>> {
+fn scan_packed(path: &Path, file: &File, into: &mut Found) -> io::Result<()> {
+    let damage = &mut into.damage;
     let file_len = file.metadata()?.len();
     let mut sources = BTreeMap::new();
     let (mut buffer, mut reader) = (Vec::new(), BlockReader::default());
@@ -179,19 +216,23 @@ fn scan_packed(path: &Path, file: &File, damage: &mut Vec<Damage>) -> io::Result
             lane: found.lane,
             offset: offset + BlockHeader::LEN as u64,
             raw_len: found.raw_len,
-            packed: Some((found.stored_len, found.checksum)),
+            stored: Stored::Compressed { len: found.stored_len, checksum: found.checksum },
             time: Interval::new(HostNs(found.first_ns), HostNs(found.last_ns)),
             follows_gap: std::mem::take(&mut follows_gap),
         };
         offset = block.offset + u64::from(found.stored_len);
-        let new_source =
-            || Source { path: path.to_owned(), header: [0; header::LEN], blocks: Vec::new() };
+        let new_source = || Source { path: path.to_owned(), ..Source::empty([0; header::LEN]) };
         match found.lane {
             lane::END => ended = true,
             lane::DAMAGE => match reader.read_from(file, &block)? {
                 Some(text) => damage.push(Damage(String::from_utf8_lossy(text).into_owned())),
                 None => damaged = true,
             },
+            lane::TRIMMED => {
+                let json = reader.read_from(file, &block)?;
+                into.trimmed = json.and_then(|json| serde_json::from_slice(json).ok());
+                damaged |= into.trimmed.is_none();
+            }
             lane::HEADER => match reader.read_from(file, &block)?.and_then(stream_header) {
                 Some(header) => {
                     sources.entry(found.stream).or_insert_with(new_source).header = header
@@ -206,7 +247,8 @@ fn scan_packed(path: &Path, file: &File, damage: &mut Vec<Damage>) -> io::Result
     } else if damaged {
         damage.push(Damage("parts of the file are damaged".to_owned()));
     }
-    Ok(sources.into_values().collect())
+    into.sources.extend(sources.into_values());
+    Ok(())
 }
 
 /// The first valid block header from `offset` on.
@@ -221,48 +263,4 @@ fn next_block(file: &File, mut offset: u64, buffer: &mut Vec<u8>) -> io::Result<
         offset += STRIDE as u64;
     }
     Ok(None)
-}
-
-/// Loads blocks, reusing its buffers and open file.
-#[derive(Default)]
-pub struct BlockReader {
-    open: Option<(PathBuf, File)>,
-    stored: Vec<u8>,
-    raw: Vec<u8>,
-    decompressor: zstd::bulk::Decompressor<'static>,
-}
-
-impl BlockReader {
-    /// A block's records, or `None` if they fail their check.
-    pub fn read(&mut self, source: &Source, block: &Block) -> Result<Option<&[u8]>, ReadError> {
-        let (path, file) = match self.open.take() {
-            Some(open) if open.0 == source.path => open,
-            _ => (
-                source.path.clone(),
-                File::open(&source.path).map_err(ReadError::io(&source.path))?,
-            ),
-        };
-        let loaded = self
-            .read_from(&file, block)
-            .map(|records| records.is_some())
-            .map_err(ReadError::io(&path))?;
-        self.open = Some((path, file));
-        Ok(loaded.then_some(&self.raw[..]))
-    }
-
-    fn read_from(&mut self, file: &File, block: &Block) -> io::Result<Option<&[u8]>> {
-        let raw_len = block.raw_len as usize;
-        let Some((stored_len, checksum)) = block.packed else {
-            return read_at(file, block.offset, raw_len, &mut self.raw).map(Some);
-        };
-        if crc32fast::hash(read_at(file, block.offset, stored_len as usize, &mut self.stored)?)
-            != checksum
-        {
-            return Ok(None);
-        }
-        self.raw.clear();
-        self.raw.reserve(raw_len);
-        let unpacked = self.decompressor.decompress_to_buffer(&self.stored, &mut self.raw);
-        Ok(unpacked.is_ok_and(|len| len == raw_len).then_some(&self.raw[..]))
-    }
 }

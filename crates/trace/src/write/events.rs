@@ -6,8 +6,8 @@ use crate::{Frame, HostSpan, Member, QueueId, Sample, Span, Ticks, Zones};
 /// Appends events to a stream, taking no lock until its chunk is full.
 ///
 /// Writing never fails: an event that finds no room is counted as dropped. A reader sees one writer's
-/// events in their order. Call [`flush`](Self::flush) after each batch; dropping the writer does not,
-/// because a forked child must be able to drop its parent's.
+/// events in their order. Call [`flush`](Self::flush) after each batch. A forked child may drop its
+/// parent's writer, which then does nothing.
 #[derive(Debug)]
 pub struct EventWriter(pub(super) Lane);
 

@@ -1,8 +1,9 @@
 //! A stream's file: its header, and the handing out of chunks.
 
 use super::lock;
-use super::region::{Region, page_size};
+use super::region::Region;
 use crate::layout::{self, chunk, header};
+use crate::platform::{ask_pid_space, page_size};
 use std::fs::OpenOptions;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -15,6 +16,7 @@ pub struct StreamFile {
     /// Set for good by the first failure, so that no event can refer to a definition that was lost.
     failed: AtomicBool,
     state: Mutex<State>,
+    creator: u32,
 }
 
 #[derive(Debug)]
@@ -53,9 +55,18 @@ impl StreamFile {
         state.store(layout::VERSION_AT, &layout::FORMAT_VERSION.to_le_bytes());
         state.store(header::HEADER_LEN, &(len as u32).to_le_bytes());
         state.store(header::PID, &pid.to_le_bytes());
+        let creator = std::process::id();
+        if pid == creator {
+            state.store(header::PID_SPACE, &ask_pid_space().to_le_bytes());
+        }
         state.store(0, layout::STREAM_MAGIC);
         state.flush()?;
-        Ok(Self { path, failed: AtomicBool::new(false), state: Mutex::new(state) })
+        Ok(Self { path, failed: AtomicBool::new(false), state: Mutex::new(state), creator })
+    }
+
+    /// Whether this process is a forked child of the one that writes the file.
+    pub fn is_inherited(&self) -> bool {
+        self.creator != std::process::id()
     }
 
     #[inline]

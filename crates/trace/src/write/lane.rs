@@ -2,17 +2,16 @@
 
 use super::file::StreamFile;
 use super::region::Region;
-use crate::codec::Encoder;
+use crate::codec::{Encoder, padding};
 use crate::layout::{MAX_CHUNK_LEN, chunk};
 use std::sync::Arc;
-
-/// Chunks start at a page and double up to this, so a quiet writer takes little room.
-const FULL_CHUNK_LEN: usize = 256 << 10;
 
 #[derive(Debug)]
 pub struct Lane {
     file: Arc<StreamFile>,
     lane: u32,
+    /// Chunks start at a page and double up to this, so a quiet writer takes little room.
+    full_len: usize,
     encoder: Encoder,
     chunk: Option<Region>,
     capacity: usize,
@@ -24,11 +23,12 @@ pub struct Lane {
 }
 
 impl Lane {
-    pub fn new(file: Arc<StreamFile>, lane: u32) -> Self {
+    pub fn new(file: Arc<StreamFile>, lane: u32, full_len: usize) -> Self {
         let encoder = Encoder::default();
         Self {
             file,
             lane,
+            full_len,
             encoder,
             chunk: None,
             capacity: 0,
@@ -66,9 +66,9 @@ impl Lane {
 
     #[cold]
     fn start_chunk(&mut self) {
-        self.flush();
+        self.leave_chunk();
         let needed = chunk::RECORDS + self.encoder.out.len();
-        let len = (self.capacity * 2).min(FULL_CHUNK_LEN).max(needed);
+        let len = (self.capacity * 2).min(self.full_len).max(needed);
         (self.chunk, self.capacity) = (None, 0);
         if len > MAX_CHUNK_LEN {
             return;
@@ -83,6 +83,19 @@ impl Lane {
         }
     }
 
+    /// Fills the chunk, which tells readers that nothing more will come in it.
+    fn leave_chunk(&mut self) {
+        if let Some(region) = &mut self.chunk
+            && let Some(start) = padding(self.capacity - self.used)
+        {
+            region.bytes()[self.used..][..start.len()].copy_from_slice(&start);
+            region.publish(chunk::COMMITTED, (self.capacity - chunk::RECORDS) as u32);
+            // The rest is zeros already.
+            self.used += start.len();
+        }
+        self.flush();
+    }
+
     pub fn flush(&mut self) {
         if let Some(region) = &self.chunk
             && self.flushed < self.used
@@ -94,6 +107,14 @@ impl Lane {
         (self.flushed, self.unflushed) = (self.used, 0);
         if self.dropped > 0 {
             self.file.count_dropped(std::mem::take(&mut self.dropped));
+        }
+    }
+}
+
+impl Drop for Lane {
+    fn drop(&mut self) {
+        if !self.file.is_inherited() {
+            self.leave_chunk();
         }
     }
 }

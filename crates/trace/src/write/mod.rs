@@ -8,8 +8,7 @@ mod stream;
 
 pub use events::EventWriter;
 pub use file::private_file;
-pub use region::check_size_limit;
-pub use stream::Stream;
+pub use stream::{MAX_NOTES, Stream};
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -2,6 +2,7 @@
 //!
 //! No descriptor stays open: programs close and reuse descriptors that they do not own.
 
+use crate::platform::check_size_limit;
 use std::fs::{File, OpenOptions};
 use std::io::{self, Seek, SeekFrom, Write};
 use std::ops::Range;
@@ -70,33 +71,6 @@ impl Region {
 fn write_at(mut file: &File, offset: u64, bytes: &[u8]) -> io::Result<()> {
     file.seek(SeekFrom::Start(offset))?;
     file.write_all(bytes)
-}
-
-/// Writing past `ulimit -f` would kill the program with SIGXFSZ.
-#[cfg(unix)]
-pub fn check_size_limit(file_len: u64) -> io::Result<()> {
-    let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: libc::RLIM_INFINITY };
-    // SAFETY: `limit` is a valid out-pointer.
-    unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
-    match libc::rlim_t::try_from(file_len) {
-        Ok(len) if len <= limit.rlim_cur => Ok(()),
-        _ => Err(io::Error::from_raw_os_error(libc::EFBIG)),
-    }
-}
-
-#[cfg(not(unix))]
-pub fn check_size_limit(_file_len: u64) -> io::Result<()> {
-    Ok(())
-}
-
-/// The unit in which regions are reserved.
-pub fn page_size() -> usize {
-    #[cfg(target_os = "linux")]
-    // SAFETY: `sysconf` only returns a number.
-    if let Ok(size) = usize::try_from(unsafe { libc::sysconf(libc::_SC_PAGESIZE) }) {
-        return size;
-    }
-    4096
 }
 
 #[cfg(target_os = "linux")]

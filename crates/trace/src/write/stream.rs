@@ -12,7 +12,10 @@ use std::io;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
-const MAX_NOTES: usize = 256;
+pub const MAX_NOTES: usize = 256;
+
+const CHUNK_LEN: usize = 256 << 10;
+const SAMPLES_CHUNK_LEN: usize = 16 << 10;
 
 /// Equal definitions share an id until this many are remembered; then the memory starts afresh.
 const MAX_REMEMBERED: usize = 1 << 16;
@@ -28,6 +31,8 @@ pub struct Stream {
 #[derive(Debug)]
 struct Definitions {
     lane: Lane,
+    /// Clock samples have chunks of their own, which can be trimmed since nothing refers to them.
+    samples: Lane,
     devices: Interned<Device>,
     kernels: Interned<Kernel>,
     counters: Interned<Counter>,
@@ -65,6 +70,10 @@ fn write(lane: &mut Lane, definition: &Definition) {
     lane.flush();
 }
 
+fn samples_lane(file: &Arc<StreamFile>) -> Lane {
+    Lane::new(Arc::clone(file), lane::DEFINITIONS, SAMPLES_CHUNK_LEN)
+}
+
 impl Stream {
     /// Starts a stream in `folder`, which must exist.
     pub fn create(folder: &Path, process: Process) -> io::Result<Self> {
@@ -73,10 +82,11 @@ impl Stream {
         let name = format!("{host}-{}-{}.{STREAM_EXTENSION}", process.pid, HostNs::now().0);
         let file =
             Arc::new(StreamFile::create(std::path::absolute(folder)?.join(name), process.pid)?);
-        let mut lane = Lane::new(Arc::clone(&file), lane::DEFINITIONS);
+        let mut lane = Lane::new(Arc::clone(&file), lane::DEFINITIONS, CHUNK_LEN);
         write(&mut lane, &Definition::Process(process));
         let definitions = Mutex::new(Definitions {
             lane,
+            samples: samples_lane(&file),
             devices: Interned::default(),
             kernels: Interned::default(),
             counters: Interned::default(),
@@ -89,7 +99,7 @@ impl Stream {
 
     /// A new writer of events. It takes no room until its first event.
     pub fn writer(&self) -> EventWriter {
-        EventWriter(Lane::new(Arc::clone(&self.file), lane::EVENTS))
+        EventWriter(Lane::new(Arc::clone(&self.file), lane::EVENTS, CHUNK_LEN))
     }
 
     /// Defines a device, or finds an equal one.
@@ -115,6 +125,8 @@ impl Stream {
     pub fn clock(&self, clock: Clock) -> ClockId {
         let mut definitions = lock(&self.definitions);
         write(&mut definitions.lane, &Definition::Clock(clock));
+        // Its samples must lie after it in the file.
+        definitions.samples = samples_lane(&self.file);
         ClockId(take_next(&mut definitions.clocks))
     }
 
@@ -127,7 +139,7 @@ impl Stream {
 
     /// Records an observation of a clock. Readers keep them all: a few a second are plenty.
     pub fn clock_sample(&self, clock: ClockId, sample: ClockSample) {
-        self.define(&Definition::ClockSample { clock, sample });
+        write(&mut lock(&self.definitions).samples, &Definition::ClockSample { clock, sample });
     }
 
     /// Records how far the times of queues without a clock may be off. The largest bound counts.

@@ -5,6 +5,7 @@ mod damage;
 mod released;
 mod round_trip;
 mod sample;
+mod trimming;
 
 use proptest::test_runner::{Config, RngSeed};
 use std::path::Path;
