@@ -25,7 +25,15 @@ fn ask_thread_id() -> u32 {
     unsafe { libc::syscall(libc::SYS_gettid) as u32 }
 }
 
-#[cfg(not(target_os = "linux"))]
+#[cfg(target_vendor = "apple")]
+fn ask_thread_id() -> u32 {
+    let mut id = 0;
+    // SAFETY: the thread is this one, and `id` is a valid out-pointer.
+    unsafe { libc::pthread_threadid_np(libc::pthread_self(), &mut id) };
+    id as u32
+}
+
+#[cfg(not(any(target_os = "linux", target_vendor = "apple")))]
 fn ask_thread_id() -> u32 {
     static NEXT: std::sync::atomic::AtomicU32 = std::sync::atomic::AtomicU32::new(1);
     NEXT.fetch_add(1, std::sync::atomic::Ordering::Relaxed)

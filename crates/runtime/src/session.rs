@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::SystemTime;
 use std::{env, fs, io};
-use warpglass_trace::{Api, HostNs, Origin, Process, Stream};
+use warpglass_trace::{Api, HostNs, Origin, Process, Stream, Trimmer};
 
 static SESSION: PerProcess<Option<Session>> = PerProcess::new();
 
@@ -35,6 +35,13 @@ impl Session {
                 .and_then(|()| Stream::create(&folder, process))
                 .inspect_err(|error| warn(&format!("cannot record to {folder:?}: {error}")))
                 .ok()?;
+            let is_set = env::var_os(settings::KEEP_LAST).is_some_and(|value| !value.is_empty());
+            if is_set && !Trimmer::has_started(&folder) {
+                warn(&format!(
+                    "{} alone trims nothing: run `warpglass watch {folder:?}` beside the program",
+                    settings::KEEP_LAST
+                ));
+            }
             platform::at_exit(finish_at_exit);
             Some(Self { stream, settings: settings.clone(), collectors: Collectors::default() })
         };

@@ -5,7 +5,7 @@ use std::env;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
-use warpglass_trace::{Api, HostNs, Process};
+use warpglass_trace::{Api, HostNs, Keep, Process};
 
 /// The trace's folder. Without it nothing is recorded.
 pub const OUTPUT: &str = "WARPGLASS_OUTPUT";
@@ -17,6 +17,8 @@ pub const API: &str = "WARPGLASS_API";
 pub const START_AFTER: &str = "WARPGLASS_START_AFTER";
 /// How long recording lasts.
 pub const DURATION: &str = "WARPGLASS_DURATION";
+/// How much `record` or `watch` keeps. A recorded process cannot trim its own stream.
+pub const KEEP_LAST: &str = "WARPGLASS_KEEP_LAST";
 /// Set by `record`: the host time in nanoseconds at which it started the program.
 pub const STARTED_NS: &str = "WARPGLASS_STARTED_NS";
 
@@ -136,10 +138,8 @@ fn parse_apis(text: &str) -> Result<Vec<Api>, String> {
 
 /// Reads a time with its unit, such as `1.5s` or `200 ms`.
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
-    let text = text.trim();
-    let (number, unit) =
-        text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
-    let unit_ns = match unit.trim().to_lowercase().as_str() {
+    let (number, unit) = split_unit(text);
+    let unit_ns = match unit.to_lowercase().as_str() {
         "ns" => Some(1.0),
         "us" | "µs" | "μs" => Some(1e3),
         "ms" => Some(1e6),
@@ -157,6 +157,39 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
         _ => Err("expected a number and a unit (ns, us, ms, s, min or h), such as 1.5s or 200ms"
             .to_owned()),
     }
+}
+
+/// Reads how much to keep: a time, or a size such as `200MB` or `1.5 GiB`.
+pub fn parse_keep(text: &str) -> Result<Keep, String> {
+    let (number, unit) = split_unit(text);
+    let unit_bytes = match unit.to_lowercase().as_str() {
+        _ if unit == "M" => return Err("write MB for megabytes, or min for minutes".to_owned()),
+        "b" => 1,
+        "k" | "kb" => 1_000,
+        "mb" => 1_000_000,
+        "g" | "gb" => 1_000_000_000,
+        "t" | "tb" => 1_000_000_000_000,
+        "ki" | "kib" => 1 << 10,
+        "mi" | "mib" => 1 << 20,
+        "gi" | "gib" => 1 << 30,
+        "ti" | "tib" => 1 << 40,
+        _ => 0_u64,
+    };
+    match (number.parse().map(|number: f64| number * unit_bytes as f64), parse_duration(text)) {
+        (_, Ok(time)) if time >= Duration::from_millis(100) => Ok(Keep::Time(time)),
+        (Ok(bytes @ 1e6..1e18), _) => Ok(Keep::Bytes(bytes.round() as u64)),
+        _ => {
+            Err("expected a time of at least 100ms or a size of at least 1MB, such as 30s or 200MB"
+                .to_owned())
+        }
+    }
+}
+
+fn split_unit(text: &str) -> (&str, &str) {
+    let text = text.trim();
+    let (number, unit) =
+        text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
+    (number, unit.trim())
 }
 
 /// Replaces `{host}`, `{pid}` and `{rank}` in a path. A process without a rank has rank 0.
@@ -189,6 +222,21 @@ mod tests {
         }
         for text in ["5", "s", "-1s", "1,5s", "1e3s", "", "99999999999999h"] {
             assert!(parse_duration(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn what_to_keep_is_a_time_or_a_size_and_never_a_guess_between_them() {
+        for (text, keep) in [
+            ("30s", Keep::Time(Duration::from_secs(30))),
+            ("5m", Keep::Time(Duration::from_secs(300))),
+            (" 200 mb ", Keep::Bytes(200_000_000)),
+            ("1.5GiB", Keep::Bytes(3 << 29)),
+        ] {
+            assert_eq!(parse_keep(text), Ok(keep), "{text}");
+        }
+        for text in ["500M", "30", "0", "1ms", "10kB", "MB", "1,5GB", "9999999TB", ""] {
+            assert!(parse_keep(text).is_err(), "{text}");
         }
     }
 
