@@ -1,5 +1,6 @@
 //! What a device can do, and the functions through which we call it.
 
+use crate::shader_clocks::Support;
 use crate::{Calibration, calibrate};
 use ash::vk;
 use warpglass_trace::Missing;
@@ -10,6 +11,8 @@ pub type SetLoaderData = unsafe extern "system" fn(vk::Device, *mut std::ffi::c_
 /// A device as the layers beneath ours present it.
 pub struct Gpu {
     pub device: ash::Device,
+    /// These panic unless the program has switched them on.
+    pub shader_objects: ash::ext::shader_object::DeviceFn,
     pub set_loader_data: Option<SetLoaderData>,
     pub reset_on_host: Option<vk::PFN_vkResetQueryPool>,
     /// The function, and whether it offers `CLOCK_MONOTONIC`.
@@ -19,6 +22,8 @@ pub struct Gpu {
     pub families: Vec<Family>,
     /// Whether `vkGetQueryPoolResults` is known to return at once. Lavapipe's waits for the device.
     pub prefers_host_reads: bool,
+    /// At `--detail shader`: what that needs, or why it cannot be had.
+    pub shader_clocks: Option<Result<Support, String>>,
 }
 
 /// A queue family.

@@ -69,4 +69,11 @@ impl<V> HandleMap<V> {
     pub fn remove(&self, key: u64) -> Option<V> {
         self.write(key).remove(&key)
     }
+
+    /// Empties the map.
+    pub fn drain(&self) -> impl Iterator<Item = V> {
+        self.0.iter().flat_map(|shard| {
+            std::mem::take(&mut *shard.0.write().unwrap_or_else(PoisonError::into_inner)).into_values()
+        })
+    }
 }

@@ -6,6 +6,7 @@
 //! | `hooks` | intercepts calls, and passes each on exactly once | the program's threads |
 //! | `names` | names pipelines and shaders as they are made | the program's threads |
 //! | `recording` | places timestamps in a command buffer, and lists what lies between them | the program's threads |
+//! | `shader_clocks` | makes rewritten twins of compute shaders, which time themselves | the program's threads |
 //! | `submit`, `results` | give each execution its own results | the program's threads |
 //! | `collect` | reads results without waiting, and turns the lists into spans | the collector thread |
 //!
@@ -24,6 +25,7 @@ mod profiler;
 mod queue;
 mod recording;
 mod results;
+mod shader_clocks;
 mod submit;
 
 pub use calibration::{Calibration, calibrate};

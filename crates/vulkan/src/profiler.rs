@@ -6,7 +6,8 @@ use crate::handle_map::HandleMap;
 use crate::names::Names;
 use crate::queue::Queue;
 use crate::recording::Registry;
-use crate::results::{Cells, Slots};
+use crate::results::{BLOCK_BYTES, Cells, Slots};
+use crate::shader_clocks::ShaderClocks;
 use ash::vk::{self, Handle};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, TryLockError};
@@ -30,6 +31,7 @@ pub struct Profiler {
     pub registry: Registry,
     pub slots: Slots,
     pub cells: Cells,
+    pub shader_clocks: Option<ShaderClocks>,
     pub render_passes: HandleMap<RenderPass>,
     /// The size of a texel block of each image whose format has one.
     pub images: HandleMap<crate::hooks::TexelBlock>,
@@ -108,7 +110,19 @@ impl Timeline {
 impl Profiler {
     pub fn start(session: &'static Session, gpu: Gpu, device: Device) -> Arc<Self> {
         static TIMELINE: PerProcess<Timeline> = PerProcess::new();
+        let shader_clocks = gpu.shader_clocks.as_ref().and_then(|support| {
+            let (code, message) = match support {
+                Ok(_) => ("shader-clock", "Compute shaders were rewritten to time themselves.".to_owned()),
+                Err(reason) => (
+                    "shader-clock-unsupported",
+                    format!("{} was timed as at --detail auto, because {reason}.", device.name),
+                ),
+            };
+            session.stream().note(code, &message);
+            support.as_ref().ok().copied().map(ShaderClocks::new)
+        });
         let profiler = Arc::new(Self {
+            shader_clocks,
             session,
             timeline: TIMELINE.get_or_init(Timeline::default),
             detail: session.settings().detail,
@@ -117,7 +131,7 @@ impl Profiler {
             names: Names::new(session.stream()),
             registry: Registry::default(),
             slots: Slots::new(),
-            cells: Cells::new(),
+            cells: Cells::new(BLOCK_BYTES),
             render_passes: HandleMap::default(),
             images: HandleMap::default(),
             memory: Memory::default(),
@@ -202,6 +216,7 @@ impl Profiler {
                 .for_each(|queue| lock(&queue.submitter).copier.destroy(&self.gpu));
             self.slots.destroy(&self.gpu);
             self.cells.destroy(&self.gpu);
+            self.shader_clocks.iter().for_each(|clocks| clocks.destroy(&self.gpu));
         }
     }
 }

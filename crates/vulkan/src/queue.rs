@@ -56,16 +56,17 @@ pub struct Run {
 pub enum Results {
     /// In their slots.
     Host,
-    /// In the cells of the next transfer, from this one on.
-    Copied(usize),
+    /// In the next transfer's two lists of cells, from these on.
+    Copied { stamps: usize, records: usize },
     Lost(Missing),
 }
 
 impl Run {
-    pub fn cells<'a>(&self, transfer: &'a Transfer) -> &'a [Cell] {
+    /// Where its timestamps are copied to, and its shaders' records.
+    pub fn cells<'a>(&self, transfer: &'a Transfer) -> (&'a [Cell], &'a [Cell]) {
         match self.results {
-            Results::Copied(first) => &transfer.cells[first..],
-            _ => &[],
+            Results::Copied { stamps, records } => (&transfer.cells[stamps..], &transfer.record_cells[records..]),
+            _ => (&[], &[]),
         }
     }
 }

@@ -4,7 +4,9 @@ use crate::array;
 use crate::loader::find;
 use crate::profiler::{HostEvent, Profiler};
 use crate::queue::{Item, Queue, Results, Run};
-use crate::results::{Copier, Transfer, record_copy, record_reset};
+use crate::results::{Copier, Transfer, record_copy, record_reset, record_saving, record_zeroing};
+use crate::recording::Recording;
+use crate::shader_clocks::ShaderClocks;
 use ash::vk::{self, Handle};
 use std::sync::{Arc, MutexGuard};
 use warpglass_runtime::lock;
@@ -214,7 +216,7 @@ impl<'a> Submission<'a> {
         for index in 0..runs.len() {
             let recording = &runs[index].recording;
             recording.enter(queue.handle.as_raw());
-            let on_host = gpu.reads_on_host(queue.family, recording.shares_slots());
+            let on_host = recording.records.is_empty() && gpu.reads_on_host(queue.family, recording.shares_slots());
             for source in &recording.sources {
                 // SAFETY: only executions of recordings that are not for simultaneous use are read by the host.
                 source.block().inspect(|block| unsafe {
@@ -233,16 +235,8 @@ impl<'a> Submission<'a> {
                 .iter()
                 .enumerate()
                 .any(|(other, run)| other != index && Arc::ptr_eq(&run.recording, recording));
-            let copied = self.transfer.as_mut().filter(|_| !repeats).and_then(|transfer| {
-                let first = transfer.cells.len();
-                profiler.cells.take(gpu, recording.sources.len(), &mut transfer.cells).then(|| {
-                    transfer.cells[first..]
-                        .iter()
-                        .zip(&recording.sources)
-                        .for_each(|(cell, source)| cell.clear(source.used));
-                    Results::Copied(first)
-                })
-            });
+            let transfer = self.transfer.as_mut().filter(|_| !repeats);
+            let copied = transfer.and_then(|transfer| profiler.take_cells(recording, transfer));
             let reason = if repeats { Missing::Contested } else { Missing::NoResources };
             runs[index].results = copied.unwrap_or(Results::Lost(reason));
         }
@@ -253,21 +247,18 @@ impl<'a> Submission<'a> {
         // recordings would have no slots. The chain writes every slot before the copies.
         let (before, after) = unsafe {
             let before = copier.record(gpu, transfer, |buffer, _| {
-                on_gpu().for_each(|run| record_reset(gpu, buffer, &run.recording.sources))
+                for Run { recording, .. } in on_gpu() {
+ record_reset(gpu, buffer, &recording.sources);
+ record_zeroing(gpu, buffer, &recording.records);
+ }
             });
             let after = before.and_then(|_| {
-                copier.record(gpu, transfer, |buffer, cells| {
-                    for Run { recording, results, .. } in on_gpu() {
-                        if let Results::Copied(first) = *results {
-                            record_copy(
-                                gpu,
-                                queue.family,
-                                buffer,
-                                &recording.sources,
-                                &cells[first..],
-                                recording.shares_slots(),
-                            );
-                        }
+                copier.record(gpu, transfer, |buffer, transfer| {
+                    for run in on_gpu().filter(|run| matches!(run.results, Results::Copied { .. })) {
+                        let (recording, (cells, records)) = (&run.recording, run.cells(transfer));
+                        let target = |index: usize| (records[index].buffer, records[index].offset);
+                        record_saving(gpu, buffer, &recording.records, target);
+                        record_copy(gpu, queue.family, buffer, &recording.sources, cells, recording.shares_slots());
                     }
                 })
             });
@@ -275,7 +266,7 @@ impl<'a> Submission<'a> {
         };
         for run in runs
             .iter_mut()
-            .filter(|run| after.is_none() && matches!(run.results, Results::Copied(_)))
+            .filter(|run| after.is_none() && matches!(run.results, Results::Copied { .. }))
         {
             run.results = Results::Lost(Missing::NoResources);
         }
@@ -338,6 +329,17 @@ impl<'a> Submission<'a> {
 }
 
 impl Profiler {
+    /// Finds room in `transfer` for one execution's results.
+    fn take_cells(&self, recording: &Recording, transfer: &mut Transfer) -> Option<Results> {
+        let (stamps, records) = (transfer.cells.len(), transfer.record_cells.len());
+        self.cells.take(&self.gpu, recording.sources.len(), &mut transfer.cells).then_some(())?;
+        for (cell, source) in transfer.cells[stamps..].iter().zip(&recording.sources) {
+            cell.clear(source.used);
+        }
+        let take = |clocks: &ShaderClocks| clocks.cells.take(&self.gpu, recording.records.len(), &mut transfer.record_cells);
+        self.shader_clocks.as_ref().is_none_or(take).then_some(Results::Copied { stamps, records })
+    }
+
     /// Lets go of an execution that is collected, or never ran.
     pub fn retire(&self, run: Run) {
         if matches!(run.results, Results::Host) {
@@ -354,6 +356,9 @@ impl Profiler {
     /// Lets go of a transfer that has finished, or never ran.
     pub fn retire_transfer(&self, queue: &Queue, mut transfer: Transfer) {
         self.cells.give_back(&mut transfer.cells);
+        if let Some(clocks) = &self.shader_clocks {
+ clocks.cells.give_back(&mut transfer.record_cells);
+ }
         lock(&queue.exchange).transfers.push(transfer);
     }
 }

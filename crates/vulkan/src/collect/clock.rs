@@ -1,6 +1,7 @@
 //! A device's clock, as the queue families with one number of valid bits see it.
 
 use crate::Calibration;
+use warpglass_shader_clock::Fit;
 use warpglass_trace::clock::LiveClock;
 use warpglass_trace::{Clock, ClockId, HostNs, Interval, Missing, Stream, Ticks};
 
@@ -13,6 +14,8 @@ const STALE_NS: u64 = 1_000_000_000;
 pub struct DeviceClock {
     pub id: ClockId,
     pub valid_bits: u32,
+    /// How the clock that shaders read relates to this one.
+    pub shader_fit: Fit,
     live: LiveClock,
     is_calibrated: bool,
     is_loose: bool,
@@ -23,6 +26,7 @@ impl DeviceClock {
     pub fn new(stream: &'static Stream, clock: Clock) -> Self {
         let (live, valid_bits) = (LiveClock::new(&clock), clock.valid_bits);
         Self {
+ shader_fit: Fit::new(clock.period_ns, valid_bits),
             id: stream.clock(clock),
             valid_bits,
             live,

@@ -1,6 +1,7 @@
 //! The collector's side of a device.
 
 mod clock;
+mod clocked;
 mod derived;
 mod labels;
 mod resolve;
@@ -12,7 +13,7 @@ use crate::profiler::{HostEvent, Profiler};
 use crate::queue::Item;
 use clock::DeviceClock;
 use derived::DerivedNames;
-use resolve::Sink;
+use resolve::{Context, Sink};
 use std::sync::atomic::Ordering::Relaxed;
 use track::Track;
 use warpglass_runtime::lock;
@@ -121,9 +122,7 @@ impl Collection {
                 derived,
                 writer,
                 queue,
-                submission: None,
-                frame: None,
-                is_wanted: true,
+                context: Context::default(),
             };
             tracks[index].collect(&mut sink, clock, ending);
         }

@@ -1,5 +1,6 @@
 //! Turning a queue's ops and timestamps into spans.
 
+use super::clocked::OwnTime;
 use super::derived::DerivedNames;
 use super::labels::{Labels, Time, Zone, between};
 use super::tally::Tally;
@@ -12,16 +13,30 @@ use warpglass_trace::{
     Zones,
 };
 
-/// Where spans go, and what all of one execution's have in common.
+/// What all of one execution's spans have in common.
+#[derive(Clone, Copy)]
+pub struct Context {
+    pub submission: Option<u64>,
+    pub frame: Option<u64>,
+    pub detail: Detail,
+    pub chance: f32,
+    /// False outside the window of time that is being recorded.
+    pub is_wanted: bool,
+}
+
+impl Default for Context {
+    fn default() -> Self {
+        Self { submission: None, frame: None, detail: Detail::Auto, chance: 1.0, is_wanted: true }
+    }
+}
+
+/// Where spans go.
 pub struct Sink<'a> {
     pub profiler: &'a Profiler,
     pub derived: &'a mut DerivedNames,
     pub writer: &'a mut EventWriter,
     pub queue: QueueId,
-    pub submission: Option<u64>,
-    pub frame: Option<u64>,
-    /// False outside the window of time that is being recorded.
-    pub is_wanted: bool,
+    pub context: Context,
 }
 
 impl Sink<'_> {
@@ -34,13 +49,14 @@ impl Sink<'_> {
         zones: &'a Zones,
     ) -> Span<'a, Ticks> {
         let mut span = Span::new(self.queue, kind, kernel, time);
-        (span.submission, span.frame, span.zones) = (self.submission, self.frame, zones);
+        let Context { submission, frame, chance, .. } = self.context;
+        (span.submission, span.frame, span.chance, span.zones) = (submission, frame, chance, zones);
         span
     }
 
     #[inline]
     fn write(&mut self, span: &Span<'_, Ticks>) {
-        if self.is_wanted {
+        if self.context.is_wanted {
             self.writer.span(span);
         }
     }
@@ -69,6 +85,8 @@ pub struct Resolver {
     pub commands: Tally,
     kind: Kind,
     zones: Zones,
+    /// Whether it also holds dispatches that timed themselves.
+    has_clocked: bool,
     pass: Option<OpenPass>,
     /// The pass's commands that have no interval of their own, and its zones.
     pub pass_members: Tally,
@@ -86,6 +104,7 @@ impl Resolver {
             commands: Tally::default(),
             kind: Kind::Other,
             zones: Zones::new(),
+            has_clocked: false,
             pass: None,
             pass_members: Tally::default(),
             pass_zones: Zones::new(),
@@ -94,18 +113,21 @@ impl Resolver {
         }
     }
 
-    /// Follows the ops in `range`, whose timestamps are `times`.
+    /// Follows the ops in `range`, whose timestamps are `times` and whose records gave `own_times`.
     pub fn follow(
         &mut self,
         sink: &mut Sink<'_>,
         run: &Run,
         range: std::ops::Range<usize>,
         mut times: impl Iterator<Item = Time>,
+        own_times: &[OwnTime],
     ) {
         let (recording, names) = (&*run.recording, &sink.profiler.names);
         let mut next_time = || times.next().unwrap_or(Err(Missing::NotReported));
+        let (mut own_times, mut own_time) = (own_times.iter(), None);
         for index in range {
             match &recording.ops[index] {
+                Op::Clock(_) => own_time = own_times.next().copied().flatten(),
                 Op::Command(command) => {
                     let member = sink.derived.command(names, recording, index, command);
                     if let Some(pass) = &mut self.pass {
@@ -114,8 +136,13 @@ impl Resolver {
                             .first_draw
                             .or((command.kind == Kind::Draw).then_some(command.kernel));
                     }
-                    self.add(member);
-                    self.kind = command.kind;
+                    match own_time.take() {
+ Some(time) => self.write_clocked(sink, member, time),
+ None => {
+ self.add(member);
+ self.kind = command.kind;
+ }
+ }
                     self.buffer_commands += 1;
                 }
                 Op::Start(_) => self.stamp(sink, next_time(), false),
@@ -152,9 +179,18 @@ impl Resolver {
         self.labels.count_command();
     }
 
+    fn write_clocked(&mut self, sink: &mut Sink<'_>, member: Member, time: Result<Interval<Ticks>, Missing>) {
+        let mut span = sink.span(Kind::Dispatch, Some(member.kernel), time, &self.labels.path);
+        span.launch = member.launch;
+        span.marks = Marks::SHADER_CLOCK.with_if(Marks::AFTER_BARRIER, !self.has_clocked);
+        sink.write(&span);
+        self.has_clocked = true;
+        self.labels.count_command();
+    }
+
     fn close_pass(&mut self, sink: &mut Sink<'_>) {
         let Some(open) = &mut self.pass else { return };
-        if sink.profiler.detail == Detail::Submit {
+        if sink.context.detail == Detail::Submit {
             let member = Member { kernel: open.kernel(sink), count: 1, launch: Launch::default() };
             self.pass = None;
             self.add(member);
@@ -184,18 +220,20 @@ impl Resolver {
             }
             Some(_) => self.write_commands(sink, time),
         }
+        self.has_clocked = false;
         self.labels.end_interval(label_time.0, label_time.1, |zone| sink.zone(zone));
     }
 
     #[inline]
     fn write_commands(&mut self, sink: &mut Sink<'_>, time: Result<Interval<Ticks>, Missing>) {
-        let detail = sink.profiler.detail;
+        let detail = sink.context.detail;
         let mut span = sink.span(self.kind, None, time, &self.zones);
         span.count = self.commands.count;
         span.marks = Marks::NONE
             .with_if(Marks::SERIALISED, detail == Detail::Command)
             .with_if(Marks::INSIDE_PASS, self.pass.is_some());
-        match self.commands.uniform() {
+        // Beside dispatches that timed themselves, the interval is no other command's own.
+        match self.commands.uniform().filter(|_| !self.has_clocked) {
             _ if detail == Detail::Submit => {
                 (span.kind, span.kernel, span.members) =
                     (Kind::Submit, Some(buffer_kernel(sink)), &self.commands.members);
@@ -229,7 +267,7 @@ impl Resolver {
             return;
         }
         if let Some((first, last)) =
-            self.buffer.take().filter(|_| sink.profiler.detail != Detail::Submit)
+            self.buffer.take().filter(|_| sink.context.detail != Detail::Submit)
         {
             let mut span = sink.span(
                 Kind::Submit,

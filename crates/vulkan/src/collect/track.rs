@@ -2,7 +2,8 @@
 
 use super::Ending;
 use super::clock::DeviceClock;
-use super::resolve::{Resolver, Sink};
+use super::clocked::ShaderTimes;
+use super::resolve::{Context, Resolver, Sink};
 use super::tally::Tally;
 use crate::gpu::Gpu;
 use crate::queue::{Item, Queue, Results, Run};
@@ -26,9 +27,12 @@ pub struct Track {
     /// The next op of the first item.
     cursor: usize,
     stamps: Vec<Result<u64, Missing>>,
+    /// The same as they were read, and what shaders recorded between them.
+    raw_stamps: Vec<Result<u64, Missing>>,
+    shader_times: ShaderTimes,
     latest: Ticks,
-    /// The submission and frame of the last execution, which labels on the queue go by.
-    context: (Option<u64>, Option<u64>, bool),
+    /// The last execution's, which labels on the queue go by.
+    context: Context,
     /// When the list of what is in flight was written, and whether it is still true.
     listed: (HostNs, bool),
 }
@@ -42,8 +46,10 @@ impl Track {
             resolver: Resolver::new(),
             cursor: 0,
             stamps: Vec::new(),
+            raw_stamps: Vec::new(),
+ shader_times: ShaderTimes::default(),
             latest: Ticks(0),
-            context: (None, None, true),
+            context: Context::default(),
             listed: (HostNs(0), false),
         }
     }
@@ -69,7 +75,7 @@ impl Track {
             if transfer.is_none()
                 && matches!(
                     item,
-                    Item::Transfer(_) | Item::Run(Run { results: Results::Copied(_), .. })
+                    Item::Transfer(_) | Item::Run(Run { results: Results::Copied { .. }, .. })
                 )
             {
                 transfer = self.next_transfer(&profiler.gpu);
@@ -84,7 +90,7 @@ impl Track {
             if !is_done {
                 break;
             }
-            (sink.submission, sink.frame, sink.is_wanted) = self.context;
+            sink.context = self.context;
             self.listed.1 = false;
             match self.items.pop_front() {
                 // After a loss or at exit the GPU may still be using what these hold, so it is not reused.
@@ -134,16 +140,16 @@ impl Track {
         let gpu = &sink.profiler.gpu;
         let Some(Item::Run(run)) = self.items.front() else { return true };
         let is_slow = HostNs::now().since(run.submitted) > SLOW_NS;
-        let (cells, has_finished) = match (
+        let ((cells, record_cells), has_finished) = match (
             run.results,
             transfer.map(|(position, is_signalled)| (&self.items[position], is_signalled)),
         ) {
-            (Results::Copied(_), Some((_, false))) if !is_slow && ending.is_none() => return false,
-            (Results::Copied(_), Some((Item::Transfer(transfer), is_signalled))) => {
+            (Results::Copied { .. }, Some((_, false))) if !is_slow && ending.is_none() => return false,
+            (Results::Copied { .. }, Some((Item::Transfer(transfer), is_signalled))) => {
                 (run.cells(transfer), is_signalled)
             }
             _ => (
-                &[][..],
+                (&[][..], &[][..]),
                 run.recording.is_discarded.load(Ordering::Acquire)
                     || (is_slow && self.is_overtaken(gpu)),
             ),
@@ -177,26 +183,37 @@ impl Track {
         if run.recording.is_contested() {
             self.stamps.fill(Err(Missing::Contested));
         }
+        let has_records = !run.recording.records.is_empty();
+        if has_records && end < ops.len() {
+            return false;
+        }
+        self.shader_times.times.clear();
         if let Some(clock) = clock {
-            clock.extend(
-                &mut self.stamps,
-                Interval::new(run.submitted, HostNs::now()),
-                &mut self.latest,
-            );
+            if has_records {
+                self.raw_stamps.clone_from(&self.stamps);
+            }
+            clock.extend(&mut self.stamps, Interval::new(run.submitted, HostNs::now()), &mut self.latest);
+            if has_records {
+                let both = self.raw_stamps.iter().zip(&self.stamps).map(|(raw, ticks)| raw.ok().zip(ticks.ok()));
+                self.shader_times.read(sink.profiler.session.stream(), &mut clock.shader_fit, ops, record_cells, both);
+            }
         }
 
-        self.context = (
-            Some(run.submission),
-            run.frame,
-            sink.profiler.session.settings().in_window(run.submitted),
-        );
-        (sink.submission, sink.frame, sink.is_wanted) = self.context;
+        self.context = Context {
+            submission: Some(run.submission),
+            frame: run.frame,
+            detail: run.recording.detail,
+            chance: run.recording.chance,
+            is_wanted: sink.profiler.session.settings().in_window(run.submitted),
+        };
+        sink.context = self.context;
         self.listed.1 &= end == self.cursor;
         self.resolver.follow(
             sink,
             run,
             self.cursor..end,
             self.stamps.iter().map(|stamp| stamp.map(Ticks)),
+            &self.shader_times.times,
         );
         let is_done = end == ops.len();
         if is_done {
@@ -287,7 +304,7 @@ impl<'a> Reader<'a> {
             let source = &self.run.recording.sources[index];
             match self.run.results {
                 Results::Lost(reason) => return Some(Err(reason)),
-                Results::Copied(_) => self.cells.get(index)?.read(source.used, &mut self.results),
+                Results::Copied { .. } => self.cells.get(index)?.read(source.used, &mut self.results),
                 Results::Host => {
                     self.is_final = source.block()?.read(
                         self.gpu,

@@ -17,9 +17,12 @@ macro_rules! actions {
             $names (buffer: CommandBuffer $(, $parameter: $type)*) -> () = |device, next, name| {
                 let recorder = device.with(|profiler| {
                     let mut recorder = profiler.recorder(buffer)?;
-                    recorder.before_command();
+                    recorder.before_command($point);
                     Some(recorder)
                 });
+                if let (None, Some(Compute)) = (&recorder, $point) {
+                    super::clocked::retire_twin(device, buffer, false);
+                }
                 next(buffer $(, $parameter)*);
                 if let Some(Some(mut recorder)) = recorder {
                     device.with(|#[allow(unused_variables)] $profiler| recorder.after_command(Kind::$kind, name, $point, $work));

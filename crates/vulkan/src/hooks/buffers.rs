@@ -1,7 +1,9 @@
 //! The life of command buffers, and the commands that shape their timing: binds, barriers, labels
 //! and secondaries.
 
+use super::clocked::{bind_for_compute, retire_twin};
 use crate::loader::{Device, find as find_in_chain};
+use crate::names::Type;
 use crate::profiler::Profiler;
 use crate::{array, text};
 use ash::vk::{self, CommandBuffer, Handle};
@@ -121,12 +123,30 @@ hooks! { buffers;
     };
 
     [vkCmdBindPipeline] (buffer: CommandBuffer, point: vk::PipelineBindPoint, pipeline: vk::Pipeline) -> () = |device, next, _| {
-        record!(device, buffer, |recorder| recorder.bind_pipeline(point, pipeline));
-        next(buffer, point, pipeline);
+        let is_compute = point == vk::PipelineBindPoint::COMPUTE;
+        let twin = device.with(|profiler| {
+            let mut recorder = profiler.recorder(buffer)?;
+            recorder.bind_pipeline(point, pipeline);
+            is_compute.then(|| recorder.bind_twin(Type::Pipeline, pipeline.as_raw()))?
+        });
+        if twin.is_none() && is_compute {
+            retire_twin(device, buffer, true);
+        }
+        next(buffer, point, twin.flatten().map_or(pipeline, Handle::from_raw));
     };
     [vkCmdBindShadersEXT] (buffer: CommandBuffer, count: u32, stages: *const vk::ShaderStageFlags, shaders: *const vk::ShaderEXT) -> () = |device, next, _| {
-        record!(device, buffer, |recorder| recorder.bind_shaders(array(stages, count), array(shaders, count)));
         next(buffer, count, stages, shaders);
+        let (stages, shaders) = (array(stages, count), array(shaders, count));
+        let compute = stages.iter().position(|&stage| stage == vk::ShaderStageFlags::COMPUTE);
+        let recorded = device.with(|profiler| {
+            let mut recorder = profiler.recorder(buffer)?;
+            recorder.bind_shaders(stages, shaders);
+            let shader = shaders.get(compute?).copied().unwrap_or_default();
+            recorder.bind_twin(Type::Shader, shader.as_raw()).map(|twin| bind_for_compute(&profiler.gpu, buffer, (Type::Shader, twin)))
+        });
+        if recorded.is_none() && compute.is_some() {
+            retire_twin(device, buffer, true);
+        }
     };
 
     [vkCmdPipelineBarrier] (buffer: CommandBuffer, stages: u32, a: u32, b: u32, c: u32, d: Data, e: u32, f: Data, g: u32, h: Data) -> () = |device, next, _| {

@@ -82,12 +82,14 @@ macro_rules! groups {
 
 mod actions;
 mod buffers;
+mod clocked;
 mod formats;
 mod objects;
 mod passes;
+mod pipelines;
 mod queues;
 
-groups!(actions buffers objects passes queues);
+groups!(actions buffers clocked objects passes pipelines queues);
 
 pub use formats::TexelBlock;
 
@@ -110,6 +112,11 @@ fn timed(
         profiler.watch(result);
     });
     result
+}
+
+/// Whether a function that has a hook needs it on this device.
+pub fn is_needed(profiler: &Profiler, name: &CStr) -> bool {
+    profiler.shader_clocks.is_some() || name.to_str().ok().and_then(clocked::find).is_none()
 }
 
 /// Tells the user of a function without a hook that looks like an action command newer than us.

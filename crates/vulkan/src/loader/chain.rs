@@ -25,13 +25,57 @@ pub unsafe fn find<'a, T: vk::TaggedStructure>(chain: *const c_void) -> Option<&
     }
 }
 
-/// Copies of the first nodes of a `VkDeviceCreateInfo`'s chain, linked to the rest of the original.
+/// Copies of nodes of a chain.
 #[derive(Default)]
 pub struct ChainCopy(Vec<Vec<u64>>);
 
 impl ChainCopy {
-    /// Points `chain` at copies of its nodes up to the `T`, and returns that one for changing. Gives
-    /// `None`, with `chain` as it was, if there is no `T` or an earlier node is of unknown size.
+    /// A new chain, of the nodes for which `size_to_keep` gives a size.
+    ///
+    /// # Safety
+    /// `chain` is a valid `pNext` chain, and each size is right.
+    pub unsafe fn of_some<E>(
+        chain: *const c_void,
+        size_to_keep: impl Fn(vk::StructureType) -> Result<Option<usize>, E>,
+    ) -> Result<Self, E> {
+        let mut copies = Self::default();
+        // SAFETY: as the caller promises.
+        unsafe {
+            for node in nodes(chain) {
+                if let Some(size) = size_to_keep((*node).s_type)? {
+                    (*copies.append(node, size)).p_next = std::ptr::null_mut();
+                }
+            }
+        }
+        Ok(copies)
+    }
+
+    pub fn head(&self) -> *const c_void {
+        self.0.first().map_or(std::ptr::null(), |first| first.as_ptr().cast())
+    }
+
+    /// Adds a copy of `node` after the last, and gives it.
+    ///
+    /// # Safety
+    /// `node` has `size` bytes.
+    unsafe fn append(&mut self, node: *const Node, size: usize) -> *mut Node {
+        let mut words = vec![0u64; size.div_ceil(8)];
+        let copy = words.as_mut_ptr().cast::<Node>();
+        // SAFETY: each copy has room for its node, and is aligned as the node is. A vector's contents
+        // stay in place when the vector moves.
+        unsafe {
+            copy.cast::<u8>().copy_from_nonoverlapping(node.cast(), size);
+            if let Some(previous) = self.0.last_mut() {
+                (*previous.as_mut_ptr().cast::<Node>()).p_next = copy;
+            }
+        }
+        self.0.push(words);
+        copy
+    }
+
+    /// Points a `VkDeviceCreateInfo`'s `chain` at copies of its nodes up to the `T`, and returns that one
+    /// for changing. Gives `None`, with `chain` as it was, if there is no `T` or an earlier node is of
+    /// unknown size.
     ///
     /// # Safety
     /// `chain` is a valid `pNext` chain, and is not used after `self` is dropped.
@@ -39,23 +83,15 @@ impl ChainCopy {
         &mut self,
         chain: &mut *const c_void,
     ) -> Option<&mut T> {
-        let mut copies: Vec<Vec<u64>> = Vec::new();
-        // SAFETY: each copy has room for its node, and is aligned as the node is. A vector's contents
-        // stay in place when the vector moves.
+        let mut copies = Self::default();
+        // SAFETY: as the caller promises; the tag says what a node is.
         unsafe {
             for node in nodes(*chain) {
-                let size = device_struct_size((*node).s_type)?;
-                let mut copy = vec![0u64; size.div_ceil(8)];
-                copy.as_mut_ptr().cast::<u8>().copy_from_nonoverlapping(node.cast(), size);
-                if let Some(previous) = copies.last_mut() {
-                    (*previous.as_mut_ptr().cast::<Node>()).p_next = copy.as_mut_ptr().cast();
-                }
-                let wanted = copy.as_mut_ptr().cast::<T>();
-                copies.push(copy);
+                let copy = copies.append(node, device_struct_size((*node).s_type)?);
                 if (*node).s_type == T::STRUCTURE_TYPE {
-                    *chain = copies[0].as_mut_ptr().cast();
-                    self.0.append(&mut copies);
-                    return Some(&mut *wanted);
+                    *chain = copies.head();
+                    self.0.append(&mut copies.0);
+                    return Some(&mut *copy.cast());
                 }
             }
         }

@@ -1,7 +1,8 @@
 //! Devices.
 
-use super::features::{Additions, PhysicalDevice};
+use super::features::PhysicalDevice;
 use super::instance::INSTANCES;
+use super::request::Request;
 use super::table::Table;
 use super::{LINK_INFO, LOADER_DATA_CALLBACK, cast, loader_info};
 use crate::hooks;
@@ -32,10 +33,16 @@ struct Link {
 }
 
 impl Device {
-    /// Runs our part of a call, unless we have stepped aside or the device is a parent process's.
+    /// Our state, unless the device is a parent process's. It may be half changed after a fault.
+    #[inline]
+    pub fn profiler(&self) -> Option<&Profiler> {
+        self.profiler.as_deref().filter(|_| self.generation.is_current())
+    }
+
+    /// Runs our part of a call, unless we have stepped aside.
     #[inline]
     pub fn with<'a, R>(&'a self, work: impl FnOnce(&'a Profiler) -> R) -> Option<R> {
-        let profiler = self.profiler.as_deref().filter(|_| self.generation.is_current())?;
+        let profiler = self.profiler()?;
         guard(|| work(profiler))
     }
 }
@@ -47,7 +54,7 @@ pub unsafe extern "system" fn create(
     handle: *mut vk::Device,
 ) -> vk::Result {
     // SAFETY: the loader passes valid arguments, with its link for us in the chain, which we must
-    // advance. `additions` outlives every use of `extended`.
+    // advance.
     unsafe {
         let find_loader = |purpose| {
             loader_info((*info).p_next, vk::StructureType::LOADER_DEVICE_CREATE_INFO, purpose)
@@ -69,14 +76,14 @@ pub unsafe extern "system" fn create(
         let mut plan = guard(|| {
             let session = Session::for_api(Api::Vulkan)?;
             let device = PhysicalDevice::new(instance, physical);
-            let mut extended = *info;
-            let additions = device.extend(&mut extended);
-            Some((session, device, extended, additions))
+            let mut request = Request::new(*info);
+            let additions = device.extend(&mut request, session.settings().detail);
+            Some((session, device, request, additions))
         })
         .flatten();
         let mut result = create(
             physical,
-            plan.as_ref().map_or(info, |(_, _, extended, _)| extended),
+            plan.as_ref().map_or(info, |(_, _, request, _)| request.info()),
             allocator,
             handle,
         );
@@ -86,7 +93,7 @@ pub unsafe extern "system" fn create(
             // The program must fail only as it would without us.
             (*loader).payload = next;
             (result, *additions) =
-                (create(physical, info, allocator, handle), Additions::default());
+                (create(physical, info, allocator, handle), additions.refused());
         }
         if result != vk::Result::SUCCESS {
             return result;
@@ -100,12 +107,12 @@ pub unsafe extern "system" fn create(
         };
         let callback = find_loader(LOADER_DATA_CALLBACK)
             .map_or(std::ptr::null(), |loader| (*loader).payload.cast_const().cast());
-        let profiler = plan.and_then(|(session, device, _, additions)| {
+        let profiler = plan.and_then(|(session, device, request, additions)| {
             guard(|| {
                 Profiler::start(
                     session,
                     device.gpu(*handle, &*info, &additions, look_up, callback),
-                    device.describe(),
+                    device.describe(&request),
                 )
             })
         });

@@ -1,13 +1,17 @@
 //! What a physical device offers, and switching on the parts that timing needs.
 
-use super::chain::{ChainCopy, find};
-use super::instance::{Instance, with_extensions};
+use super::chain::find;
+use super::instance::Instance;
+use super::request::Request;
 use super::{cast, erase};
 use crate::array;
 use crate::gpu::{Family, Gpu, SetLoaderData};
+use crate::shader_clocks::Support;
 use ash::vk;
-use std::ffi::{CStr, c_char};
+use std::ffi::CStr;
+use warpglass_runtime::Detail;
 use warpglass_runtime::settings::variable;
+use warpglass_shader_clock::brief_ticks;
 
 /// NVIDIA, AMD and Intel, whose drivers read query results from memory without waiting.
 const VENDORS_WITH_QUICK_READS: [u32; 3] = [0x10de, 0x1002, 0x8086];
@@ -29,18 +33,24 @@ const CALIBRATION_EXTENSIONS: [[&CStr; 3]; 2] = [
 pub struct PhysicalDevice<'a> {
     instance: &'a Instance,
     handle: vk::PhysicalDevice,
-    properties: vk::PhysicalDeviceProperties,
+    pub(super) properties: vk::PhysicalDeviceProperties,
     extensions: Vec<vk::ExtensionProperties>,
 }
 
-/// What we add to the program's create info, and the memory that the changed one points to.
+/// What we have switched on, by the names of its functions.
 #[derive(Default)]
 pub struct Additions {
-    pub reset_on_host: Option<&'static CStr>,
-    pub calibration: Option<(&'static CStr, bool)>,
-    extensions: Vec<*const c_char>,
-    chain: ChainCopy,
-    host_reset: Box<vk::PhysicalDeviceHostQueryResetFeatures<'static>>,
+    reset_on_host: Option<&'static CStr>,
+    calibration: Option<(&'static CStr, bool)>,
+    shader_clocks: Option<Result<&'static CStr, String>>,
+}
+
+impl Additions {
+    /// What is left once the driver has refused them.
+    pub fn refused(&self) -> Self {
+        let refusal = |_| Err("the driver refused the features".to_owned());
+        Self { shader_clocks: self.shader_clocks.clone().map(|asked| asked.and_then(refusal)), ..Self::default() }
+    }
 }
 
 impl<'a> PhysicalDevice<'a> {
@@ -58,7 +68,7 @@ impl<'a> PhysicalDevice<'a> {
         Self { instance, handle, properties, extensions: extensions.unwrap_or_default() }
     }
 
-    fn offers(&self, name: &CStr) -> bool {
+    pub(super) fn offers(&self, name: &CStr) -> bool {
         self.instance.get_properties2.is_some()
             && self
                 .extensions
@@ -66,22 +76,49 @@ impl<'a> PhysicalDevice<'a> {
                 .any(|extension| extension.extension_name_as_c_str() == Ok(name))
     }
 
-    /// Changes our copy of the program's create info, which is valid while the result lives.
-    ///
-    /// # Safety
-    /// `info` is valid.
-    pub unsafe fn extend(&self, info: &mut vk::DeviceCreateInfo<'_>) -> Additions {
+    /// The version that the program can use.
+    pub(super) fn version(&self) -> u32 {
+        self.instance.api_version.min(self.properties.api_version)
+    }
+
+    pub(super) fn basic_features(&self) -> vk::PhysicalDeviceFeatures {
+        // SAFETY: the handle belongs to the instance.
+        unsafe { self.instance.functions.get_physical_device_features(self.handle) }
+    }
+
+    /// The features of an extension that the device offers.
+    pub(super) fn features<T: vk::ExtendsPhysicalDeviceFeatures2 + Default>(&self) -> T {
+        let mut features = T::default();
+        if let Some(get) = self.instance.get_features2 {
+            // SAFETY: the chain is valid.
+            unsafe { get(self.handle, &mut vk::PhysicalDeviceFeatures2::default().push_next(&mut features)) };
+        }
+        features
+    }
+
+    /// The properties of an extension that the device offers.
+    pub(super) fn more_properties<T: vk::ExtendsPhysicalDeviceProperties2 + Default>(&self) -> T {
+        let mut properties = T::default();
+        if let Some(get) = self.instance.get_properties2 {
+            // SAFETY: the chain is valid.
+            unsafe { get(self.handle, &mut vk::PhysicalDeviceProperties2::default().push_next(&mut properties)) };
+        }
+        properties
+    }
+
+    /// Switches on what timing at this detail needs.
+    pub fn extend(&self, request: &mut Request<'_>, detail: Detail) -> Additions {
+        type HostReset = vk::PhysicalDeviceHostQueryResetFeatures<'static>;
         let mut additions = Additions::default();
-        let mut extensions = Vec::new();
-        let is_core =
-            self.instance.api_version.min(self.properties.api_version) >= vk::API_VERSION_1_2;
+        let is_core = self.version() >= vk::API_VERSION_1_2;
         if (is_core || self.offers(ash::ext::host_query_reset::NAME))
-            // SAFETY: as the caller promises.
-            && unsafe { additions.enable_host_reset(info) }
+            && request.promoted_feature::<HostReset>(|all| &mut all.host_query_reset, |one| &mut one.host_query_reset)
         {
             additions.reset_on_host =
                 Some(if is_core { c"vkResetQueryPool" } else { c"vkResetQueryPoolEXT" });
-            extensions.extend((!is_core).then_some(ash::ext::host_query_reset::NAME));
+            if !is_core {
+ request.extension(ash::ext::host_query_reset::NAME);
+ }
         }
         for [extension, list_domains, read] in CALIBRATION_EXTENSIONS {
             let domains =
@@ -89,19 +126,11 @@ impl<'a> PhysicalDevice<'a> {
             if domains.contains(&vk::TimeDomainKHR::DEVICE) {
                 additions.calibration =
                     Some((read, domains.contains(&vk::TimeDomainKHR::CLOCK_MONOTONIC)));
-                extensions.push(extension);
+                request.extension(extension);
                 break;
             }
         }
-        // SAFETY: as the caller promises.
-        additions.extensions = unsafe {
-            with_extensions(
-                array(info.pp_enabled_extension_names, info.enabled_extension_count),
-                &extensions,
-            )
-        };
-        info.pp_enabled_extension_names = additions.extensions.as_ptr();
-        info.enabled_extension_count = additions.extensions.len() as u32;
+        additions.shader_clocks = (detail == Detail::Shader).then(|| self.request_shader_clocks(request));
         additions
     }
 
@@ -124,19 +153,15 @@ impl<'a> PhysicalDevice<'a> {
     }
 
     /// The device for the trace.
-    pub fn describe(&self) -> warpglass_trace::Device {
-        let (mut ids, mut driver) = (
-            vk::PhysicalDeviceIDProperties::default(),
-            vk::PhysicalDeviceDriverProperties::default(),
-        );
-        if let Some(get_properties2) = self.instance.get_properties2 {
-            let mut properties = vk::PhysicalDeviceProperties2::default().push_next(&mut ids);
-            if self.offers(ash::khr::driver_properties::NAME) {
-                properties = properties.push_next(&mut driver);
-            }
-            // SAFETY: the device supports each structure in the chain.
-            unsafe { get_properties2(self.handle, &mut properties) };
-        }
+    pub fn describe(&self, request: &Request<'_>) -> warpglass_trace::Device {
+        let ids: vk::PhysicalDeviceIDProperties<'_> = self.more_properties();
+        let has_driver = self.offers(ash::khr::driver_properties::NAME);
+        let driver: vk::PhysicalDeviceDriverProperties<'_> =
+            if has_driver { self.more_properties() } else { Default::default() };
+        let attributes = [
+            ("shader-clock", self.check_shader_clocks(request).ok().map(|()| "yes".to_owned())),
+            ("compute-units", self.compute_units().map(|units| units.to_string())),
+        ];
         let lossy = |text: Result<&CStr, _>| text.unwrap_or(c"").to_string_lossy().into_owned();
         let named = format!(
             "{} {}",
@@ -151,7 +176,7 @@ impl<'a> PhysicalDevice<'a> {
                 named => named.to_owned(),
             },
             uuid: uuid.map(warpglass_trace::Device::format_uuid).unwrap_or_default(),
-            ..Default::default()
+            attributes: attributes.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect(),
         }
     }
 
@@ -192,12 +217,22 @@ impl<'a> PhysicalDevice<'a> {
                     .map(|queues| queues.queue_count)
                     .sum(),
             };
+            let load = |name: &CStr| look_up(name).map_or(std::ptr::null(), |function| function as _);
+            let set_loader_data = cast::<SetLoaderData>(erase(loader_callback));
+            let support = |name| {
+                let get_address = cast(look_up(name)).filter(|_| set_loader_data.is_some());
+                let limits = &self.properties.limits;
+                Ok(Support {
+                    get_address: get_address.ok_or("the loader is too old")?,
+                    max_push_bytes: limits.max_push_constants_size,
+                    brief_ticks: if is_real { brief_ticks(limits.timestamp_period) } else { 0 },
+                })
+            };
             Gpu {
-                device: ash::Device::load_with(
-                    |name| look_up(name).map_or(std::ptr::null(), |function| function as _),
-                    device,
-                ),
-                set_loader_data: cast::<SetLoaderData>(erase(loader_callback)),
+                device: ash::Device::load_with(load, device),
+                shader_objects: ash::ext::shader_object::DeviceFn::load(load),
+                shader_clocks: additions.shader_clocks.clone().map(|asked| asked.and_then(support)),
+                set_loader_data,
                 reset_on_host: additions.reset_on_host.and_then(|name| cast(look_up(name))),
                 calibration: additions
                     .calibration
@@ -210,37 +245,5 @@ impl<'a> PhysicalDevice<'a> {
                 ),
             }
         }
-    }
-}
-
-impl Additions {
-    /// The feature may stand in either of two structures, but not in both.
-    ///
-    /// # Safety
-    /// `info` is valid, and is not used after `self` is dropped.
-    unsafe fn enable_host_reset(&mut self, info: &mut vk::DeviceCreateInfo<'_>) -> bool {
-        type Core = vk::PhysicalDeviceVulkan12Features<'static>;
-        type Single = vk::PhysicalDeviceHostQueryResetFeatures<'static>;
-        // SAFETY: as the caller promises.
-        let flag = unsafe {
-            match (find::<Core>(info.p_next), find::<Single>(info.p_next)) {
-                (Some(Core { host_query_reset: vk::TRUE, .. }), _)
-                | (_, Some(Single { host_query_reset: vk::TRUE, .. })) => return true,
-                (Some(_), _) => self
-                    .chain
-                    .edit::<Core>(&mut info.p_next)
-                    .map(|features| &mut features.host_query_reset),
-                (_, Some(_)) => self
-                    .chain
-                    .edit::<Single>(&mut info.p_next)
-                    .map(|features| &mut features.host_query_reset),
-                (None, None) => {
-                    self.host_reset.p_next = info.p_next.cast_mut();
-                    info.p_next = (&raw const *self.host_reset).cast();
-                    Some(&mut self.host_reset.host_query_reset)
-                }
-            }
-        };
-        flag.map(|flag| *flag = vk::TRUE).is_some()
     }
 }

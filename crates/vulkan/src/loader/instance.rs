@@ -5,6 +5,7 @@ use super::{LINK_INFO, loader_info};
 use crate::array;
 use ash::vk;
 use std::ffi::{CStr, c_char, c_void};
+use warpglass_runtime::{Detail, Settings, guard};
 
 pub static INSTANCES: Table<Instance> = Table::new();
 
@@ -12,10 +13,11 @@ pub static INSTANCES: Table<Instance> = Table::new();
 pub struct Instance {
     pub functions: ash::Instance,
     pub get_proc_addr: vk::PFN_vkGetInstanceProcAddr,
-    /// The version that the program asked for.
+    /// The version that it was made for.
     pub api_version: u32,
     /// Absent where device extensions that depend on it must stay off.
     pub get_properties2: Option<vk::PFN_vkGetPhysicalDeviceProperties2>,
+    pub get_features2: Option<vk::PFN_vkGetPhysicalDeviceFeatures2>,
 }
 
 /// `VkLayerInstanceLink`.
@@ -68,22 +70,29 @@ pub unsafe extern "system" fn create(
             create(info, allocator, handle)
         };
 
-        let api_version =
-            (*info).p_application_info.as_ref().map_or(0, |application| application.api_version);
-        let is_1_0 = api_version < vk::API_VERSION_1_1;
+        let mut application = (*info).p_application_info.as_ref().copied().unwrap_or_default();
+        let asked_version = application.api_version;
+        // Rewritten shaders use subgroups.
+        if guard(|| Settings::from_env().detail) == Some(Detail::Shader) {
+            application.api_version = asked_version.max(vk::API_VERSION_1_1);
+        }
+        let mut api_version = application.api_version;
+        let is_1_0 = asked_version < vk::API_VERSION_1_1;
         let asked = array((*info).pp_enabled_extension_names, (*info).enabled_extension_count);
         let extensions = with_extensions(asked, if is_1_0 { &EXTENSIONS_FOR_1_0 } else { &[] });
-        let mut properties2 = Some(if is_1_0 {
-            c"vkGetPhysicalDeviceProperties2KHR"
-        } else {
-            c"vkGetPhysicalDeviceProperties2"
-        });
-        let mut result = create_beneath(&(*info).enabled_extension_names(&extensions));
-        if result == vk::Result::ERROR_EXTENSION_NOT_PRESENT && extensions.len() > asked.len() {
-            (result, properties2) = (create_beneath(&*info), None);
+        let mut ours = (*info).enabled_extension_names(&extensions);
+        if api_version != asked_version {
+            ours.p_application_info = &application;
+        }
+        let mut result = create_beneath(&ours);
+        let may_be_our_fault = is_1_0
+            && matches!(result, vk::Result::ERROR_EXTENSION_NOT_PRESENT | vk::Result::ERROR_INCOMPATIBLE_DRIVER);
+        if may_be_our_fault {
+            (result, api_version) = (create_beneath(&*info), asked_version);
         }
         if result == vk::Result::SUCCESS {
             let look_up = |name: &CStr| get_proc_addr(*handle, name.as_ptr());
+            let second = |core, extension| look_up(if is_1_0 { extension } else { core }).filter(|_| !may_be_our_fault);
             let instance = Instance {
                 functions: ash::Instance::load_with(
                     |name| look_up(name).map_or(std::ptr::null(), |function| function as _),
@@ -91,7 +100,8 @@ pub unsafe extern "system" fn create(
                 ),
                 get_proc_addr,
                 api_version,
-                get_properties2: properties2.and_then(|name| super::cast(look_up(name))),
+                get_properties2: super::cast(second(c"vkGetPhysicalDeviceProperties2", c"vkGetPhysicalDeviceProperties2KHR")),
+ get_features2: super::cast(second(c"vkGetPhysicalDeviceFeatures2", c"vkGetPhysicalDeviceFeatures2KHR")),
             };
             INSTANCES.insert(*handle, instance);
         }

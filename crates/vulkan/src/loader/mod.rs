@@ -4,10 +4,12 @@ mod chain;
 mod device;
 mod features;
 mod instance;
+mod request;
+mod shader_support;
 mod struct_sizes;
 mod table;
 
-pub use chain::find;
+pub use chain::{ChainCopy, find};
 pub use device::{DEVICES, Device};
 
 use ash::vk;
@@ -127,10 +129,11 @@ unsafe extern "system" fn get_device_proc_addr(
                 // Only what exists beneath is offered.
                 let beneath = (device.get_proc_addr)(handle, name.as_ptr())?;
                 let hook = device.with(|profiler| {
-                    crate::hooks::find(name).or_else(|| {
+                    let hook = crate::hooks::find(name);
+                    if hook.is_none() {
                         crate::hooks::note_if_untimed(profiler, name);
-                        None
-                    })
+                    }
+                    hook.filter(|_| crate::hooks::is_needed(profiler, name))
                 });
                 return hook.flatten().or(Some(beneath));
             }

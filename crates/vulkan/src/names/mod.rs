@@ -14,7 +14,7 @@ use crate::loader::find;
 use crate::{array, text};
 use ash::vk::{self, Handle};
 use std::sync::Arc;
-use warpglass_trace::{Kernel, KernelId, Kind, NameSource, Stream};
+use warpglass_trace::{Attributes, Kernel, KernelId, Kind, NameSource, Stream};
 
 /// What a command needs to know of the shaders that it runs.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -30,6 +30,7 @@ pub struct Program {
 struct Object {
     kind: Kind,
     stages: Vec<Stage>,
+    attributes: Attributes,
     program: Program,
 }
 
@@ -110,6 +111,7 @@ impl Names {
         kind: Kind,
         stages: &[vk::PipelineShaderStageCreateInfo<'_>],
         libraries: Option<&vk::PipelineLibraryCreateInfoKHR<'_>>,
+        attributes: Attributes,
     ) {
         // SAFETY: as the caller promises.
         let (mut stages, libraries) = unsafe {
@@ -121,7 +123,7 @@ impl Names {
             self.objects[Type::Pipeline as usize]
                 .read(library.as_raw(), |library| stages.extend_from_slice(&library.stages));
         }
-        self.add(Type::Pipeline, handle.as_raw(), kind, stages);
+        self.add(Type::Pipeline, handle.as_raw(), kind, stages, attributes);
     }
 
     /// A stage's code is in a module, in its own chain, or only identified.
@@ -158,7 +160,7 @@ impl Names {
 
     /// # Safety
     /// `info` is valid.
-    pub unsafe fn add_shader(&self, handle: vk::ShaderEXT, info: &vk::ShaderCreateInfoEXT<'_>) {
+    pub unsafe fn add_shader(&self, handle: vk::ShaderEXT, info: &vk::ShaderCreateInfoEXT<'_>, attributes: Attributes) {
         // SAFETY: as the caller promises; SPIR-V code is aligned to four bytes.
         let stage = unsafe {
             let module = match info.code_type {
@@ -171,12 +173,12 @@ impl Names {
         };
         let kind =
             if info.stage == vk::ShaderStageFlags::COMPUTE { Kind::Dispatch } else { Kind::Draw };
-        self.add(Type::Shader, handle.as_raw(), kind, vec![stage]);
+        self.add(Type::Shader, handle.as_raw(), kind, vec![stage], attributes);
     }
 
-    fn add(&self, object_type: Type, handle: u64, kind: Kind, stages: Vec<Stage>) {
-        let program = self.describe(object_type, kind, None, &stages);
-        self.objects[object_type as usize].insert(handle, Object { kind, stages, program });
+    fn add(&self, object_type: Type, handle: u64, kind: Kind, stages: Vec<Stage>, attributes: Attributes) {
+        let program = self.describe(object_type, kind, None, &stages, attributes.clone());
+        self.objects[object_type as usize].insert(handle, Object { kind, stages, attributes, program });
     }
 
     fn describe(
@@ -185,8 +187,9 @@ impl Names {
         kind: Kind,
         name: Option<&str>,
         stages: &[Stage],
+ attributes: Attributes,
     ) -> Program {
-        let kernel = stage::kernel(kind, name, stages);
+        let kernel = Kernel { attributes, ..stage::kernel(kind, name, stages) };
         let is_anonymous = kernel.name_source == NameSource::Hash;
         let kernel = self.define(kernel);
         if let (Type::Shader, [stage]) = (object_type, stages) {
@@ -201,10 +204,10 @@ impl Names {
 
     pub fn rename(&self, object_type: Type, handle: u64, name: Option<&str>) {
         let objects = &self.objects[object_type as usize];
-        if let Some((kind, stages)) =
-            objects.read(handle, |object| (object.kind, object.stages.clone()))
+        if let Some((kind, stages, attributes)) =
+            objects.read(handle, |object| (object.kind, object.stages.clone(), object.attributes.clone()))
         {
-            let program = self.describe(object_type, kind, name, &stages);
+            let program = self.describe(object_type, kind, name, &stages, attributes);
             objects.change(handle, |object| object.program = program);
             recent::forget_all();
         }
@@ -227,7 +230,7 @@ impl Names {
         self.shader_pairs.get_or_insert_with(kernels[0] << 32 | kernels[1], || {
             let stages: Vec<_> =
                 kernels.iter().filter_map(|&kernel| self.shader_stages.get(kernel)).collect();
-            self.describe(Type::Pipeline, Kind::Draw, None, &stages)
+            self.describe(Type::Pipeline, Kind::Draw, None, &stages, Attributes::new())
         })
     }
 }

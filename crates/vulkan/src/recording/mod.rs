@@ -1,5 +1,6 @@
 //! What a command buffer holds: its commands, and the timestamps between them.
 
+mod clocked;
 mod recorder;
 mod registry;
 
@@ -7,10 +8,11 @@ pub use recorder::{BindPoint, PassStart, Recorder, Work};
 pub use registry::Registry;
 
 use crate::names::Program;
-use crate::results::{Block, Cell, Source};
+use crate::results::{Block, Cell, RecordBlock, Source};
+use crate::shader_clocks::Pushes;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
-use warpglass_runtime::lock;
+use warpglass_runtime::{Detail, lock};
 use warpglass_trace::{KernelId, Kind, Launch, Missing};
 
 /// A timestamp's index (its source times the block size, plus its slot), or why there is none.
@@ -20,6 +22,8 @@ pub type Stamp = Result<u32, Missing>;
 #[derive(Clone, Copy, Debug)]
 pub enum Op {
     Command(Command),
+    /// The next command times itself, in this record: its block times the block size, plus its place.
+    Clock(u32),
     /// An interval starts here.
     Start(Stamp),
     /// The interval ends here, and the next one starts.
@@ -94,6 +98,10 @@ pub struct Recording {
     pub ops: Vec<Op>,
     text: String,
     pub sources: Vec<Source>,
+    pub records: Vec<RecordBlock>,
+    /// How finely it is timed, and the chance that it had of being timed at all.
+    pub detail: Detail,
+    pub chance: f32,
     /// Whether it may be pending more than once.
     pub is_simultaneous: bool,
     /// Whether its last render pass, if it has any, is left suspended.
@@ -105,6 +113,8 @@ pub struct Recording {
     trailing: u8,
     blocks: Vec<Arc<Block>>,
     stash: Vec<Cell>,
+    own_records: Vec<RecordBlock>,
+    pushes: Pushes,
     secondaries: Vec<Arc<Recording>>,
     runs: Mutex<Runs>,
 }
@@ -124,7 +134,7 @@ impl Recording {
 
     /// The label that holds the ops from `first` to `last` and nothing else.
     pub fn label_around(&self, first: usize, last: usize) -> Option<&str> {
-        let matters = |op: &&Op| !matches!(op, Op::Start(_) | Op::End(_));
+        let matters = |op: &&Op| !matches!(op, Op::Start(_) | Op::End(_) | Op::Clock(_));
         match (self.ops[..first].iter().rfind(matters)?, self.ops[last + 1..].iter().find(matters)?)
         {
             (&Op::OpenLabel(start, end), Op::CloseLabel) if start < end => {

@@ -5,6 +5,7 @@
 //! detail they stand only where the program waits anyway. The first is put off until the first
 //! command, since nothing may precede the resuming of a suspended pass.
 
+use super::clocked::Clocked;
 use super::{Command, Op, Pass, Recording, Stamp};
 use crate::gpu::Family;
 use crate::names::{Program, Type};
@@ -67,6 +68,7 @@ pub struct State {
     bound: [Option<Program>; 3],
     /// Shader objects at the vertex or mesh stage, and at the fragment stage.
     shaders: [Option<Program>; 3],
+    pub(super) clocked: Clocked,
 }
 
 struct OpenPass {
@@ -92,6 +94,10 @@ impl State {
         });
         Self { family, is_secondary, forbids_stamps, pass, ..Self::default() }
     }
+
+    pub(super) fn times_commands(&self) -> bool {
+        self.forbids_stamps.is_none()
+    }
 }
 
 /// A command buffer that the calling thread is recording.
@@ -105,7 +111,7 @@ pub struct Recorder<'a> {
 impl Recorder<'_> {
     pub(super) fn begin(&mut self) {
         // A secondary carries on its primary's interval, whatever that holds.
-        if self.state.is_secondary && self.profiler.detail != Detail::Command {
+        if self.state.is_secondary && self.recording.detail != Detail::Command {
             (self.state.started, self.state.running) = (true, running::ANY);
         }
     }
@@ -155,15 +161,18 @@ impl Recorder<'_> {
         }
     }
 
-    /// Comes before an action command.
+    /// Comes before an action command. One without a `point` runs no shader of the program's.
     #[inline]
-    pub fn before_command(&mut self) {
+    pub fn before_command(&mut self, point: Option<BindPoint>) {
         if self.state.pass.is_none() || self.times_inside_passes() {
             self.open_interval();
         }
+        if let Some(BindPoint::Compute) = point {
+            self.before_dispatch(self.state.pass.is_none());
+        }
     }
 
-    /// Comes after it. A command without a `point` runs no shader of the program's.
+    /// Comes after it.
     #[inline]
     pub fn after_command(
         &mut self,
@@ -172,6 +181,9 @@ impl Recorder<'_> {
         point: Option<BindPoint>,
         work: Work,
     ) {
+        if let Some(BindPoint::Compute) = point {
+ self.after_dispatch();
+ }
         let bound = point.and_then(|point| self.state.bound[point as usize]);
         let program = bound.unwrap_or_else(|| self.profiler.names.command(kind, name));
         let (grid, work) = match work {
@@ -194,7 +206,7 @@ impl Recorder<'_> {
             Kind::Copy | Kind::Fill => running::TRANSFER,
             _ => running::OTHER,
         };
-        if self.profiler.detail == Detail::Command && self.state.started {
+        if self.recording.detail == Detail::Command && self.state.started {
             self.close_interval();
         }
     }
@@ -203,7 +215,7 @@ impl Recorder<'_> {
     #[inline]
     pub fn before_barrier(&mut self, stages: vk::PipelineStageFlags2) {
         use vk::PipelineStageFlags2 as Stage;
-        if self.profiler.detail != Detail::Auto || self.state.pass.is_some() {
+        if !matches!(self.recording.detail, Detail::Auto | Detail::Shader) || self.state.pass.is_some() {
             return;
         }
         let everything = Stage::ALL_COMMANDS | Stage::BOTTOM_OF_PIPE;
@@ -224,7 +236,7 @@ impl Recorder<'_> {
 
     /// Comes before a wait for events. The host may set them much later, which is no command's time.
     pub fn before_event_wait(&mut self) {
-        if self.profiler.detail != Detail::Submit && self.state.pass.is_none() {
+        if self.recording.detail != Detail::Submit && self.state.pass.is_none() {
             self.close_interval();
             self.state.started = false;
         }
@@ -236,13 +248,13 @@ impl Recorder<'_> {
             self.resume();
         } else {
             self.open_interval();
-            if self.profiler.detail != Detail::Submit {
+            if self.recording.detail != Detail::Submit {
                 self.close_interval();
             }
             self.recording.ops.push(Op::OpenPass(pass));
         }
         self.state.has_acted = true;
-        self.state.started = self.profiler.detail != Detail::Command;
+        self.state.started = self.recording.detail != Detail::Command;
         self.recording.leaves_suspended = Some(false);
         let views =
             subpass_views.as_ref().and_then(|views| views.first().copied()).unwrap_or(views);
@@ -268,7 +280,7 @@ impl Recorder<'_> {
                 .as_ref()
                 .and_then(|views| views.get(pass.subpass).copied())
                 .unwrap_or(pass.views);
-            self.state.started = self.profiler.detail != Detail::Command;
+            self.state.started = self.recording.detail != Detail::Command;
         }
     }
 
@@ -278,7 +290,7 @@ impl Recorder<'_> {
         (self.state.started, self.state.running) = (true, running::ANY);
         if !pass.suspends {
             self.recording.ops.push(Op::ClosePass);
-            if self.profiler.detail != Detail::Submit {
+            if self.recording.detail != Detail::Submit {
                 self.close_interval();
             }
         }
@@ -308,6 +320,7 @@ impl Recorder<'_> {
             self.open_interval();
         }
         self.state.has_acted |= acts;
+        self.before_clocked_secondary(secondary);
         if secondary.is_simultaneous && !secondary.sources.is_empty() {
             // SAFETY: such a secondary has timestamps only if it runs outside render passes, on a family
             // that can copy queries.
@@ -334,8 +347,10 @@ impl Recorder<'_> {
         };
         let rebase =
             |stamp: Stamp| stamp.and_then(|index| lost.map_or(Ok(first_stamp + index), Err));
+        let first_record = self.adopt_records(&secondary);
         for &op in &secondary.ops {
             match op {
+                Op::Clock(record) => self.recording.ops.extend(first_record.map(|first| Op::Clock(first + record))),
                 Op::OpenLabel(start, end) => self.open_label(secondary.label(start, end)),
                 Op::Start(stamp) => self.recording.ops.push(Op::Start(rebase(stamp))),
                 Op::End(stamp) => self.recording.ops.push(Op::End(rebase(stamp))),
@@ -346,7 +361,7 @@ impl Recorder<'_> {
         self.state.running = secondary.trailing | if has_stamps { 0 } else { self.state.running };
         self.recording.leaves_suspended =
             secondary.leaves_suspended.or(self.recording.leaves_suspended);
-        if self.state.pass.is_some() && self.profiler.detail == Detail::Command {
+        if self.state.pass.is_some() && self.recording.detail == Detail::Command {
             self.state.started = false;
         }
         if !must_stash {
@@ -385,7 +400,7 @@ impl Recorder<'_> {
         let may_repeat = self.recording.is_simultaneous
             && self.state.is_secondary
             && self.recording.leaves_suspended.is_none();
-        self.profiler.detail == Detail::Command && !may_repeat
+        self.recording.detail == Detail::Command && !may_repeat
     }
 
     #[inline]

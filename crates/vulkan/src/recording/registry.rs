@@ -151,6 +151,7 @@ impl Profiler {
         let mut shared = lock(&self.registry.spare).pop().unwrap_or_default();
         let mut recording = Arc::get_mut(&mut shared).map(std::mem::take).unwrap_or_default();
         recording.is_simultaneous = flags.contains(Usage::SIMULTANEOUS_USE);
+        (recording.detail, recording.chance) = (self.detail, 1.0);
 
         let family = self.gpu.family(buffer.family);
         let until = self.session.settings().record_until;
@@ -230,6 +231,11 @@ impl Profiler {
         let Some(recording) = Arc::get_mut(&mut shared) else { return };
         self.slots.give_back(&mut recording.blocks);
         self.cells.give_back(&mut recording.stash);
+        if let Some(clocks) = &self.shader_clocks {
+ clocks.records.give_back(&mut recording.own_records);
+ recording.records.clear();
+ recording.pushes.clear();
+ }
         recording.secondaries.drain(..).for_each(|secondary| self.release(secondary));
         recording.ops.clear();
         recording.text.clear();

@@ -1,7 +1,6 @@
 //! Commands that reset slots and copy their results, and the command buffers that carry them.
 
-use super::cells::CELL_BYTES;
-use super::{BLOCK_SLOTS, Cell, Place, RESULT_BYTES, RESULT_FLAGS, Source};
+use super::{BLOCK_BYTES, BLOCK_SLOTS, Cell, Place, RESULT_BYTES, RESULT_FLAGS, Source};
 use crate::gpu::{Family, Gpu};
 use ash::vk::{self, Handle};
 
@@ -31,6 +30,22 @@ fn query_ranges(
     })
 }
 
+/// A barrier between two stages and their accesses.
+///
+/// # Safety
+/// `buffer` is recording, outside any render pass, for a family that has those stages.
+pub unsafe fn barrier(
+    gpu: &Gpu,
+    buffer: vk::CommandBuffer,
+    from: (vk::PipelineStageFlags, vk::AccessFlags),
+    to: (vk::PipelineStageFlags, vk::AccessFlags),
+) {
+    let memory = [vk::MemoryBarrier::default().src_access_mask(from.1).dst_access_mask(to.1)];
+    let flags = vk::DependencyFlags::empty();
+    // SAFETY: as the caller promises.
+    unsafe { gpu.device.cmd_pipeline_barrier(buffer, from.0, to.0, flags, &memory, &[], &[]) };
+}
+
 /// # Safety
 /// `buffer` is recording, outside any render pass, for a family that can copy queries.
 pub unsafe fn record_reset(gpu: &Gpu, buffer: vk::CommandBuffer, sources: &[Source]) {
@@ -53,23 +68,8 @@ pub unsafe fn record_copy(
     shared: bool,
 ) {
     use vk::{AccessFlags as Access, PipelineStageFlags as Stage};
-    let barrier = |from, to, access| {
-        let memory = [vk::MemoryBarrier::default()
-            .src_access_mask(Access::TRANSFER_WRITE)
-            .dst_access_mask(access)];
-        // SAFETY: as the caller promises.
-        unsafe {
-            gpu.device.cmd_pipeline_barrier(
-                buffer,
-                from,
-                to,
-                vk::DependencyFlags::empty(),
-                &memory,
-                &[],
-                &[],
-            )
-        };
-    };
+    // SAFETY: as the caller promises.
+    let barrier = |from, to, access| unsafe { barrier(gpu, buffer, (from, Access::TRANSFER_WRITE), (to, access)) };
     // Another queue could reset the slots and then wait for us, so waiting for them could deadlock.
     // So could waiting for the slots of further views, which not every implementation marks as written.
     let flags = if (shared && family.queues > 1) || sources.iter().any(|source| source.has_views) {
@@ -80,7 +80,7 @@ pub unsafe fn record_copy(
     };
     let adjoins = |index: usize| {
         cells[index].buffer == cells[index - 1].buffer
-            && cells[index].offset == cells[index - 1].offset + CELL_BYTES
+            && cells[index].offset == cells[index - 1].offset + BLOCK_BYTES
     };
     // SAFETY: as the caller promises; each cell has room for a block.
     unsafe {
@@ -125,6 +125,8 @@ pub unsafe fn record_copy(
 pub struct Transfer {
     pub fence: vk::Fence,
     pub cells: Vec<Cell>,
+    /// For shaders' records.
+    pub record_cells: Vec<Cell>,
     buffers: Vec<vk::CommandBuffer>,
     used_buffers: usize,
 }
@@ -169,7 +171,7 @@ impl Copier {
         &self,
         gpu: &Gpu,
         transfer: &mut Transfer,
-        fill: impl FnOnce(vk::CommandBuffer, &[Cell]),
+        fill: impl FnOnce(vk::CommandBuffer, &Transfer),
     ) -> Option<vk::CommandBuffer> {
         // SAFETY: the pool is ours alone, and the transfer's buffers are not pending.
         unsafe {
@@ -188,7 +190,7 @@ impl Copier {
             let info = vk::CommandBufferBeginInfo::default()
                 .flags(vk::CommandBufferUsageFlags::ONE_TIME_SUBMIT);
             gpu.device.begin_command_buffer(buffer, &info).ok()?;
-            fill(buffer, &transfer.cells);
+            fill(buffer, transfer);
             gpu.device.end_command_buffer(buffer).ok().map(|()| buffer)
         }
     }

@@ -6,11 +6,14 @@
 
 mod cells;
 mod copies;
+mod memory;
 mod pool;
+mod records;
 mod slots;
 
 pub use cells::{Cell, Cells};
 pub use copies::{Copier, Transfer, record_copy, record_reset};
+pub use records::{BLOCK_RECORDS, RECORD_BLOCK_BYTES, RecordBlock, Records, record_saving, record_zeroing};
 pub use slots::{Block, Slots};
 
 use std::sync::Arc;
@@ -21,6 +24,12 @@ pub const BLOCK_SLOTS: u32 = 32;
 /// A timestamp and whether it is available, as Vulkan reports them.
 pub type QueryResult = [u64; 2];
 pub type BlockResults = [QueryResult; BLOCK_SLOTS as usize];
+
+pub const BLOCK_BYTES: u64 = size_of::<BlockResults>() as u64;
+
+/// The size of each buffer of ours, and how many there may be of each kind.
+const BUFFER_BYTES: u64 = 512 << 10;
+const MAX_BUFFERS: usize = 512;
 
 const RESULT_BYTES: u64 = size_of::<QueryResult>() as u64;
 const RESULT_FLAGS: ash::vk::QueryResultFlags = ash::vk::QueryResultFlags::from_raw(

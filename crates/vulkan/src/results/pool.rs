@@ -48,6 +48,22 @@ impl<Item, Parent> Pool<Item, Parent> {
         state.free.pop()
     }
 
+    /// Appends `count` items to `items`, or none.
+    pub fn take_all<I: DoubleEndedIterator<Item = Item>>(
+        &self,
+        count: usize,
+        items: &mut Vec<Item>,
+        grow: impl Fn() -> Option<(Parent, I)>,
+    ) -> bool {
+        let before = items.len();
+        items.extend((0..count).map_while(|_| self.take(&grow)));
+        let has_all = items.len() == before + count;
+        if !has_all {
+            self.give_back(&mut items.split_off(before));
+        }
+        has_all
+    }
+
     /// Takes items back, to come out in the same order, so that neighbours can be copied together.
     pub fn give_back(&self, items: &mut Vec<Item>) {
         if !items.is_empty() {
