@@ -7,6 +7,9 @@
 //! | `names` | names pipelines and shaders as they are made | the program's threads |
 //! | `recording` | places timestamps in a command buffer, and lists what lies between them | the program's threads |
 //! | `shader_clocks` | makes rewritten twins of compute shaders, which time themselves | the program's threads |
+//! | `counters` | measures commands with statistics and performance queries | both |
+//! | `sampler` | chooses what a budget can afford to time | the program's threads |
+//! | `capture` | feeds the trigger engine | both |
 //! | `submit`, `results` | give each execution its own results | the program's threads |
 //! | `collect` | reads results without waiting, and turns the lists into spans | the collector thread |
 //!
@@ -14,6 +17,7 @@
 //! execution is collected. Every Vulkan object of ours is destroyed with the device.
 
 mod calibration;
+mod capture;
 mod collect;
 pub mod counters;
 mod gpu;
@@ -25,6 +29,7 @@ mod profiler;
 mod queue;
 mod recording;
 mod results;
+mod sampler;
 mod shader_clocks;
 mod submit;
 

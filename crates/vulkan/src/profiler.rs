@@ -1,5 +1,9 @@
 //! All our state for one device.
 
+use crate::capture::Capture;
+use crate::sampler::Sampler;
+use warpglass_capture::vulkan::Watch;
+use warpglass_runtime::budget::Budget;
 use crate::collect::{Collection, Ending};
 use crate::gpu::Gpu;
 use crate::handle_map::HandleMap;
@@ -32,6 +36,10 @@ pub struct Profiler {
     pub slots: Slots,
     pub cells: Cells,
     pub shader_clocks: Option<ShaderClocks>,
+    pub sampler: Option<Sampler>,
+    pub capture: Option<Capture>,
+    /// Those that the collector had no room for, since it last looked.
+    pub dropped_commands: AtomicU64,
     pub render_passes: HandleMap<RenderPass>,
     /// The size of a texel block of each image whose format has one.
     pub images: HandleMap<crate::hooks::TexelBlock>,
@@ -108,7 +116,8 @@ impl Timeline {
 }
 
 impl Profiler {
-    pub fn start(session: &'static Session, gpu: Gpu, device: Device) -> Arc<Self> {
+    pub fn start(session: &'static Session, gpu: Gpu, device: Device, instance: usize) -> Arc<Self> {
+        static EPILOGUE: PerProcess<()> = PerProcess::new();
         static TIMELINE: PerProcess<Timeline> = PerProcess::new();
         let shader_clocks = gpu.shader_clocks.as_ref().and_then(|support| {
             let (code, message) = match support {
@@ -123,6 +132,9 @@ impl Profiler {
         });
         let profiler = Arc::new(Self {
             shader_clocks,
+ sampler: Budget::from_env().map(|budget| Sampler::new(budget, session.stream())),
+ capture: Watch::get(session.stream()).map(|watch| Capture { watch, instance }),
+ dropped_commands: AtomicU64::new(0),
             session,
             timeline: TIMELINE.get_or_init(Timeline::default),
             detail: session.settings().detail,
@@ -140,6 +152,9 @@ impl Profiler {
             host_events: Mutex::default(),
         });
         session.register(profiler.clone());
+        if profiler.sampler.is_some() || profiler.capture.is_some() {
+ EPILOGUE.get_or_init(|| session.register(Arc::new(Epilogue(session))));
+ }
         profiler
     }
 
@@ -204,6 +219,9 @@ impl Profiler {
     /// # Safety
     /// The program is destroying the device, so all its own work has finished.
     pub unsafe fn shut_down(&self) {
+        if let Some(capture) = &self.capture {
+ capture.watch.closing(capture.instance);
+ }
         let mut collection = lock(&self.collection);
         // SAFETY: as the caller promises. At most a fence of ours is still to be signalled.
         unsafe {
@@ -218,6 +236,21 @@ impl Profiler {
             self.cells.destroy(&self.gpu);
             self.shader_clocks.iter().for_each(|clocks| clocks.destroy(&self.gpu));
         }
+    }
+}
+
+/// What is said once for the process, whether or not any device is left when it ends.
+struct Epilogue(&'static Session);
+
+impl Collector for Epilogue {
+    fn poll(&self) -> bool {
+        true
+    }
+
+    fn finish(&self) {
+        let stream = self.0.stream();
+        Budget::from_env().inspect(|budget| budget.note(stream));
+        Watch::get(stream).inspect(|watch| watch.finish());
     }
 }
 

@@ -5,7 +5,8 @@ use crate::loader::find;
 use crate::profiler::{HostEvent, Profiler};
 use crate::queue::{Item, Queue, Results, Run};
 use crate::results::{Copier, Transfer, record_copy, record_reset, record_saving, record_zeroing};
-use crate::recording::Recording;
+use crate::recording::{Op, Recording};
+use std::sync::atomic::Ordering::Relaxed;
 use crate::shader_clocks::ShaderClocks;
 use ash::vk::{self, Handle};
 use std::sync::{Arc, MutexGuard};
@@ -13,7 +14,9 @@ use warpglass_runtime::lock;
 use warpglass_trace::{HostNs, Missing};
 
 /// The collector is woken early when this many ops wait for it.
-const BACKLOG_LIMIT: usize = 1 << 16;
+const BACKLOG_TO_WAKE: usize = 1 << 16;
+/// With this many waiting, at 32 bytes each, further executions are counted and dropped.
+const MAX_BACKLOG: usize = 1 << 22;
 
 /// `VkSubmitInfo` or `VkSubmitInfo2`.
 pub trait Batch: Copy + Default {
@@ -165,7 +168,17 @@ impl<'a> Submission<'a> {
             batch.set_entries(&scratch.entries[start..end]);
         }
         *B::scratch(&mut submission.submitter.scratches) = scratch;
+        if let Some(sampler) = &profiler.sampler {
+            let runs = &submission.submitter.runs;
+            let each_ns = HostNs::now().since(started) / runs.len().max(1) as u64;
+            runs.iter().for_each(|run| sampler.charge(&run.recording, each_ns));
+        }
         submission
+    }
+
+    /// Starts a capture, if this holds its target.
+    pub fn watch(&self) -> Option<warpglass_capture::vulkan::Submission<'static>> {
+        self.profiler.capture.as_ref()?.before(self.profiler, self.queue, &self.submitter.runs)
     }
 
     /// Nothing may come between the pieces of a suspended pass, so they are handled as one chain.
@@ -311,12 +324,19 @@ impl<'a> Submission<'a> {
         }
         let mut exchange = lock(&queue.exchange);
         let backlog = exchange.backlog;
+        if backlog >= MAX_BACKLOG {
+            for run in self.submitter.runs.drain(..) {
+                let commands = run.recording.ops.iter().filter(|op| matches!(op, Op::Command(_)));
+                profiler.dropped_commands.fetch_add(commands.count() as u64, Relaxed);
+                profiler.retire(run);
+            }
+        }
         exchange.backlog +=
             self.submitter.runs.iter().map(|run| run.recording.ops.len() + 16).sum::<usize>();
         exchange.submitted.extend(
             self.submitter.runs.drain(..).map(Item::Run).chain(self.transfer.map(Item::Transfer)),
         );
-        let has_grown = backlog < BACKLOG_LIMIT && exchange.backlog >= BACKLOG_LIMIT;
+        let has_grown = backlog < BACKLOG_TO_WAKE && exchange.backlog >= BACKLOG_TO_WAKE;
         drop(exchange);
         profiler.record_host(
             self.started,

@@ -28,8 +28,7 @@ impl DerivedNames {
         index: usize,
         command: &Command,
     ) -> Member {
-        let label =
-            if command.is_anonymous() { recording.label_around(index, index) } else { None };
+        let label = recording.label_of(index, command);
         let kernel = label.and_then(|label| self.labelled(names, label, Some(command.kernel)));
         Member { kernel: kernel.unwrap_or(command.kernel), count: 1, launch: command.launch() }
     }

@@ -97,6 +97,11 @@ impl Collection {
             std::mem::take(&mut host.dropped)
         };
         self.stream.loss(dropped, "the program's calls came faster than they could be stored");
+        self.stream.loss(profiler.dropped_commands.swap(0, Relaxed), "the program's commands came faster than they could be stored");
+        if let Some(sampler) = &profiler.sampler {
+            sampler.measure_counting(|| profiler.time_counting());
+            sampler.budget.review();
+        }
         self.fetch(profiler);
         self.write_host_events();
         self.write_memory(profiler);

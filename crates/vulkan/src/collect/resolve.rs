@@ -59,6 +59,9 @@ impl Sink<'_> {
         if self.context.is_wanted {
             self.writer.span(span);
         }
+        if let Some(capture) = &self.profiler.capture {
+ capture.measured(self.profiler, span);
+ }
     }
 
     pub fn zone(&mut self, zone: Zone<'_>) {
@@ -164,6 +167,7 @@ impl Resolver {
                     self.labels.count_command();
                 }
                 Op::ClosePass => self.close_pass(sink),
+                Op::Mark(..) => {}
             }
         }
     }

@@ -199,11 +199,17 @@ impl Track {
             }
         }
 
+        if let Some(sampler) = sink.profiler.sampler.as_ref().filter(|_| !run.recording.sources.is_empty()) {
+            let lengths = self.stamps.windows(2).filter_map(|pair| pair[1].ok()?.checked_sub(pair[0].ok()?));
+            let shortest = lengths.filter(|&ticks| ticks > 0).min().unwrap_or(0);
+            sampler.saw_interval((shortest as f64 * gpu.period_ns) as u64);
+        }
+
         self.context = Context {
             submission: Some(run.submission),
             frame: run.frame,
             detail: run.recording.detail,
-            chance: run.recording.chance,
+            chance: run.recording.choice.chance(),
             is_wanted: sink.profiler.session.settings().in_window(run.submitted),
         };
         sink.context = self.context;

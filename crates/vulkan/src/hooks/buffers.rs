@@ -171,6 +171,10 @@ hooks! { buffers;
         record!(device, buffer, |recorder| recorder.open_label(&text(label.p_label_name)));
         next(buffer, label);
     };
+    [vkCmdInsertDebugUtilsLabelEXT vkCmdDebugMarkerInsertEXT] (buffer: CommandBuffer, label: &vk::DebugUtilsLabelEXT<'static>) -> () = |device, next, _| {
+        record!(device, buffer, |recorder| recorder.profiler.capture.is_some().then(|| recorder.mark(&text(label.p_label_name))));
+        next(buffer, label);
+    };
     [vkCmdEndDebugUtilsLabelEXT vkCmdDebugMarkerEndEXT] (buffer: CommandBuffer) -> () = |device, next, _| {
         record!(device, buffer, |recorder| recorder.close_label());
         next(buffer);

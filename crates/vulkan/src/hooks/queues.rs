@@ -2,7 +2,9 @@
 
 use super::timed;
 use crate::loader::Device;
-use crate::profiler::HostEvent;
+use crate::capture::label_track;
+use crate::profiler::{HostEvent, Profiler};
+use warpglass_capture::Step;
 use crate::queue::Item;
 use crate::submit::{Batch, Submission};
 use crate::{array, text};
@@ -29,9 +31,11 @@ unsafe fn submit<B: Batch>(
         device.with(|profiler| unsafe { Submission::prepare(profiler, queue, batches) })
     });
     let Some(mut submission) = submission else { return next(batches, fence) };
+    let watched = device.with(|_| submission.watch()).flatten();
     let (extended, our_fence) = submission.arguments(batches, fence);
     let result = next(extended, our_fence);
     device.with(|profiler| {
+        watched.into_iter().for_each(|watched| watched.after());
         // SAFETY: as the caller promises.
         unsafe { submission.commit(name, fence, result) };
         profiler.watch(result);
@@ -47,6 +51,12 @@ fn wait(
     call: impl FnOnce() -> vk::Result,
 ) -> vk::Result {
     if timeout == 0 { poll(device, call()) } else { timed(device, HostKind::Wait, name, call) }
+}
+
+fn tell_watch(profiler: &Profiler, step: Step<'_>) {
+    if let Some(capture) = &profiler.capture {
+ capture.watch.step(step);
+ }
 }
 
 fn poll(device: &Device, result: vk::Result) -> vk::Result {
@@ -72,16 +82,25 @@ hooks! { queues;
     };
     [vkQueueBeginDebugUtilsLabelEXT] (handle: vk::Queue, label: &vk::DebugUtilsLabelEXT<'static>) -> () = |device, next, _| {
         device.with(|profiler| profiler.queue(handle).map(|queue| {
+            let label = text(label.p_label_name);
+            tell_watch(profiler, Step::OpenZone(label_track(&queue, true), &label));
             let mut exchange = lock(&queue.exchange);
             let mut name = exchange.texts.pop().unwrap_or_default();
-            clip_name(&text(label.p_label_name)).clone_into(&mut name);
+            clip_name(&label).clone_into(&mut name);
             exchange.submitted.push_back(Item::OpenLabel(name));
         }));
         next(handle, label);
     };
     [vkQueueEndDebugUtilsLabelEXT] (handle: vk::Queue) -> () = |device, next, _| {
-        device.with(|profiler| profiler.queue(handle).map(|queue| lock(&queue.exchange).submitted.push_back(Item::CloseLabel)));
+        device.with(|profiler| profiler.queue(handle).map(|queue| {
+            tell_watch(profiler, Step::CloseZone(label_track(&queue, true)));
+            lock(&queue.exchange).submitted.push_back(Item::CloseLabel);
+        }));
         next(handle);
+    };
+    [vkQueueInsertDebugUtilsLabelEXT] (handle: vk::Queue, label: &vk::DebugUtilsLabelEXT<'static>) -> () = |device, next, _| {
+        device.with(|profiler| tell_watch(profiler, Step::Mark(&text(label.p_label_name))));
+        next(handle, label);
     };
 
     [vkCreateSwapchainKHR] (handle: vk::Device, info: Data, allocator: Data, swapchain: Data) -> vk::Result = |device, next, _| {
@@ -94,7 +113,9 @@ hooks! { queues;
             let (index, started) = profiler.timeline.present(now);
             profiler.record_host(now, HostEvent::Frame { queue: queue.index, index, started });
         }));
-        timed(device, HostKind::Wait, name, || next(handle, info))
+        let result = timed(device, HostKind::Wait, name, || next(handle, info));
+        device.with(|profiler| tell_watch(profiler, Step::Present));
+        result
     };
     [vkAcquireNextImageKHR] (handle: vk::Device, swapchain: u64, timeout: u64, semaphore: u64, fence: u64, index: Data) -> vk::Result = |device, next, name| {
         wait(device, name, timeout, || next(handle, swapchain, timeout, semaphore, fence, index))

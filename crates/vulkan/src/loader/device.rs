@@ -7,7 +7,7 @@ use super::table::Table;
 use super::{LINK_INFO, LOADER_DATA_CALLBACK, cast, loader_info};
 use crate::hooks;
 use crate::profiler::Profiler;
-use ash::vk;
+use ash::vk::{self, Handle};
 use std::ffi::{CStr, c_void};
 use std::sync::Arc;
 use warpglass_runtime::{Generation, Session, guard};
@@ -113,6 +113,7 @@ pub unsafe extern "system" fn create(
                     session,
                     device.gpu(*handle, &*info, &additions, look_up, callback),
                     device.describe(&request),
+ (physical.as_raw() as *const usize).read(),
                 )
             })
         });

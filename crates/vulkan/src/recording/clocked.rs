@@ -5,6 +5,7 @@ use crate::names::Type;
 use crate::results::{BLOCK_RECORDS, record_saving, record_zeroing};
 use crate::shader_clocks::Twin;
 use ash::vk;
+use warpglass_runtime::Detail;
 
 #[derive(Default)]
 pub struct Clocked {
@@ -18,7 +19,7 @@ impl Recorder<'_> {
     /// Comes before a compute pipeline or shader is bound, and gives the twin to bind in its place.
     #[inline]
     pub fn bind_twin(&mut self, object_type: Type, handle: u64) -> Option<u64> {
-        let clocks = self.profiler.shader_clocks.as_ref().filter(|_| self.state.times_commands());
+        let clocks = self.profiler.shader_clocks.as_ref().filter(|_| self.recording.detail == Detail::Shader && self.state.allows_stamps());
         self.state.clocked.twin = clocks.and_then(|clocks| clocks.twin(object_type, handle));
         self.state.clocked.twin.map(|twin| twin.handle)
     }

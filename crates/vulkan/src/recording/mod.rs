@@ -9,8 +9,9 @@ pub use registry::Registry;
 
 use crate::names::Program;
 use crate::results::{Block, Cell, RecordBlock, Source};
+use crate::sampler::Choice;
 use crate::shader_clocks::Pushes;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Arc, Mutex};
 use warpglass_runtime::{Detail, lock};
 use warpglass_trace::{KernelId, Kind, Launch, Missing};
@@ -31,6 +32,8 @@ pub enum Op {
     /// The range of the label's name in [`Recording::text`].
     OpenLabel(u32, u32),
     CloseLabel,
+    /// An inserted label, which is kept only for triggers.
+    Mark(u32, u32),
     OpenPass(Pass),
     ClosePass,
 }
@@ -69,10 +72,6 @@ impl Command {
         }
     }
 
-    pub fn is_anonymous(&self) -> bool {
-        self.flags & Self::IS_ANONYMOUS != 0
-    }
-
     #[inline]
     pub fn launch(&self) -> Launch {
         Launch {
@@ -99,9 +98,11 @@ pub struct Recording {
     text: String,
     pub sources: Vec<Source>,
     pub records: Vec<RecordBlock>,
-    /// How finely it is timed, and the chance that it had of being timed at all.
     pub detail: Detail,
-    pub chance: f32,
+    pub choice: Choice,
+    /// These two are kept only under a budget.
+    pub is_one_time: bool,
+    pub executions: AtomicU32,
     /// Whether it may be pending more than once.
     pub is_simultaneous: bool,
     /// Whether its last render pass, if it has any, is left suspended.
@@ -134,7 +135,7 @@ impl Recording {
 
     /// The label that holds the ops from `first` to `last` and nothing else.
     pub fn label_around(&self, first: usize, last: usize) -> Option<&str> {
-        let matters = |op: &&Op| !matches!(op, Op::Start(_) | Op::End(_) | Op::Clock(_));
+        let matters = |op: &&Op| !matches!(op, Op::Start(_) | Op::End(_) | Op::Clock(_) | Op::Mark(..));
         match (self.ops[..first].iter().rfind(matters)?, self.ops[last + 1..].iter().find(matters)?)
         {
             (&Op::OpenLabel(start, end), Op::CloseLabel) if start < end => {
@@ -142,6 +143,12 @@ impl Recording {
             }
             _ => None,
         }
+    }
+
+    /// The label that names the command at `index`, if that has no better name.
+    #[inline]
+    pub fn label_of(&self, index: usize, command: &Command) -> Option<&str> {
+        (command.flags & Command::IS_ANONYMOUS != 0).then(|| self.label_around(index, index))?
     }
 
     /// Whether its slots may be written by an execution other than the one at hand.

@@ -12,9 +12,11 @@ use crate::names::{Program, Type};
 use crate::profiler::Profiler;
 use crate::results::{BLOCK_SLOTS, Place, Source, record_copy, record_reset};
 use ash::vk::{self, Handle};
+use std::hint::black_box;
 use std::sync::Arc;
-use warpglass_runtime::Detail;
-use warpglass_trace::{Kind, Missing, clip_name};
+use std::sync::atomic::Ordering::Relaxed;
+use warpglass_runtime::{Detail, guard};
+use warpglass_trace::{HostNs, KernelId, Kind, Missing, clip_name};
 
 /// Types of work, as bits, for telling whether a barrier waits for what is running.
 mod running {
@@ -95,7 +97,7 @@ impl State {
         Self { family, is_secondary, forbids_stamps, pass, ..Self::default() }
     }
 
-    pub(super) fn times_commands(&self) -> bool {
+    pub(super) fn allows_stamps(&self) -> bool {
         self.forbids_stamps.is_none()
     }
 }
@@ -106,6 +108,24 @@ pub struct Recorder<'a> {
     pub(super) handle: vk::CommandBuffer,
     pub(super) state: &'a mut State,
     pub(super) recording: &'a mut Recording,
+}
+
+impl Profiler {
+    /// The time that it takes us to note a thousand ops without timing them.
+    pub fn time_counting(&self) -> u64 {
+        let mut state = State { forbids_stamps: Some(Missing::NotSampled), ..State::default() };
+        state.bound.fill(Some(Program { kernel: KernelId(0), workgroup: [1; 3], is_anonymous: false }));
+        let mut recording = Recording { ops: Vec::with_capacity(1001), ..Recording::default() };
+        let handle = vk::CommandBuffer::null();
+        let mut recorder = Recorder { profiler: self, handle, state: &mut state, recording: &mut recording };
+        let (started, point) = (HostNs::now(), Some(BindPoint::Compute));
+        for size in 0..500 {
+            guard(|| black_box(&mut recorder).before_command(point));
+            guard(|| recorder.after_command(Kind::Dispatch, "", point, Work::Groups([size; 3])));
+            guard(|| black_box(&mut recorder).before_barrier(vk::PipelineStageFlags2::ALL_COMMANDS));
+        }
+        HostNs::now().since(started)
+    }
 }
 
 impl Recorder<'_> {
@@ -297,12 +317,20 @@ impl Recorder<'_> {
     }
 
     pub fn open_label(&mut self, name: &str) {
+        self.push_named(Op::OpenLabel, name);
+    }
+
+    pub fn mark(&mut self, name: &str) {
+        self.push_named(Op::Mark, name);
+    }
+
+    fn push_named(&mut self, op: fn(u32, u32) -> Op, name: &str) {
         let text = &mut self.recording.text;
         let start = text.len() as u32;
         if text.len() < i32::MAX as usize {
             text.push_str(clip_name(name));
         }
-        self.recording.ops.push(Op::OpenLabel(start, text.len() as u32));
+        self.recording.ops.push(op(start, text.len() as u32));
     }
 
     pub fn close_label(&mut self) {
@@ -312,7 +340,7 @@ impl Recorder<'_> {
     /// Comes before a secondary command buffer is executed.
     pub fn before_secondary(&mut self, secondary: &Recording) {
         let acts = secondary.leaves_suspended.is_some()
-            || secondary.ops.iter().any(|op| !matches!(op, Op::OpenLabel(..) | Op::CloseLabel));
+            || secondary.ops.iter().any(|op| !matches!(op, Op::OpenLabel(..) | Op::CloseLabel | Op::Mark(..)));
         if secondary.opens_by_resuming {
             self.resume();
             self.state.started = true;
@@ -347,18 +375,27 @@ impl Recorder<'_> {
         };
         let rebase =
             |stamp: Stamp| stamp.and_then(|index| lost.map_or(Ok(first_stamp + index), Err));
+        // Under a budget, a buffer that is timed as a whole may hold a secondary that is not.
+        let is_whole = self.recording.detail == Detail::Submit;
+        if self.profiler.sampler.is_some() {
+ // A primary that runs again takes its secondaries along.
+ secondary.executions.fetch_add(if is_whole { 2 } else { 1 }, Relaxed);
+ }
         let first_record = self.adopt_records(&secondary);
         for &op in &secondary.ops {
             match op {
+                Op::Start(_) | Op::End(_) | Op::Clock(_) if is_whole && secondary.detail != Detail::Submit => {}
                 Op::Clock(record) => self.recording.ops.extend(first_record.map(|first| Op::Clock(first + record))),
                 Op::OpenLabel(start, end) => self.open_label(secondary.label(start, end)),
+                Op::Mark(start, end) => self.mark(secondary.label(start, end)),
                 Op::Start(stamp) => self.recording.ops.push(Op::Start(rebase(stamp))),
                 Op::End(stamp) => self.recording.ops.push(Op::End(rebase(stamp))),
                 op => self.recording.ops.push(op),
             }
         }
         let has_stamps = secondary.ops.iter().any(|op| matches!(op, Op::End(_)));
-        self.state.running = secondary.trailing | if has_stamps { 0 } else { self.state.running };
+        let trailing = if has_stamps && is_whole { running::ANY } else { secondary.trailing };
+        self.state.running = trailing | if has_stamps { 0 } else { self.state.running };
         self.recording.leaves_suspended =
             secondary.leaves_suspended.or(self.recording.leaves_suspended);
         if self.state.pass.is_some() && self.recording.detail == Detail::Command {
@@ -440,6 +477,7 @@ impl Recorder<'_> {
         source.has_views |= slots > 1;
         let block = source.block().ok_or(Missing::NoResources)?;
         let stage = vk::PipelineStageFlags::BOTTOM_OF_PIPE;
+        let clocked = self.profiler.sampler.as_ref().filter(|_| slot == 1).map(|sampler| (sampler, HostNs::now()));
         // SAFETY: the program is recording this command buffer, at a point where timestamps are allowed,
         // and the slots are reset before each execution.
         unsafe {
@@ -450,6 +488,9 @@ impl Recorder<'_> {
                 block.first + slot,
             )
         };
+        if let Some((sampler, started)) = clocked {
+ sampler.saw_stamp(HostNs::now().since(started));
+ }
         Ok(index as u32 * BLOCK_SLOTS + slot)
     }
 

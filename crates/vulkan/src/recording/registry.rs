@@ -4,13 +4,14 @@ use super::recorder::State;
 use super::{Recorder, Recording};
 use crate::handle_map::HandleMap;
 use crate::profiler::Profiler;
+use crate::sampler::Choice;
 use ash::vk::{self, Handle};
 use rustc_hash::FxHashSet;
 use std::cell::Cell;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
-use warpglass_runtime::lock;
+use warpglass_runtime::{Detail, lock};
 use warpglass_trace::{HostNs, Missing};
 
 /// Counts the command buffers that have been freed, on any device, so that threads know when the one
@@ -26,6 +27,8 @@ struct CommandBuffer {
     family: u32,
     is_protected: bool,
     is_secondary: bool,
+    /// Under a budget: whether the last recording that ran did so once.
+    ran_once: Option<bool>,
     /// Between begin and end the contents are taken out of `recording`, so that a command needs no
     /// atomic operation, which would flush the driver's write-combined stores.
     draft: Option<(State, Recording)>,
@@ -95,6 +98,7 @@ impl Registry {
                     family: pool.family,
                     is_protected: pool.is_protected,
                     is_secondary: info.level == vk::CommandBufferLevel::SECONDARY,
+                    ran_once: None,
                     draft: None,
                     recording: None,
                 });
@@ -151,7 +155,14 @@ impl Profiler {
         let mut shared = lock(&self.registry.spare).pop().unwrap_or_default();
         let mut recording = Arc::get_mut(&mut shared).map(std::mem::take).unwrap_or_default();
         recording.is_simultaneous = flags.contains(Usage::SIMULTANEOUS_USE);
-        (recording.detail, recording.chance) = (self.detail, 1.0);
+        (recording.detail, recording.choice) = (self.detail, Choice::Always);
+        if let Some(sampler) = &self.sampler {
+            recording.choice = sampler.choose(flags, buffer.is_secondary, buffer.ran_once);
+            (recording.is_one_time, recording.executions) = (flags.contains(Usage::ONE_TIME_SUBMIT), 0.into());
+            if recording.choice == Choice::Always {
+                recording.detail = Detail::Submit;
+            }
+        }
 
         let family = self.gpu.family(buffer.family);
         let until = self.session.settings().record_until;
@@ -159,7 +170,7 @@ impl Profiler {
         let forbids = if buffer.is_protected || is_too_late {
             Some(Missing::Forbidden)
         } else {
-            self.gpu.allows_stamps(family, recording.is_simultaneous).err()
+            self.gpu.allows_stamps(family, recording.is_simultaneous).err().or(recording.choice.forbids_stamps())
         };
         let views = (buffer.is_secondary && flags.contains(Usage::RENDER_PASS_CONTINUE))
             .then(inherited_views);
@@ -216,6 +227,9 @@ impl Profiler {
     fn discard(&self, buffer: &mut CommandBuffer) {
         buffer.put_draft_back();
         if let Some(recording) = buffer.recording.take() {
+            if let Some(sampler) = &self.sampler {
+ buffer.ran_once = sampler.learn(&recording).or(buffer.ran_once);
+ }
             recording.is_discarded.store(true, Ordering::Release);
             self.release(recording);
         }

@@ -1,0 +1,65 @@
+//! Telling the trigger engine what the program submits, and how long that took.
+
+use crate::profiler::Profiler;
+use crate::queue::{Queue, Run};
+use crate::recording::Op;
+use ash::vk::Handle;
+use std::time::Duration;
+use warpglass_capture::vulkan::{Submission, Watch};
+use warpglass_capture::{Step, Timed};
+use warpglass_trace::{Kind, Span, Ticks};
+
+/// A device's link to the process's watch.
+pub struct Capture {
+    pub watch: &'static Watch,
+    /// The dispatch key by which RenderDoc knows the instance.
+    pub instance: usize,
+}
+
+/// Labels on a queue and in its command buffers are closed by different calls, so each nests apart.
+pub fn label_track(queue: &Queue, on_queue: bool) -> u64 {
+    queue.handle.as_raw() ^ u64::from(on_queue)
+}
+
+impl Capture {
+    /// Comes just before `runs` are passed on, and starts the capture if they hold its target.
+    pub fn before(&self, profiler: &Profiler, queue: &Queue, runs: &[Run]) -> Option<Submission<'static>> {
+        let mut submission = self.watch.submission(self.instance)?;
+        let track = label_track(queue, false);
+        for Run { recording, .. } in runs {
+            for (index, op) in recording.ops.iter().enumerate() {
+                match *op {
+                    Op::Command(command) => {
+                        let kernel = profiler.names.kernel(command.kernel);
+                        let label = recording.label_of(index, &command);
+                        submission.step(Step::Command(command.kind, label.unwrap_or(&kernel.name)));
+                    }
+                    Op::OpenLabel(start, end) => {
+                        submission.step(Step::OpenZone(track, recording.label(start, end)))
+                    }
+                    Op::CloseLabel => submission.step(Step::CloseZone(track)),
+                    Op::Mark(start, end) => submission.step(Step::Mark(recording.label(start, end))),
+                    _ => {}
+                }
+            }
+        }
+        submission.before();
+        Some(submission)
+    }
+
+    pub fn measured(&self, profiler: &Profiler, span: &Span<'_, Ticks>) {
+        let Some(time) = span.time.ok().filter(|_| self.watch.needs_times()) else { return };
+        let ticks = time.end.0.saturating_sub(time.start.0);
+        let time = Duration::from_nanos((ticks as f64 * profiler.gpu.period_ns) as u64);
+        let name = |kernel| profiler.names.kernel(kernel);
+        let (own, first) = (span.kernel.map(name), span.members.first().map(|one| name(one.kernel)));
+        let timed = match (span.kind, &own, &first) {
+            (Kind::Zone, ..) => span.zones.last().map(Timed::Zone),
+            (_, Some(own), Some(first)) => Some(Timed::Together { name: &own.name, member: &first.name }),
+            (Kind::Submit | Kind::Pass, ..) | (_, None, _) => None,
+            (_, Some(own), None) if span.count == 1 => Some(Timed::Command(&own.name)),
+            (_, Some(own), None) => Some(Timed::Together { name: &own.name, member: &own.name }),
+        };
+        timed.into_iter().for_each(|timed| self.watch.measured(timed, time));
+    }
+}

@@ -1,0 +1,132 @@
+//! `--budget`: choosing which command buffers get timestamps, and measuring what we cost.
+//!
+//! Timestamps cannot be added to a recording or taken out of it, so the choice is made as it begins.
+//! One that may be submitted again would cost the same every time: it is timed only as a whole.
+
+use crate::recording::Recording;
+use ash::vk::CommandBufferUsageFlags as Usage;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use warpglass_runtime::budget::Budget;
+use warpglass_trace::{Missing, Stream};
+
+/// After this many recordings in a row that could have run again and did not, new command buffers
+/// are taken to be like them.
+const STREAK_TO_TRUST: u64 = 32;
+/// A timestamp costs the GPU no more than the shortest interval between two, and we take it to cost
+/// no more than this, which is well above what any measured GPU needs.
+const MAX_STAMP_NS: u64 = 4_000;
+
+pub struct Sampler {
+    pub budget: &'static Budget,
+    stream: &'static Stream,
+    streak: AtomicU64,
+    shortest_interval_ns: AtomicU64,
+    /// The CPU's time to record a timestamp, and for us to note a thousand ops.
+    stamp_ns: AtomicU64,
+    thousand_ops_ns: AtomicU64,
+}
+
+/// How a recording is timed under a budget.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Choice {
+    /// In detail; it had this chance.
+    Chosen(f32),
+    Passed,
+    /// Always, at `--detail submit`, or as asked if there is no budget.
+    #[default]
+    Always,
+}
+
+impl Choice {
+    pub fn chance(self) -> f32 {
+        if let Self::Chosen(chance) = self { chance } else { 1.0 }
+    }
+
+    pub fn forbids_stamps(self) -> Option<Missing> {
+        (self == Self::Passed).then_some(Missing::NotSampled)
+    }
+}
+
+impl Sampler {
+    pub fn new(budget: &'static Budget, stream: &'static Stream) -> Self {
+        Self {
+            budget,
+            stream,
+            streak: AtomicU64::new(0),
+            shortest_interval_ns: AtomicU64::new(MAX_STAMP_NS),
+            stamp_ns: AtomicU64::new(0),
+            thousand_ops_ns: AtomicU64::new(0),
+        }
+    }
+
+    /// `ran_once` says whether the command buffer's last recording did, if it has had one.
+    pub fn choose(&self, usage: Usage, is_secondary: bool, ran_once: Option<bool>) -> Choice {
+        let runs_once = usage.contains(Usage::ONE_TIME_SUBMIT)
+            || ran_once.unwrap_or_else(|| self.streak.load(Relaxed) >= STREAK_TO_TRUST);
+        match (runs_once, is_secondary) {
+            (true, _) => self.budget.choose().map_or(Choice::Passed, Choice::Chosen),
+            (false, true) => Choice::Passed,
+            (false, false) => Choice::Always,
+        }
+    }
+
+    /// Learns from a recording that is being discarded, and says whether it ran once, if it ran.
+    pub fn learn(&self, recording: &Recording) -> Option<bool> {
+        let ran_once = Some(recording.executions.load(Relaxed)).filter(|&count| count > 0)? == 1;
+        if !recording.is_one_time {
+            self.streak.store(if ran_once { self.streak.load(Relaxed) + 1 } else { 0 }, Relaxed);
+        }
+        Some(ran_once)
+    }
+
+    /// Pays for one execution, on which our part of the submission spent `submit_ns`.
+    pub fn charge(&self, recording: &Recording, submit_ns: u64) {
+        let earlier = recording.executions.fetch_add(1, Relaxed);
+        let stamps: u64 = recording.sources.iter().map(|source| u64::from(source.used)).sum();
+        let mut timing_ns = submit_ns + stamps * self.shortest_interval_ns.load(Relaxed);
+        let mut counting_ns = 0;
+        if earlier == 0 {
+            timing_ns += stamps * self.stamp_ns.load(Relaxed);
+            counting_ns = recording.ops.len() as u64 * self.thousand_ops_ns.load(Relaxed) / 1000;
+        }
+        if let (Choice::Chosen(_), 0) = (recording.choice, earlier) {
+            self.budget.charge_timing(timing_ns);
+        } else {
+            counting_ns += timing_ns;
+        }
+        self.budget.charge_fixed(counting_ns);
+        if earlier == 1 && !recording.ops.is_empty() {
+            self.note_resubmission(recording.choice);
+        }
+    }
+
+    #[cold]
+    fn note_resubmission(&self, choice: Choice) {
+        let outcome = match choice {
+            Choice::Always => "are timed only as a whole, as at --detail submit",
+            Choice::Chosen(_) => "unexpectedly keep their timestamps, whatever those cost",
+            Choice::Passed => "unexpectedly have no timestamps, and are only counted",
+        };
+        let message = format!("Under the budget, command buffers that are submitted again {outcome}.");
+        self.stream.note("budget-resubmitted", &message);
+    }
+
+    pub fn saw_interval(&self, ns: u64) {
+        if ns > 0 {
+            self.shortest_interval_ns.fetch_min(ns, Relaxed);
+        }
+    }
+
+    /// A thread that lost its core meanwhile would give a wild figure, so each moves the mean little.
+    pub fn saw_stamp(&self, ns: u64) {
+        let mean = self.stamp_ns.load(Relaxed);
+        self.stamp_ns.store((mean * 7 + ns.min(MAX_STAMP_NS)) / 8, Relaxed);
+    }
+
+    /// Has `measure` time a thousand ops, the first time that it is called.
+    pub fn measure_counting(&self, measure: impl Fn() -> u64) {
+        if self.thousand_ops_ns.load(Relaxed) == 0 {
+            self.thousand_ops_ns.store(measure().min(measure()).min(measure()).max(1), Relaxed);
+        }
+    }
+}
