@@ -48,18 +48,16 @@ impl Capture {
     }
 
     pub fn measured(&self, profiler: &Profiler, span: &Span<'_, Ticks>) {
-        let Some(time) = span.time.ok().filter(|_| self.watch.needs_times()) else { return };
+        let is_watched = self.watch.needs_times() && !matches!(span.kind, Kind::Zone | Kind::Submit);
+        let (true, Ok(time), Some(kernel)) = (is_watched, span.time, span.kernel) else { return };
         let ticks = time.end.0.saturating_sub(time.start.0);
         let time = Duration::from_nanos((ticks as f64 * profiler.gpu.period_ns) as u64);
-        let name = |kernel| profiler.names.kernel(kernel);
-        let (own, first) = (span.kernel.map(name), span.members.first().map(|one| name(one.kernel)));
-        let timed = match (span.kind, &own, &first) {
-            (Kind::Zone, ..) => span.zones.last().map(Timed::Zone),
-            (_, Some(own), Some(first)) => Some(Timed::Together { name: &own.name, member: &first.name }),
-            (Kind::Submit | Kind::Pass, ..) | (_, None, _) => None,
-            (_, Some(own), None) if span.count == 1 => Some(Timed::Command(&own.name)),
-            (_, Some(own), None) => Some(Timed::Together { name: &own.name, member: &own.name }),
-        };
-        timed.into_iter().for_each(|timed| self.watch.measured(timed, time));
+        let name = &profiler.names.kernel(kernel).name;
+        if let Some(first) = span.members.first() {
+            let member = &profiler.names.kernel(first.kernel).name;
+            self.watch.measured(Timed::Together { name, member }, time);
+        } else if span.kind != Kind::Pass {
+            self.watch.measured(Timed::Command(name), time / span.count.max(1));
+        }
     }
 }

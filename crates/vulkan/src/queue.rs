@@ -26,8 +26,9 @@ pub struct Queue {
 pub struct Exchange {
     /// In the order of submission.
     pub submitted: VecDeque<Item>,
-    /// How many ops those hold.
+    /// How many ops those hold, and when the first came.
     pub backlog: usize,
+    pub waiting_since: HostNs,
     /// Coming back for reuse.
     pub transfers: Vec<Transfer>,
     pub texts: Vec<String>,

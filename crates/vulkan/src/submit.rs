@@ -15,8 +15,9 @@ use warpglass_trace::{HostNs, Missing};
 
 /// The collector is woken early when this many ops wait for it.
 const BACKLOG_TO_WAKE: usize = 1 << 16;
-/// With this many waiting, at 32 bytes each, further executions are counted and dropped.
-const MAX_BACKLOG: usize = 1 << 22;
+/// Once this many have waited this long, further executions are counted and dropped.
+const MAX_BACKLOG: usize = 1 << 20;
+const MAX_BACKLOG_NS: u64 = 1_000_000_000;
 
 /// `VkSubmitInfo` or `VkSubmitInfo2`.
 pub trait Batch: Copy + Default {
@@ -324,7 +325,9 @@ impl<'a> Submission<'a> {
         }
         let mut exchange = lock(&queue.exchange);
         let backlog = exchange.backlog;
-        if backlog >= MAX_BACKLOG {
+        if backlog == 0 {
+ exchange.waiting_since = self.started;
+ } else if backlog >= MAX_BACKLOG && self.started.since(exchange.waiting_since) > MAX_BACKLOG_NS {
             for run in self.submitter.runs.drain(..) {
                 let commands = run.recording.ops.iter().filter(|op| matches!(op, Op::Command(_)));
                 profiler.dropped_commands.fetch_add(commands.count() as u64, Relaxed);
