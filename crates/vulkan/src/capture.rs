@@ -23,7 +23,12 @@ pub fn label_track(queue: &Queue, on_queue: bool) -> u64 {
 
 impl Capture {
     /// Comes just before `runs` are passed on, and starts the capture if they hold its target.
-    pub fn before(&self, profiler: &Profiler, queue: &Queue, runs: &[Run]) -> Option<Submission<'static>> {
+    pub fn before(
+        &self,
+        profiler: &Profiler,
+        queue: &Queue,
+        runs: &[Run],
+    ) -> Option<Submission<'static>> {
         let mut submission = self.watch.submission(self.instance)?;
         let track = label_track(queue, false);
         for Run { recording, .. } in runs {
@@ -38,7 +43,9 @@ impl Capture {
                         submission.step(Step::OpenZone(track, recording.label(start, end)))
                     }
                     Op::CloseLabel => submission.step(Step::CloseZone(track)),
-                    Op::Mark(start, end) => submission.step(Step::Mark(recording.label(start, end))),
+                    Op::Mark(start, end) => {
+                        submission.step(Step::Mark(recording.label(start, end)))
+                    }
                     _ => {}
                 }
             }
@@ -48,7 +55,8 @@ impl Capture {
     }
 
     pub fn measured(&self, profiler: &Profiler, span: &Span<'_, Ticks>) {
-        let is_watched = self.watch.needs_times() && !matches!(span.kind, Kind::Zone | Kind::Submit);
+        let is_watched =
+            self.watch.needs_times() && !matches!(span.kind, Kind::Zone | Kind::Submit);
         let (true, Ok(time), Some(kernel)) = (is_watched, span.time, span.kernel) else { return };
         let ticks = time.end.0.saturating_sub(time.start.0);
         let time = Duration::from_nanos((ticks as f64 * profiler.gpu.period_ns) as u64);

@@ -73,7 +73,8 @@ impl<V> HandleMap<V> {
     /// Empties the map.
     pub fn drain(&self) -> impl Iterator<Item = V> {
         self.0.iter().flat_map(|shard| {
-            std::mem::take(&mut *shard.0.write().unwrap_or_else(PoisonError::into_inner)).into_values()
+            std::mem::take(&mut *shard.0.write().unwrap_or_else(PoisonError::into_inner))
+                .into_values()
         })
     }
 }

@@ -1,9 +1,6 @@
 //! All our state for one device.
 
 use crate::capture::Capture;
-use crate::sampler::Sampler;
-use warpglass_capture::vulkan::Watch;
-use warpglass_runtime::budget::Budget;
 use crate::collect::{Collection, Ending};
 use crate::gpu::Gpu;
 use crate::handle_map::HandleMap;
@@ -11,11 +8,14 @@ use crate::names::Names;
 use crate::queue::Queue;
 use crate::recording::Registry;
 use crate::results::{BLOCK_BYTES, Cells, Slots};
+use crate::sampler::Sampler;
 use crate::shader_clocks::ShaderClocks;
 use ash::vk::{self, Handle};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, TryLockError};
 use std::time::{Duration, Instant};
+use warpglass_capture::vulkan::Watch;
+use warpglass_runtime::budget::Budget;
 use warpglass_runtime::{Collector, Detail, PerProcess, Session, lock, thread_id};
 use warpglass_trace::{Device, HostKind, HostNs, Interval, KernelId};
 
@@ -116,12 +116,20 @@ impl Timeline {
 }
 
 impl Profiler {
-    pub fn start(session: &'static Session, gpu: Gpu, device: Device, instance: usize) -> Arc<Self> {
+    pub fn start(
+        session: &'static Session,
+        gpu: Gpu,
+        device: Device,
+        instance: usize,
+    ) -> Arc<Self> {
         static EPILOGUE: PerProcess<()> = PerProcess::new();
         static TIMELINE: PerProcess<Timeline> = PerProcess::new();
         let shader_clocks = gpu.shader_clocks.as_ref().and_then(|support| {
             let (code, message) = match support {
-                Ok(_) => ("shader-clock", "Compute shaders were rewritten to time themselves.".to_owned()),
+                Ok(_) => (
+                    "shader-clock",
+                    "Compute shaders were rewritten to time themselves.".to_owned(),
+                ),
                 Err(reason) => (
                     "shader-clock-unsupported",
                     format!("{} was timed as at --detail auto, because {reason}.", device.name),
@@ -132,9 +140,9 @@ impl Profiler {
         });
         let profiler = Arc::new(Self {
             shader_clocks,
- sampler: Budget::from_env().map(|budget| Sampler::new(budget, session.stream())),
- capture: Watch::get(session.stream()).map(|watch| Capture { watch, instance }),
- dropped_commands: AtomicU64::new(0),
+            sampler: Budget::from_env().map(|budget| Sampler::new(budget, session.stream())),
+            capture: Watch::get(session.stream()).map(|watch| Capture { watch, instance }),
+            dropped_commands: AtomicU64::new(0),
             session,
             timeline: TIMELINE.get_or_init(Timeline::default),
             detail: session.settings().detail,
@@ -153,8 +161,8 @@ impl Profiler {
         });
         session.register(profiler.clone());
         if profiler.sampler.is_some() || profiler.capture.is_some() {
- EPILOGUE.get_or_init(|| session.register(Arc::new(Epilogue(session))));
- }
+            EPILOGUE.get_or_init(|| session.register(Arc::new(Epilogue(session))));
+        }
         profiler
     }
 
@@ -220,8 +228,8 @@ impl Profiler {
     /// The program is destroying the device, so all its own work has finished.
     pub unsafe fn shut_down(&self) {
         if let Some(capture) = &self.capture {
- capture.watch.closing(capture.instance);
- }
+            capture.watch.closing(capture.instance);
+        }
         let mut collection = lock(&self.collection);
         // SAFETY: as the caller promises. At most a fence of ours is still to be signalled.
         unsafe {

@@ -58,7 +58,10 @@ pub enum Results {
     /// In their slots.
     Host,
     /// In the next transfer's two lists of cells, from these on.
-    Copied { stamps: usize, records: usize },
+    Copied {
+        stamps: usize,
+        records: usize,
+    },
     Lost(Missing),
 }
 
@@ -66,7 +69,9 @@ impl Run {
     /// Where its timestamps are copied to, and its shaders' records.
     pub fn cells<'a>(&self, transfer: &'a Transfer) -> (&'a [Cell], &'a [Cell]) {
         match self.results {
-            Results::Copied { stamps, records } => (&transfer.cells[stamps..], &transfer.record_cells[records..]),
+            Results::Copied { stamps, records } => {
+                (&transfer.cells[stamps..], &transfer.record_cells[records..])
+            }
             _ => (&[], &[]),
         }
     }

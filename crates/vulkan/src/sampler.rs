@@ -107,7 +107,8 @@ impl Sampler {
             Choice::Chosen(_) => "unexpectedly keep their timestamps, whatever those cost",
             Choice::Passed => "unexpectedly have no timestamps, and are only counted",
         };
-        let message = format!("Under the budget, command buffers that are submitted again {outcome}.");
+        let message =
+            format!("Under the budget, command buffers that are submitted again {outcome}.");
         self.stream.note("budget-resubmitted", &message);
     }
 

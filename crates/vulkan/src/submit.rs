@@ -4,11 +4,11 @@ use crate::array;
 use crate::loader::find;
 use crate::profiler::{HostEvent, Profiler};
 use crate::queue::{Item, Queue, Results, Run};
-use crate::results::{Copier, Transfer, record_copy, record_reset, record_saving, record_zeroing};
 use crate::recording::{Op, Recording};
-use std::sync::atomic::Ordering::Relaxed;
+use crate::results::{Copier, Transfer, record_copy, record_reset, record_saving, record_zeroing};
 use crate::shader_clocks::ShaderClocks;
 use ash::vk::{self, Handle};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, MutexGuard};
 use warpglass_runtime::lock;
 use warpglass_trace::{HostNs, Missing};
@@ -230,7 +230,8 @@ impl<'a> Submission<'a> {
         for index in 0..runs.len() {
             let recording = &runs[index].recording;
             recording.enter(queue.handle.as_raw());
-            let on_host = recording.records.is_empty() && gpu.reads_on_host(queue.family, recording.shares_slots());
+            let on_host = recording.records.is_empty()
+                && gpu.reads_on_host(queue.family, recording.shares_slots());
             for source in &recording.sources {
                 // SAFETY: only executions of recordings that are not for simultaneous use are read by the host.
                 source.block().inspect(|block| unsafe {
@@ -262,17 +263,25 @@ impl<'a> Submission<'a> {
         let (before, after) = unsafe {
             let before = copier.record(gpu, transfer, |buffer, _| {
                 for Run { recording, .. } in on_gpu() {
- record_reset(gpu, buffer, &recording.sources);
- record_zeroing(gpu, buffer, &recording.records);
- }
+                    record_reset(gpu, buffer, &recording.sources);
+                    record_zeroing(gpu, buffer, &recording.records);
+                }
             });
             let after = before.and_then(|_| {
                 copier.record(gpu, transfer, |buffer, transfer| {
-                    for run in on_gpu().filter(|run| matches!(run.results, Results::Copied { .. })) {
+                    for run in on_gpu().filter(|run| matches!(run.results, Results::Copied { .. }))
+                    {
                         let (recording, (cells, records)) = (&run.recording, run.cells(transfer));
                         let target = |index: usize| (records[index].buffer, records[index].offset);
                         record_saving(gpu, buffer, &recording.records, target);
-                        record_copy(gpu, queue.family, buffer, &recording.sources, cells, recording.shares_slots());
+                        record_copy(
+                            gpu,
+                            queue.family,
+                            buffer,
+                            &recording.sources,
+                            cells,
+                            recording.shares_slots(),
+                        );
                     }
                 })
             });
@@ -326,8 +335,10 @@ impl<'a> Submission<'a> {
         let mut exchange = lock(&queue.exchange);
         let backlog = exchange.backlog;
         if backlog == 0 {
- exchange.waiting_since = self.started;
- } else if backlog >= MAX_BACKLOG && self.started.since(exchange.waiting_since) > MAX_BACKLOG_NS {
+            exchange.waiting_since = self.started;
+        } else if backlog >= MAX_BACKLOG
+            && self.started.since(exchange.waiting_since) > MAX_BACKLOG_NS
+        {
             for run in self.submitter.runs.drain(..) {
                 let commands = run.recording.ops.iter().filter(|op| matches!(op, Op::Command(_)));
                 profiler.dropped_commands.fetch_add(commands.count() as u64, Relaxed);
@@ -359,7 +370,9 @@ impl Profiler {
         for (cell, source) in transfer.cells[stamps..].iter().zip(&recording.sources) {
             cell.clear(source.used);
         }
-        let take = |clocks: &ShaderClocks| clocks.cells.take(&self.gpu, recording.records.len(), &mut transfer.record_cells);
+        let take = |clocks: &ShaderClocks| {
+            clocks.cells.take(&self.gpu, recording.records.len(), &mut transfer.record_cells)
+        };
         self.shader_clocks.as_ref().is_none_or(take).then_some(Results::Copied { stamps, records })
     }
 
@@ -380,8 +393,8 @@ impl Profiler {
     pub fn retire_transfer(&self, queue: &Queue, mut transfer: Transfer) {
         self.cells.give_back(&mut transfer.cells);
         if let Some(clocks) = &self.shader_clocks {
- clocks.cells.give_back(&mut transfer.record_cells);
- }
+            clocks.cells.give_back(&mut transfer.record_cells);
+        }
         lock(&queue.exchange).transfers.push(transfer);
     }
 }

@@ -26,7 +26,7 @@ impl DeviceClock {
     pub fn new(stream: &'static Stream, clock: Clock) -> Self {
         let (live, valid_bits) = (LiveClock::new(&clock), clock.valid_bits);
         Self {
- shader_fit: Fit::new(clock.period_ns, valid_bits),
+            shader_fit: Fit::new(clock.period_ns, valid_bits),
             id: stream.clock(clock),
             valid_bits,
             live,

@@ -54,12 +54,14 @@ impl ShaderTimes {
                 Ok(mapping) => {
                     let ticks = |value| Ticks(mapping.ticks(value));
                     for index in range.clone() {
-                        let time = self.readings[index].map(|(start, end)| Interval::new(ticks(start), ticks(end)));
+                        let time = self.readings[index]
+                            .map(|(start, end)| Interval::new(ticks(start), ticks(end)));
                         self.times[index] = Some(time.ok_or(Missing::NotReported));
                     }
                 }
                 Err(reason) => {
-                    let message = format!("Some dispatches are timed as at --detail auto: {reason}.");
+                    let message =
+                        format!("Some dispatches are timed as at --detail auto: {reason}.");
                     stream.note("shader-clock-unfit", &message);
                 }
             }

@@ -97,7 +97,10 @@ impl Collection {
             std::mem::take(&mut host.dropped)
         };
         self.stream.loss(dropped, "the program's calls came faster than they could be stored");
-        self.stream.loss(profiler.dropped_commands.swap(0, Relaxed), "the program's commands came faster than they could be stored");
+        self.stream.loss(
+            profiler.dropped_commands.swap(0, Relaxed),
+            "the program's commands came faster than they could be stored",
+        );
         if let Some(sampler) = &profiler.sampler {
             sampler.measure_counting(|| profiler.time_counting());
             sampler.budget.review();
@@ -122,13 +125,7 @@ impl Collection {
             let clock = clocks
                 .iter_mut()
                 .find(|clock| clock.valid_bits == tracks[index].queue.family.valid_bits);
-            let mut sink = Sink {
-                profiler,
-                derived,
-                writer,
-                queue,
-                context: Context::default(),
-            };
+            let mut sink = Sink { profiler, derived, writer, queue, context: Context::default() };
             tracks[index].collect(&mut sink, clock, ending);
         }
         self.writer.flush();

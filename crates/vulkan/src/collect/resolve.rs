@@ -60,8 +60,8 @@ impl Sink<'_> {
             self.writer.span(span);
         }
         if let Some(capture) = &self.profiler.capture {
- capture.measured(self.profiler, span);
- }
+            capture.measured(self.profiler, span);
+        }
     }
 
     pub fn zone(&mut self, zone: Zone<'_>) {
@@ -140,12 +140,12 @@ impl Resolver {
                             .or((command.kind == Kind::Draw).then_some(command.kernel));
                     }
                     match own_time.take() {
- Some(time) => self.write_clocked(sink, member, time),
- None => {
- self.add(member);
- self.kind = command.kind;
- }
- }
+                        Some(time) => self.write_clocked(sink, member, time),
+                        None => {
+                            self.add(member);
+                            self.kind = command.kind;
+                        }
+                    }
                     self.buffer_commands += 1;
                 }
                 Op::Start(_) => self.stamp(sink, next_time(), false),
@@ -183,7 +183,12 @@ impl Resolver {
         self.labels.count_command();
     }
 
-    fn write_clocked(&mut self, sink: &mut Sink<'_>, member: Member, time: Result<Interval<Ticks>, Missing>) {
+    fn write_clocked(
+        &mut self,
+        sink: &mut Sink<'_>,
+        member: Member,
+        time: Result<Interval<Ticks>, Missing>,
+    ) {
         let mut span = sink.span(Kind::Dispatch, Some(member.kernel), time, &self.labels.path);
         span.launch = member.launch;
         span.marks = Marks::SHADER_CLOCK.with_if(Marks::AFTER_BARRIER, !self.has_clocked);

@@ -47,7 +47,7 @@ impl Track {
             cursor: 0,
             stamps: Vec::new(),
             raw_stamps: Vec::new(),
- shader_times: ShaderTimes::default(),
+            shader_times: ShaderTimes::default(),
             latest: Ticks(0),
             context: Context::default(),
             listed: (HostNs(0), false),
@@ -144,7 +144,9 @@ impl Track {
             run.results,
             transfer.map(|(position, is_signalled)| (&self.items[position], is_signalled)),
         ) {
-            (Results::Copied { .. }, Some((_, false))) if !is_slow && ending.is_none() => return false,
+            (Results::Copied { .. }, Some((_, false))) if !is_slow && ending.is_none() => {
+                return false;
+            }
             (Results::Copied { .. }, Some((Item::Transfer(transfer), is_signalled))) => {
                 (run.cells(transfer), is_signalled)
             }
@@ -192,15 +194,32 @@ impl Track {
             if has_records {
                 self.raw_stamps.clone_from(&self.stamps);
             }
-            clock.extend(&mut self.stamps, Interval::new(run.submitted, HostNs::now()), &mut self.latest);
+            clock.extend(
+                &mut self.stamps,
+                Interval::new(run.submitted, HostNs::now()),
+                &mut self.latest,
+            );
             if has_records {
-                let both = self.raw_stamps.iter().zip(&self.stamps).map(|(raw, ticks)| raw.ok().zip(ticks.ok()));
-                self.shader_times.read(sink.profiler.session.stream(), &mut clock.shader_fit, ops, record_cells, both);
+                let both = self
+                    .raw_stamps
+                    .iter()
+                    .zip(&self.stamps)
+                    .map(|(raw, ticks)| raw.ok().zip(ticks.ok()));
+                self.shader_times.read(
+                    sink.profiler.session.stream(),
+                    &mut clock.shader_fit,
+                    ops,
+                    record_cells,
+                    both,
+                );
             }
         }
 
-        if let Some(sampler) = sink.profiler.sampler.as_ref().filter(|_| !run.recording.sources.is_empty()) {
-            let lengths = self.stamps.windows(2).filter_map(|pair| pair[1].ok()?.checked_sub(pair[0].ok()?));
+        if let Some(sampler) =
+            sink.profiler.sampler.as_ref().filter(|_| !run.recording.sources.is_empty())
+        {
+            let lengths =
+                self.stamps.windows(2).filter_map(|pair| pair[1].ok()?.checked_sub(pair[0].ok()?));
             let shortest = lengths.filter(|&ticks| ticks > 0).min().unwrap_or(0);
             sampler.saw_interval((shortest as f64 * gpu.period_ns) as u64);
         }
@@ -310,7 +329,9 @@ impl<'a> Reader<'a> {
             let source = &self.run.recording.sources[index];
             match self.run.results {
                 Results::Lost(reason) => return Some(Err(reason)),
-                Results::Copied { .. } => self.cells.get(index)?.read(source.used, &mut self.results),
+                Results::Copied { .. } => {
+                    self.cells.get(index)?.read(source.used, &mut self.results)
+                }
                 Results::Host => {
                     self.is_final = source.block()?.read(
                         self.gpu,

@@ -11,7 +11,8 @@ type Data = *const std::ffi::c_void;
 
 /// The cache to compile with, so that the program's never holds anything made with our layouts.
 pub fn private_cache(device: &Device, cache: u64) -> u64 {
-    with_clocks(device, |_, clocks| clocks.caches.get(cache).unwrap_or_default().as_raw()).unwrap_or(cache)
+    with_clocks(device, |_, clocks| clocks.caches.get(cache).unwrap_or_default().as_raw())
+        .unwrap_or(cache)
 }
 
 /// Comes before a dispatch that we can no longer record, or with `is_rebound` before a compute bind.
@@ -32,20 +33,30 @@ pub unsafe fn retire_twin(device: &Device, buffer: CommandBuffer, is_rebound: bo
 
 /// # Safety
 /// The program is recording `buffer`, and the object is a live compute pipeline or shader.
-pub unsafe fn bind_for_compute(gpu: &Gpu, buffer: CommandBuffer, (object_type, handle): (Type, u64)) {
+pub unsafe fn bind_for_compute(
+    gpu: &Gpu,
+    buffer: CommandBuffer,
+    (object_type, handle): (Type, u64),
+) {
     // SAFETY: as the caller promises.
     unsafe {
         match object_type {
-            Type::Pipeline => gpu.device.cmd_bind_pipeline(buffer, vk::PipelineBindPoint::COMPUTE, Handle::from_raw(handle)),
-            Type::Shader => (gpu.shader_objects.cmd_bind_shaders_ext)(buffer, 1, &vk::ShaderStageFlags::COMPUTE, &Handle::from_raw(handle)),
+            Type::Pipeline => gpu.device.cmd_bind_pipeline(
+                buffer,
+                vk::PipelineBindPoint::COMPUTE,
+                Handle::from_raw(handle),
+            ),
+            Type::Shader => (gpu.shader_objects.cmd_bind_shaders_ext)(
+                buffer,
+                1,
+                &vk::ShaderStageFlags::COMPUTE,
+                &Handle::from_raw(handle),
+            ),
         }
     }
 }
 
-pub fn with_clocks<R>(
-    device: &Device,
-    work: impl FnOnce(&Gpu, &ShaderClocks) -> R,
-) -> Option<R> {
+pub fn with_clocks<R>(device: &Device, work: impl FnOnce(&Gpu, &ShaderClocks) -> R) -> Option<R> {
     device.with(|profiler| Some(work(&profiler.gpu, profiler.shader_clocks.as_ref()?))).flatten()
 }
 

@@ -27,7 +27,9 @@ unsafe fn made<'a, Info: 'a, Made: Handle + Copy + 'a>(
         array(infos, count)
             .iter()
             .zip(array(handles, count).iter().copied())
-.enumerate().filter(|(_, (_, handle))| !handle.is_null()).map(|(index, (info, handle))| (index, info, handle))
+            .enumerate()
+            .filter(|(_, (_, handle))| !handle.is_null())
+            .map(|(index, (info, handle))| (index, info, handle))
     }
 }
 

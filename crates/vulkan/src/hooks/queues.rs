@@ -1,15 +1,15 @@
 //! Queues: submissions, presents, and the host's waits.
 
 use super::timed;
-use crate::loader::Device;
 use crate::capture::label_track;
+use crate::loader::Device;
 use crate::profiler::{HostEvent, Profiler};
-use warpglass_capture::Step;
 use crate::queue::Item;
 use crate::submit::{Batch, Submission};
 use crate::{array, text};
 use ash::vk;
 use std::sync::atomic::Ordering::Relaxed;
+use warpglass_capture::Step;
 use warpglass_runtime::lock;
 use warpglass_trace::{HostKind, HostNs, clip_name};
 
@@ -55,8 +55,8 @@ fn wait(
 
 fn tell_watch(profiler: &Profiler, step: Step<'_>) {
     if let Some(capture) = &profiler.capture {
- capture.watch.step(step);
- }
+        capture.watch.step(step);
+    }
 }
 
 fn poll(device: &Device, result: vk::Result) -> vk::Result {

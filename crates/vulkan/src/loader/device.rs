@@ -92,8 +92,7 @@ pub unsafe extern "system" fn create(
         {
             // The program must fail only as it would without us.
             (*loader).payload = next;
-            (result, *additions) =
-                (create(physical, info, allocator, handle), additions.refused());
+            (result, *additions) = (create(physical, info, allocator, handle), additions.refused());
         }
         if result != vk::Result::SUCCESS {
             return result;
@@ -113,7 +112,7 @@ pub unsafe extern "system" fn create(
                     session,
                     device.gpu(*handle, &*info, &additions, look_up, callback),
                     device.describe(&request),
- (physical.as_raw() as *const usize).read(),
+                    (physical.as_raw() as *const usize).read(),
                 )
             })
         });

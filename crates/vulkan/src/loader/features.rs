@@ -49,7 +49,10 @@ impl Additions {
     /// What is left once the driver has refused them.
     pub fn refused(&self) -> Self {
         let refusal = |_| Err("the driver refused the features".to_owned());
-        Self { shader_clocks: self.shader_clocks.clone().map(|asked| asked.and_then(refusal)), ..Self::default() }
+        Self {
+            shader_clocks: self.shader_clocks.clone().map(|asked| asked.and_then(refusal)),
+            ..Self::default()
+        }
     }
 }
 
@@ -91,7 +94,12 @@ impl<'a> PhysicalDevice<'a> {
         let mut features = T::default();
         if let Some(get) = self.instance.get_features2 {
             // SAFETY: the chain is valid.
-            unsafe { get(self.handle, &mut vk::PhysicalDeviceFeatures2::default().push_next(&mut features)) };
+            unsafe {
+                get(
+                    self.handle,
+                    &mut vk::PhysicalDeviceFeatures2::default().push_next(&mut features),
+                )
+            };
         }
         features
     }
@@ -101,7 +109,12 @@ impl<'a> PhysicalDevice<'a> {
         let mut properties = T::default();
         if let Some(get) = self.instance.get_properties2 {
             // SAFETY: the chain is valid.
-            unsafe { get(self.handle, &mut vk::PhysicalDeviceProperties2::default().push_next(&mut properties)) };
+            unsafe {
+                get(
+                    self.handle,
+                    &mut vk::PhysicalDeviceProperties2::default().push_next(&mut properties),
+                )
+            };
         }
         properties
     }
@@ -112,13 +125,16 @@ impl<'a> PhysicalDevice<'a> {
         let mut additions = Additions::default();
         let is_core = self.version() >= vk::API_VERSION_1_2;
         if (is_core || self.offers(ash::ext::host_query_reset::NAME))
-            && request.promoted_feature::<HostReset>(|all| &mut all.host_query_reset, |one| &mut one.host_query_reset)
+            && request.promoted_feature::<HostReset>(
+                |all| &mut all.host_query_reset,
+                |one| &mut one.host_query_reset,
+            )
         {
             additions.reset_on_host =
                 Some(if is_core { c"vkResetQueryPool" } else { c"vkResetQueryPoolEXT" });
             if !is_core {
- request.extension(ash::ext::host_query_reset::NAME);
- }
+                request.extension(ash::ext::host_query_reset::NAME);
+            }
         }
         for [extension, list_domains, read] in CALIBRATION_EXTENSIONS {
             let domains =
@@ -130,7 +146,8 @@ impl<'a> PhysicalDevice<'a> {
                 break;
             }
         }
-        additions.shader_clocks = (detail == Detail::Shader).then(|| self.request_shader_clocks(request));
+        additions.shader_clocks =
+            (detail == Detail::Shader).then(|| self.request_shader_clocks(request));
         additions
     }
 
@@ -176,7 +193,10 @@ impl<'a> PhysicalDevice<'a> {
                 named => named.to_owned(),
             },
             uuid: uuid.map(warpglass_trace::Device::format_uuid).unwrap_or_default(),
-            attributes: attributes.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect(),
+            attributes: attributes
+                .into_iter()
+                .filter_map(|(name, value)| Some((name.to_owned(), value?)))
+                .collect(),
         }
     }
 
@@ -217,7 +237,8 @@ impl<'a> PhysicalDevice<'a> {
                     .map(|queues| queues.queue_count)
                     .sum(),
             };
-            let load = |name: &CStr| look_up(name).map_or(std::ptr::null(), |function| function as _);
+            let load =
+                |name: &CStr| look_up(name).map_or(std::ptr::null(), |function| function as _);
             let set_loader_data = cast::<SetLoaderData>(erase(loader_callback));
             let support = |name| {
                 let get_address = cast(look_up(name)).filter(|_| set_loader_data.is_some());

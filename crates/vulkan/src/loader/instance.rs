@@ -86,13 +86,18 @@ pub unsafe extern "system" fn create(
         }
         let mut result = create_beneath(&ours);
         let may_be_our_fault = is_1_0
-            && matches!(result, vk::Result::ERROR_EXTENSION_NOT_PRESENT | vk::Result::ERROR_INCOMPATIBLE_DRIVER);
+            && matches!(
+                result,
+                vk::Result::ERROR_EXTENSION_NOT_PRESENT | vk::Result::ERROR_INCOMPATIBLE_DRIVER
+            );
         if may_be_our_fault {
             (result, api_version) = (create_beneath(&*info), asked_version);
         }
         if result == vk::Result::SUCCESS {
             let look_up = |name: &CStr| get_proc_addr(*handle, name.as_ptr());
-            let second = |core, extension| look_up(if is_1_0 { extension } else { core }).filter(|_| !may_be_our_fault);
+            let second = |core, extension| {
+                look_up(if is_1_0 { extension } else { core }).filter(|_| !may_be_our_fault)
+            };
             let instance = Instance {
                 functions: ash::Instance::load_with(
                     |name| look_up(name).map_or(std::ptr::null(), |function| function as _),
@@ -100,8 +105,14 @@ pub unsafe extern "system" fn create(
                 ),
                 get_proc_addr,
                 api_version,
-                get_properties2: super::cast(second(c"vkGetPhysicalDeviceProperties2", c"vkGetPhysicalDeviceProperties2KHR")),
- get_features2: super::cast(second(c"vkGetPhysicalDeviceFeatures2", c"vkGetPhysicalDeviceFeatures2KHR")),
+                get_properties2: super::cast(second(
+                    c"vkGetPhysicalDeviceProperties2",
+                    c"vkGetPhysicalDeviceProperties2KHR",
+                )),
+                get_features2: super::cast(second(
+                    c"vkGetPhysicalDeviceFeatures2",
+                    c"vkGetPhysicalDeviceFeatures2KHR",
+                )),
             };
             INSTANCES.insert(*handle, instance);
         }

@@ -61,7 +61,10 @@ impl<'a> Request<'a> {
     }
 
     /// Switches on a feature of an extension.
-    pub fn feature<T: TaggedStructure + Copy + Default + 'static>(&mut self, flag: Flag<T>) -> bool {
+    pub fn feature<T: TaggedStructure + Copy + Default + 'static>(
+        &mut self,
+        flag: Flag<T>,
+    ) -> bool {
         self.set(flag).unwrap_or_else(|| {
             let mut features = T::default();
             *flag(&mut features) = vk::TRUE;
@@ -91,7 +94,8 @@ impl<'a> Request<'a> {
         unsafe {
             let mut present = *find::<T>(self.info.p_next)?;
             let is_set = *flag(&mut present) == vk::TRUE;
-            let mut edit = || self.copies.edit(&mut self.info.p_next).map(|own| *flag(own) = vk::TRUE);
+            let mut edit =
+                || self.copies.edit(&mut self.info.p_next).map(|own| *flag(own) = vk::TRUE);
             Some(is_set || edit().is_some())
         }
     }

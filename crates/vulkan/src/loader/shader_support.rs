@@ -49,7 +49,10 @@ impl PhysicalDevice<'_> {
     }
 
     /// Switches the features on, and gives the name of `vkGetBufferDeviceAddress`.
-    pub fn request_shader_clocks(&self, request: &mut Request<'_>) -> Result<&'static CStr, String> {
+    pub fn request_shader_clocks(
+        &self,
+        request: &mut Request<'_>,
+    ) -> Result<&'static CStr, String> {
         type Clock = vk::PhysicalDeviceShaderClockFeaturesKHR<'static>;
         type Address = vk::PhysicalDeviceBufferDeviceAddressFeatures<'static>;
         type Atomics = vk::PhysicalDeviceShaderAtomicInt64Features<'static>;
@@ -74,7 +77,10 @@ impl PhysicalDevice<'_> {
                 |one| &mut one.shader_buffer_int64_atomics,
             );
         match (is_on, is_core) {
-            (false, _) => Err("the device is made with a structure that this release does not know".to_owned()),
+            (false, _) => {
+                Err("the device is made with a structure that this release does not know"
+                    .to_owned())
+            }
             (true, true) => Ok(c"vkGetBufferDeviceAddress"),
             (true, false) => Ok(c"vkGetBufferDeviceAddressKHR"),
         }

@@ -160,7 +160,12 @@ impl Names {
 
     /// # Safety
     /// `info` is valid.
-    pub unsafe fn add_shader(&self, handle: vk::ShaderEXT, info: &vk::ShaderCreateInfoEXT<'_>, attributes: Attributes) {
+    pub unsafe fn add_shader(
+        &self,
+        handle: vk::ShaderEXT,
+        info: &vk::ShaderCreateInfoEXT<'_>,
+        attributes: Attributes,
+    ) {
         // SAFETY: as the caller promises; SPIR-V code is aligned to four bytes.
         let stage = unsafe {
             let module = match info.code_type {
@@ -176,9 +181,17 @@ impl Names {
         self.add(Type::Shader, handle.as_raw(), kind, vec![stage], attributes);
     }
 
-    fn add(&self, object_type: Type, handle: u64, kind: Kind, stages: Vec<Stage>, attributes: Attributes) {
+    fn add(
+        &self,
+        object_type: Type,
+        handle: u64,
+        kind: Kind,
+        stages: Vec<Stage>,
+        attributes: Attributes,
+    ) {
         let program = self.describe(object_type, kind, None, &stages, attributes.clone());
-        self.objects[object_type as usize].insert(handle, Object { kind, stages, attributes, program });
+        self.objects[object_type as usize]
+            .insert(handle, Object { kind, stages, attributes, program });
     }
 
     fn describe(
@@ -187,7 +200,7 @@ impl Names {
         kind: Kind,
         name: Option<&str>,
         stages: &[Stage],
- attributes: Attributes,
+        attributes: Attributes,
     ) -> Program {
         let kernel = Kernel { attributes, ..stage::kernel(kind, name, stages) };
         let is_anonymous = kernel.name_source == NameSource::Hash;
@@ -204,8 +217,8 @@ impl Names {
 
     pub fn rename(&self, object_type: Type, handle: u64, name: Option<&str>) {
         let objects = &self.objects[object_type as usize];
-        if let Some((kind, stages, attributes)) =
-            objects.read(handle, |object| (object.kind, object.stages.clone(), object.attributes.clone()))
+        if let Some((kind, stages, attributes)) = objects
+            .read(handle, |object| (object.kind, object.stages.clone(), object.attributes.clone()))
         {
             let program = self.describe(object_type, kind, name, &stages, attributes);
             objects.change(handle, |object| object.program = program);

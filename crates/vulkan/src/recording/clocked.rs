@@ -19,7 +19,11 @@ impl Recorder<'_> {
     /// Comes before a compute pipeline or shader is bound, and gives the twin to bind in its place.
     #[inline]
     pub fn bind_twin(&mut self, object_type: Type, handle: u64) -> Option<u64> {
-        let clocks = self.profiler.shader_clocks.as_ref().filter(|_| self.recording.detail == Detail::Shader && self.state.allows_stamps());
+        let clocks = self
+            .profiler
+            .shader_clocks
+            .as_ref()
+            .filter(|_| self.recording.detail == Detail::Shader && self.state.allows_stamps());
         self.state.clocked.twin = clocks.and_then(|clocks| clocks.twin(object_type, handle));
         self.state.clocked.twin.map(|twin| twin.handle)
     }
@@ -38,8 +42,8 @@ impl Recorder<'_> {
         values: &[u8],
     ) {
         if self.profiler.shader_clocks.is_some() {
- self.recording.pushes.remember(layout, stages, offset, values);
- }
+            self.recording.pushes.remember(layout, stages, offset, values);
+        }
     }
 
     /// A dispatch inside a pass is timed with that.
@@ -50,7 +54,8 @@ impl Recorder<'_> {
         self.recording.ops.extend(record.map(Op::Clock));
         // Zero tells the twin to write nothing, which leaves the dispatch in its group.
         let address = record.map_or(0, |record| {
-            self.recording.records[(record / BLOCK_RECORDS) as usize].address(record % BLOCK_RECORDS)
+            self.recording.records[(record / BLOCK_RECORDS) as usize]
+                .address(record % BLOCK_RECORDS)
         });
         // SAFETY: the program is recording this buffer, and the layout has this range.
         unsafe {
@@ -86,7 +91,11 @@ impl Recorder<'_> {
     fn add_records(&mut self, blocks: usize) -> Option<u32> {
         let Recording { records, own_records, .. } = &mut *self.recording;
         let (first, owned) = (records.len() as u32 * BLOCK_RECORDS, own_records.len());
-        if !self.profiler.shader_clocks.as_ref()?.records.take(&self.profiler.gpu, blocks, own_records) {
+        if !self.profiler.shader_clocks.as_ref()?.records.take(
+            &self.profiler.gpu,
+            blocks,
+            own_records,
+        ) {
             let message = "The driver refused memory for shaders' times, so some dispatches are timed only in their groups.";
             self.profiler.session.stream().note("shader-clock-memory", message);
             return None;
@@ -117,7 +126,9 @@ impl Recorder<'_> {
         let ours = &self.recording.records[(first / BLOCK_RECORDS) as usize..];
         // SAFETY: the secondary ends outside any pass, and we have taken a block for each of its own.
         unsafe {
-            record_saving(&self.profiler.gpu, self.handle, &secondary.records, |index| ours[index].place())
+            record_saving(&self.profiler.gpu, self.handle, &secondary.records, |index| {
+                ours[index].place()
+            })
         };
         Some(first)
     }

@@ -135,7 +135,8 @@ impl Recording {
 
     /// The label that holds the ops from `first` to `last` and nothing else.
     pub fn label_around(&self, first: usize, last: usize) -> Option<&str> {
-        let matters = |op: &&Op| !matches!(op, Op::Start(_) | Op::End(_) | Op::Clock(_) | Op::Mark(..));
+        let matters =
+            |op: &&Op| !matches!(op, Op::Start(_) | Op::End(_) | Op::Clock(_) | Op::Mark(..));
         match (self.ops[..first].iter().rfind(matters)?, self.ops[last + 1..].iter().find(matters)?)
         {
             (&Op::OpenLabel(start, end), Op::CloseLabel) if start < end => {

@@ -114,15 +114,22 @@ impl Profiler {
     /// The time that it takes us to note a thousand ops without timing them.
     pub fn time_counting(&self) -> u64 {
         let mut state = State { forbids_stamps: Some(Missing::NotSampled), ..State::default() };
-        state.bound.fill(Some(Program { kernel: KernelId(0), workgroup: [1; 3], is_anonymous: false }));
+        state.bound.fill(Some(Program {
+            kernel: KernelId(0),
+            workgroup: [1; 3],
+            is_anonymous: false,
+        }));
         let mut recording = Recording { ops: Vec::with_capacity(1001), ..Recording::default() };
         let handle = vk::CommandBuffer::null();
-        let mut recorder = Recorder { profiler: self, handle, state: &mut state, recording: &mut recording };
+        let mut recorder =
+            Recorder { profiler: self, handle, state: &mut state, recording: &mut recording };
         let (started, point) = (HostNs::now(), Some(BindPoint::Compute));
         for size in 0..500 {
             guard(|| black_box(&mut recorder).before_command(point));
             guard(|| recorder.after_command(Kind::Dispatch, "", point, Work::Groups([size; 3])));
-            guard(|| black_box(&mut recorder).before_barrier(vk::PipelineStageFlags2::ALL_COMMANDS));
+            guard(|| {
+                black_box(&mut recorder).before_barrier(vk::PipelineStageFlags2::ALL_COMMANDS)
+            });
         }
         HostNs::now().since(started)
     }
@@ -202,8 +209,8 @@ impl Recorder<'_> {
         work: Work,
     ) {
         if let Some(BindPoint::Compute) = point {
- self.after_dispatch();
- }
+            self.after_dispatch();
+        }
         let bound = point.and_then(|point| self.state.bound[point as usize]);
         let program = bound.unwrap_or_else(|| self.profiler.names.command(kind, name));
         let (grid, work) = match work {
@@ -235,7 +242,9 @@ impl Recorder<'_> {
     #[inline]
     pub fn before_barrier(&mut self, stages: vk::PipelineStageFlags2) {
         use vk::PipelineStageFlags2 as Stage;
-        if !matches!(self.recording.detail, Detail::Auto | Detail::Shader) || self.state.pass.is_some() {
+        if !matches!(self.recording.detail, Detail::Auto | Detail::Shader)
+            || self.state.pass.is_some()
+        {
             return;
         }
         let everything = Stage::ALL_COMMANDS | Stage::BOTTOM_OF_PIPE;
@@ -340,7 +349,10 @@ impl Recorder<'_> {
     /// Comes before a secondary command buffer is executed.
     pub fn before_secondary(&mut self, secondary: &Recording) {
         let acts = secondary.leaves_suspended.is_some()
-            || secondary.ops.iter().any(|op| !matches!(op, Op::OpenLabel(..) | Op::CloseLabel | Op::Mark(..)));
+            || secondary
+                .ops
+                .iter()
+                .any(|op| !matches!(op, Op::OpenLabel(..) | Op::CloseLabel | Op::Mark(..)));
         if secondary.opens_by_resuming {
             self.resume();
             self.state.started = true;
@@ -378,14 +390,17 @@ impl Recorder<'_> {
         // Under a budget, a buffer that is timed as a whole may hold a secondary that is not.
         let is_whole = self.recording.detail == Detail::Submit;
         if self.profiler.sampler.is_some() {
- // A primary that runs again takes its secondaries along.
- secondary.executions.fetch_add(if is_whole { 2 } else { 1 }, Relaxed);
- }
+            // A primary that runs again takes its secondaries along.
+            secondary.executions.fetch_add(if is_whole { 2 } else { 1 }, Relaxed);
+        }
         let first_record = self.adopt_records(&secondary);
         for &op in &secondary.ops {
             match op {
-                Op::Start(_) | Op::End(_) | Op::Clock(_) if is_whole && secondary.detail != Detail::Submit => {}
-                Op::Clock(record) => self.recording.ops.extend(first_record.map(|first| Op::Clock(first + record))),
+                Op::Start(_) | Op::End(_) | Op::Clock(_)
+                    if is_whole && secondary.detail != Detail::Submit => {}
+                Op::Clock(record) => {
+                    self.recording.ops.extend(first_record.map(|first| Op::Clock(first + record)))
+                }
                 Op::OpenLabel(start, end) => self.open_label(secondary.label(start, end)),
                 Op::Mark(start, end) => self.mark(secondary.label(start, end)),
                 Op::Start(stamp) => self.recording.ops.push(Op::Start(rebase(stamp))),
@@ -477,7 +492,12 @@ impl Recorder<'_> {
         source.has_views |= slots > 1;
         let block = source.block().ok_or(Missing::NoResources)?;
         let stage = vk::PipelineStageFlags::BOTTOM_OF_PIPE;
-        let clocked = self.profiler.sampler.as_ref().filter(|_| slot == 1).map(|sampler| (sampler, HostNs::now()));
+        let clocked = self
+            .profiler
+            .sampler
+            .as_ref()
+            .filter(|_| slot == 1)
+            .map(|sampler| (sampler, HostNs::now()));
         // SAFETY: the program is recording this command buffer, at a point where timestamps are allowed,
         // and the slots are reset before each execution.
         unsafe {
@@ -489,8 +509,8 @@ impl Recorder<'_> {
             )
         };
         if let Some((sampler, started)) = clocked {
- sampler.saw_stamp(HostNs::now().since(started));
- }
+            sampler.saw_stamp(HostNs::now().since(started));
+        }
         Ok(index as u32 * BLOCK_SLOTS + slot)
     }
 

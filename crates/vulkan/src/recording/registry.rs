@@ -158,7 +158,8 @@ impl Profiler {
         (recording.detail, recording.choice) = (self.detail, Choice::Always);
         if let Some(sampler) = &self.sampler {
             recording.choice = sampler.choose(flags, buffer.is_secondary, buffer.ran_once);
-            (recording.is_one_time, recording.executions) = (flags.contains(Usage::ONE_TIME_SUBMIT), 0.into());
+            (recording.is_one_time, recording.executions) =
+                (flags.contains(Usage::ONE_TIME_SUBMIT), 0.into());
             if recording.choice == Choice::Always {
                 recording.detail = Detail::Submit;
             }
@@ -170,7 +171,10 @@ impl Profiler {
         let forbids = if buffer.is_protected || is_too_late {
             Some(Missing::Forbidden)
         } else {
-            self.gpu.allows_stamps(family, recording.is_simultaneous).err().or(recording.choice.forbids_stamps())
+            self.gpu
+                .allows_stamps(family, recording.is_simultaneous)
+                .err()
+                .or(recording.choice.forbids_stamps())
         };
         let views = (buffer.is_secondary && flags.contains(Usage::RENDER_PASS_CONTINUE))
             .then(inherited_views);
@@ -228,8 +232,8 @@ impl Profiler {
         buffer.put_draft_back();
         if let Some(recording) = buffer.recording.take() {
             if let Some(sampler) = &self.sampler {
- buffer.ran_once = sampler.learn(&recording).or(buffer.ran_once);
- }
+                buffer.ran_once = sampler.learn(&recording).or(buffer.ran_once);
+            }
             recording.is_discarded.store(true, Ordering::Release);
             self.release(recording);
         }
@@ -246,10 +250,10 @@ impl Profiler {
         self.slots.give_back(&mut recording.blocks);
         self.cells.give_back(&mut recording.stash);
         if let Some(clocks) = &self.shader_clocks {
- clocks.records.give_back(&mut recording.own_records);
- recording.records.clear();
- recording.pushes.clear();
- }
+            clocks.records.give_back(&mut recording.own_records);
+            recording.records.clear();
+            recording.pushes.clear();
+        }
         recording.secondaries.drain(..).for_each(|secondary| self.release(secondary));
         recording.ops.clear();
         recording.text.clear();

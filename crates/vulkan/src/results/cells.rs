@@ -62,7 +62,10 @@ impl Cells {
     }
 }
 
-fn grow(gpu: &Gpu, cell_bytes: u64) -> Option<(Allocation, impl DoubleEndedIterator<Item = Cell> + use<>)> {
+fn grow(
+    gpu: &Gpu,
+    cell_bytes: u64,
+) -> Option<(Allocation, impl DoubleEndedIterator<Item = Cell> + use<>)> {
     // Cached if possible, since the host reads it.
     let coherent = vk::MemoryPropertyFlags::HOST_VISIBLE | vk::MemoryPropertyFlags::HOST_COHERENT;
     let kinds = [coherent | vk::MemoryPropertyFlags::HOST_CACHED, coherent];
@@ -78,5 +81,8 @@ fn grow(gpu: &Gpu, cell_bytes: u64) -> Option<(Allocation, impl DoubleEndedItera
         std::slice::from_raw_parts(mapped.cast::<AtomicU64>(), BUFFER_BYTES as usize / 8)
     };
     let (buffer, cells) = (made.buffer, words.chunks_exact(cell_bytes as usize / 8).enumerate());
-    Some((made, cells.map(move |(index, words)| Cell { buffer, offset: index as u64 * cell_bytes, words })))
+    Some((
+        made,
+        cells.map(move |(index, words)| Cell { buffer, offset: index as u64 * cell_bytes, words }),
+    ))
 }

@@ -69,7 +69,9 @@ pub unsafe fn record_copy(
 ) {
     use vk::{AccessFlags as Access, PipelineStageFlags as Stage};
     // SAFETY: as the caller promises.
-    let barrier = |from, to, access| unsafe { barrier(gpu, buffer, (from, Access::TRANSFER_WRITE), (to, access)) };
+    let barrier = |from, to, access| unsafe {
+        barrier(gpu, buffer, (from, Access::TRANSFER_WRITE), (to, access))
+    };
     // Another queue could reset the slots and then wait for us, so waiting for them could deadlock.
     // So could waiting for the slots of further views, which not every implementation marks as written.
     let flags = if (shared && family.queues > 1) || sources.iter().any(|source| source.has_views) {

@@ -26,10 +26,11 @@ impl Allocation {
             let mut made = Self { buffer, memory: vk::DeviceMemory::null() };
             let needs = gpu.device.get_buffer_memory_requirements(buffer);
             let bound = memory_type(gpu, needs.memory_type_bits, kinds).and_then(|index| {
-                let mut addressed =
-                    vk::MemoryAllocateFlagsInfo::default().flags(vk::MemoryAllocateFlags::DEVICE_ADDRESS);
-                let mut info =
-                    vk::MemoryAllocateInfo::default().allocation_size(needs.size).memory_type_index(index);
+                let mut addressed = vk::MemoryAllocateFlagsInfo::default()
+                    .flags(vk::MemoryAllocateFlags::DEVICE_ADDRESS);
+                let mut info = vk::MemoryAllocateInfo::default()
+                    .allocation_size(needs.size)
+                    .memory_type_index(index);
                 if usage.contains(Usage::SHADER_DEVICE_ADDRESS) {
                     info = info.push_next(&mut addressed);
                 }
@@ -59,7 +60,9 @@ fn memory_type(gpu: &Gpu, allowed: u32, kinds: &[vk::MemoryPropertyFlags]) -> Op
     kinds.iter().find_map(|&wanted| {
         let mut types = (0..).zip(gpu.memory.memory_types_as_slice());
         types
-            .find(|(index, memory)| allowed >> index & 1 == 1 && memory.property_flags.contains(wanted))
+            .find(|(index, memory)| {
+                allowed >> index & 1 == 1 && memory.property_flags.contains(wanted)
+            })
             .map(|(index, _)| index)
     })
 }

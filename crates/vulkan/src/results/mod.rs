@@ -13,7 +13,9 @@ mod slots;
 
 pub use cells::{Cell, Cells};
 pub use copies::{Copier, Transfer, record_copy, record_reset};
-pub use records::{BLOCK_RECORDS, RECORD_BLOCK_BYTES, RecordBlock, Records, record_saving, record_zeroing};
+pub use records::{
+    BLOCK_RECORDS, RECORD_BLOCK_BYTES, RecordBlock, Records, record_saving, record_zeroing,
+};
 pub use slots::{Block, Slots};
 
 use std::sync::Arc;

@@ -42,7 +42,9 @@ impl Cell {
     pub fn record(self, record: u32) -> Option<(u64, u64)> {
         const WORDS: usize = RECORD_BYTES / 8;
         let first = record as usize * WORDS;
-        warpglass_shader_clock::read(&std::array::from_fn::<_, WORDS, _>(|word| self.word(first + word)))
+        warpglass_shader_clock::read(&std::array::from_fn::<_, WORDS, _>(|word| {
+            self.word(first + word)
+        }))
     }
 }
 
@@ -54,13 +56,24 @@ impl Records {
     /// Appends `count` blocks to `blocks`, or none.
     pub fn take(&self, gpu: &Gpu, count: usize, blocks: &mut Vec<RecordBlock>) -> bool {
         self.pool.take_all(count, blocks, || {
-            let usage = vk::BufferUsageFlags::STORAGE_BUFFER | vk::BufferUsageFlags::SHADER_DEVICE_ADDRESS;
-            let made = Allocation::new(gpu, BUFFER_BYTES, usage, &[vk::MemoryPropertyFlags::DEVICE_LOCAL])?;
-            let (buffer, info) = (made.buffer, vk::BufferDeviceAddressInfo::default().buffer(made.buffer));
+            let usage =
+                vk::BufferUsageFlags::STORAGE_BUFFER | vk::BufferUsageFlags::SHADER_DEVICE_ADDRESS;
+            let made = Allocation::new(
+                gpu,
+                BUFFER_BYTES,
+                usage,
+                &[vk::MemoryPropertyFlags::DEVICE_LOCAL],
+            )?;
+            let (buffer, info) =
+                (made.buffer, vk::BufferDeviceAddressInfo::default().buffer(made.buffer));
             // SAFETY: the buffer is bound, and was made for this.
             let start = unsafe { (self.get_address)(gpu.device.handle(), &info) };
-            let offsets = (0..BUFFER_BYTES / RECORD_BLOCK_BYTES).map(|index| index * RECORD_BLOCK_BYTES);
-            Some((made, offsets.map(move |offset| RecordBlock { buffer, offset, address: start + offset })))
+            let offsets =
+                (0..BUFFER_BYTES / RECORD_BLOCK_BYTES).map(|index| index * RECORD_BLOCK_BYTES);
+            Some((
+                made,
+                offsets.map(move |offset| RecordBlock { buffer, offset, address: start + offset }),
+            ))
         })
     }
 
@@ -85,7 +98,8 @@ fn runs<const N: usize>(
     std::iter::from_fn(move || {
         let first = (next < count).then(|| places(next))?;
         let mut bytes = 0;
-        while next < count && places(next) == first.map(|(buffer, offset)| (buffer, offset + bytes)) {
+        while next < count && places(next) == first.map(|(buffer, offset)| (buffer, offset + bytes))
+        {
             (next, bytes) = (next + 1, bytes + RECORD_BLOCK_BYTES);
         }
         Some((first, bytes))
@@ -136,6 +150,11 @@ pub unsafe fn record_saving(
             let region = vk::BufferCopy { src_offset, dst_offset, size };
             gpu.device.cmd_copy_buffer(buffer, source, target, &[region]);
         }
-        barrier(gpu, buffer, (transfer, written), (transfer | Stage::HOST, moved | Access::HOST_READ));
+        barrier(
+            gpu,
+            buffer,
+            (transfer, written),
+            (transfer | Stage::HOST, moved | Access::HOST_READ),
+        );
     }
 }

@@ -44,7 +44,8 @@ impl Layouts {
     /// `None` if the driver has no memory for a layout.
     pub fn shape(&self, gpu: &Gpu, original: &[vk::PushConstantRange]) -> Option<Arc<Shape>> {
         let key = |range: &vk::PushConstantRange| (range.stage_flags, range.offset, range.size);
-        let is_same = |shape: &&Arc<Shape>| shape.original.iter().map(key).eq(original.iter().map(key));
+        let is_same =
+            |shape: &&Arc<Shape>| shape.original.iter().map(key).eq(original.iter().map(key));
         let mut shapes = lock(&self.shapes);
         if let Some(shape) = shapes.iter().find(is_same) {
             return Some(Arc::clone(shape));
@@ -70,7 +71,8 @@ impl Layouts {
     ) -> Option<(Vec<vk::ShaderCreateInfoEXT<'a>>, Vec<Arc<Shape>>)> {
         let grow = |info: &vk::ShaderCreateInfoEXT<'a>| {
             // SAFETY: as the caller promises.
-            let ranges = unsafe { array(info.p_push_constant_ranges, info.push_constant_range_count) };
+            let ranges =
+                unsafe { array(info.p_push_constant_ranges, info.push_constant_range_count) };
             let shape = self.shape(gpu, ranges)?;
             let grown = vk::ShaderCreateInfoEXT {
                 push_constant_range_count: shape.ranges.len() as u32,
@@ -106,7 +108,10 @@ impl Layouts {
 
 /// A stage may have only one range, and a push must name every stage whose range it touches. So the
 /// compute stage's range can grow only where no other lies.
-fn make_room(ranges: &mut Vec<vk::PushConstantRange>, max_bytes: u32) -> Result<Site, &'static str> {
+fn make_room(
+    ranges: &mut Vec<vk::PushConstantRange>,
+    max_bytes: u32,
+) -> Result<Site, &'static str> {
     let compute = vk::ShaderStageFlags::COMPUTE;
     let end_of = |range: &vk::PushConstantRange| range.offset.saturating_add(range.size);
     let end = ranges.iter().map(end_of).max().unwrap_or(0);
@@ -122,7 +127,11 @@ fn make_room(ranges: &mut Vec<vk::PushConstantRange>, max_bytes: u32) -> Result<
             Ok(Site { stages: range.stage_flags, offset })
         }
         None => {
-            ranges.push(vk::PushConstantRange { stage_flags: compute, offset, size: ADDRESS_BYTES });
+            ranges.push(vk::PushConstantRange {
+                stage_flags: compute,
+                offset,
+                size: ADDRESS_BYTES,
+            });
             Ok(Site { stages: compute, offset })
         }
     }
@@ -134,7 +143,8 @@ mod tests {
     use vk::ShaderStageFlags as Stage;
 
     fn grown(ranges: &[(Stage, u32, u32)]) -> (Option<u32>, Vec<(Stage, u32, u32)>) {
-        let range = |&(stage_flags, offset, size)| vk::PushConstantRange { stage_flags, offset, size };
+        let range =
+            |&(stage_flags, offset, size)| vk::PushConstantRange { stage_flags, offset, size };
         let mut ranges = ranges.iter().map(range).collect();
         let offset = make_room(&mut ranges, 128).ok().map(|site| site.offset);
         (offset, ranges.iter().map(|range| (range.stage_flags, range.offset, range.size)).collect())

@@ -46,7 +46,13 @@ impl Pushes {
     ///
     /// # Safety
     /// The program is recording `buffer`.
-    pub unsafe fn restore(&self, gpu: &Gpu, layouts: &Layouts, buffer: vk::CommandBuffer, twin: Twin) {
+    pub unsafe fn restore(
+        &self,
+        gpu: &Gpu,
+        layouts: &Layouts,
+        buffer: vk::CommandBuffer,
+        twin: Twin,
+    ) {
         let ours = |push: &Push| layouts.read(push.layout, |shape| shape.layout);
         let is_compatible =
             |push: &Push| push.layout == twin.program_layout || ours(push) == Some(twin.layout);
@@ -57,7 +63,9 @@ impl Pushes {
             if let Some(layout) = ours(push) {
                 let Push { stages, offset, len, ref bytes, .. } = *push;
                 // SAFETY: the program made this call with a layout of the same ranges.
-                unsafe { gpu.device.cmd_push_constants(buffer, layout, stages, offset, &bytes[..len]) };
+                unsafe {
+                    gpu.device.cmd_push_constants(buffer, layout, stages, offset, &bytes[..len])
+                };
             }
         }
     }

@@ -59,7 +59,13 @@ impl ShaderClocks {
     }
 
     /// A base shifts the numbers by which a shader knows its first and last workgroups.
-    fn rewrite(&self, code: &[u32], entry: &str, site: Site, has_base: bool) -> Result<Vec<u32>, String> {
+    fn rewrite(
+        &self,
+        code: &[u32],
+        entry: &str,
+        site: Site,
+        has_base: bool,
+    ) -> Result<Vec<u32>, String> {
         let options = Options::new(site.offset, if has_base { 0 } else { self.brief_ticks });
         rewrite(code, entry, options).map_err(|refusal| refusal.to_string())
     }
@@ -82,7 +88,8 @@ impl ShaderClocks {
             let stored = self.modules.get(info.stage.module.as_raw());
             let inline = find::<vk::ShaderModuleCreateInfo<'_>>(info.stage.p_next)
                 .map(|inline| array(inline.p_code, (inline.code_size / 4) as u32));
-            let code = stored.as_deref().or(inline).ok_or("its code is given only as an identifier")?;
+            let code =
+                stored.as_deref().or(inline).ok_or("its code is given only as an identifier")?;
             let (chain, stage_chain) = (behaviour(info.p_next)?, behaviour(info.stage.p_next)?);
             let wide = find::<vk::PipelineCreateFlags2CreateInfoKHR<'_>>(info.p_next);
             let flags = wide.map_or(info.flags.as_raw().into(), |wide| wide.flags.as_raw())
@@ -95,15 +102,28 @@ impl ShaderClocks {
 
             let module = vk::ShaderModuleCreateInfo::default().code(&code);
             let module = gpu.device.create_shader_module(&module, None).map_err(refused)?;
-            let stage = vk::PipelineShaderStageCreateInfo { module, p_next: stage_chain.head(), ..info.stage };
-            let twin = vk::ComputePipelineCreateInfo { p_next: chain.head(), stage, ..Default::default() };
+            let stage = vk::PipelineShaderStageCreateInfo {
+                module,
+                p_next: stage_chain.head(),
+                ..info.stage
+            };
+            let twin =
+                vk::ComputePipelineCreateInfo { p_next: chain.head(), stage, ..Default::default() };
             let twin = twin.layout(info.layout);
-            let twin = if wide.is_some() { twin.push_next(&mut wide_flags) } else { twin.flags(flags) };
-            let made = gpu.device.create_compute_pipelines(vk::PipelineCache::null(), &[twin], None);
+            let twin =
+                if wide.is_some() { twin.push_next(&mut wide_flags) } else { twin.flags(flags) };
+            let made =
+                gpu.device.create_compute_pipelines(vk::PipelineCache::null(), &[twin], None);
             gpu.device.destroy_shader_module(module, None);
             made.map_err(|(_, error)| refused(error))?[0].as_raw()
         };
-        let twin = Twin { handle, original: (Type::Pipeline, pipeline.as_raw()), site, layout, program_layout: info.layout };
+        let twin = Twin {
+            handle,
+            original: (Type::Pipeline, pipeline.as_raw()),
+            site,
+            layout,
+            program_layout: info.layout,
+        };
         self.twins[Type::Pipeline as usize].insert(pipeline.as_raw(), twin);
         Ok(())
     }
@@ -137,10 +157,18 @@ impl ShaderClocks {
                 ..*info
             };
             let create = gpu.shader_objects.create_shaders_ext;
-            create(gpu.device.handle(), 1, &twin, std::ptr::null(), &mut handle).result().map_err(refused)?;
+            create(gpu.device.handle(), 1, &twin, std::ptr::null(), &mut handle)
+                .result()
+                .map_err(refused)?;
         }
         let (layout, program_layout) = (shape.layout, shape.layout);
-        let twin = Twin { handle: handle.as_raw(), original: (Type::Shader, shader.as_raw()), site, layout, program_layout };
+        let twin = Twin {
+            handle: handle.as_raw(),
+            original: (Type::Shader, shader.as_raw()),
+            site,
+            layout,
+            program_layout,
+        };
         self.twins[Type::Shader as usize].insert(shader.as_raw(), twin);
         Ok(())
     }

@@ -23,6 +23,7 @@ mod graphics;
 mod kit;
 mod modern;
 mod names;
+mod streams;
 mod timing;
 
 use anyhow::{Result, bail};
@@ -48,6 +49,9 @@ const SCENARIOS: &[(&str, Scenario)] = &[
     ("hang", buffers::hang),
     ("threads", buffers::threads),
     ("split-label", buffers::split_label),
+    ("stream", streams::one_time),
+    ("undeclared-stream", streams::undeclared),
+    ("backlog", streams::backlog),
     ("two-devices", devices::two_devices),
     ("reused-handles", devices::reused_handles),
     ("constant-features", devices::constant_features),

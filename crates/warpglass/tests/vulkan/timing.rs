@@ -124,3 +124,20 @@ fn the_second_generation_of_submits_and_barriers_is_timed_too() {
         assert!(intervals.contains(&outcome.events_of("dispatch").len()));
     }
 }
+
+#[test]
+fn detail_shader_gives_every_dispatch_its_own_time_however_it_is_submitted() {
+    for name in ["basic", "resubmit", "simultaneous", "secondaries", "transfers", "submit2"] {
+        let outcome = Trial::new(name, Mode { detail: "shader", ..DEFAULT }).newer().run();
+        outcome.assert_all_counted();
+        for row in outcome.report.rows_of("dispatch") {
+            outcome.assert_row(&row.name, row.calls, 0, 0);
+        }
+    }
+    for mode in modes(&["shader"]) {
+        let outcome = Trial::new("overlap", mode).newer().run();
+        assert_eq!(outcome.events_of("dispatch").len(), 10);
+        assert_eq!(outcome.events_of("group").len(), 0);
+        outcome.assert_bracketed(CLOCK_SLACK_NS);
+    }
+}

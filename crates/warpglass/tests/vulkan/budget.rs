@@ -1,0 +1,49 @@
+//! `--budget`: few timestamps, exact counts.
+
+use crate::trial::*;
+
+fn within_budget(name: &str, mode: Mode) -> Outcome {
+    let outcome = Trial::of(scenario(name).options(["--budget", "1%"]), mode).faults("").run();
+    outcome.assert_all_counted();
+    outcome
+}
+
+#[test]
+fn a_budget_times_some_command_buffers_and_counts_all() {
+    let cases = [("stream", "auto"), ("stream", "shader"), ("undeclared-stream", "command")];
+    for (name, detail) in cases {
+        let outcome = within_budget(name, Mode { detail, ..DEFAULT });
+        let (light, heavy) = (outcome.report.row("light"), outcome.report.row("heavy"));
+        assert_eq!((light.calls, heavy.calls), (4800, 600));
+        assert_eq!(outcome.named("lights").len(), 1200);
+        assert!(light.missing > 2400 && light.missing + light.grouped < 4800, "{light:#?}");
+        // A full recording writes 6,604.
+        assert!(outcome.logged("written").len() < 3300);
+        let mut reasons = outcome.events().into_iter().filter_map(|event| event.missing);
+        assert!(reasons.all(|reason| reason.contains("budget")));
+        outcome.output.assert_says("--budget 1%");
+    }
+}
+
+#[test]
+fn under_a_budget_a_resubmitted_buffer_is_timed_as_a_whole_every_time() {
+    for mode in readbacks() {
+        let outcome = within_budget("paced", mode);
+        outcome.assert_row("heavy", 40, 0, 40);
+        outcome.assert_bracketed(CLOCK_SLACK_NS);
+        outcome.output.assert_says("timed only as a whole");
+    }
+}
+
+#[test]
+fn secondaries_and_passes_are_counted_exactly_under_a_budget() {
+    within_budget("secondaries", DEFAULT);
+    within_budget("simultaneous", DEFAULT);
+    for name in ["pass", "secondary-pass", "suspended"] {
+        let full = Trial::new(name, DEFAULT).run();
+        let sampled = Trial::of(scenario(name).options(["--budget", "0.01%"]), DEFAULT).run();
+        for kind in ["draw", "pass"] {
+            assert_eq!(sampled.report.calls(kind), full.report.calls(kind), "{name} {kind}");
+        }
+    }
+}
