@@ -5,6 +5,7 @@ WITH executions AS (
         end_ns - start_ns AS ns,
         start_ns IS NULL AS is_missing,
         false AS is_grouped,
+        coalesce(missing = 'not timed, to keep within the budget', false) AS is_unsampled,
         CASE
             WHEN missing = 'still in flight when recording ended' THEN count
             WHEN kind IN ('group', 'pass', 'zone', 'submit') THEN 1
@@ -17,7 +18,7 @@ WITH executions AS (
     UNION ALL
     SELECT
         api, member.kind, member.name, member.work,
-        NULL, start_ns IS NULL, start_ns IS NOT NULL, member.count
+        NULL, start_ns IS NULL, start_ns IS NOT NULL, false, member.count
     FROM members
 )
 SELECT
@@ -32,4 +33,6 @@ SELECT
     CASE WHEN count(work) = count(*) THEN sum(work) END AS work
 FROM executions
 GROUP BY name, kind, api
+-- A submission that a budget left out only carries the counts of its commands.
+HAVING kind <> 'submit' OR NOT bool_and(is_unsampled)
 ORDER BY kind = 'zone', total_ns DESC, name;

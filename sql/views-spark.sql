@@ -2,4 +2,7 @@
 CREATE OR REPLACE TEMPORARY VIEW events USING parquet OPTIONS (path '${folder}');
 
 CREATE OR REPLACE TEMPORARY VIEW members AS
-SELECT api, start_ns, explode(members) AS member FROM events;
+SELECT *, explode(members) AS member FROM events;
+
+CREATE OR REPLACE TEMPORARY VIEW measurements AS
+SELECT api, kind, name, count, explode(counters) AS (counter, value) FROM events;

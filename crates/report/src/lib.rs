@@ -15,6 +15,7 @@ pub mod summary;
 pub mod text;
 
 pub use input::{Filter, Input, Pattern, ProcessInfo, ProcessSelector, QueueInfo, Source};
+pub use names::{demangle, shorten};
 pub use summary::{GroupBy, Row, Summary};
 
 use std::path::PathBuf;

@@ -1,14 +1,14 @@
 //! Where a command's output goes.
 
 use anyhow::{Context, bail};
-use std::ffi::{CString, c_int};
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
-use tempfile::TempPath;
+use tempfile::{TempDir, TempPath};
 use warpglass_trace::Trace;
+
+/// What the name of an unfinished output begins with.
+const HIDDEN: &str = ".warpglass-";
 
 /// An output that is checked before the long work, and replaces a file only once it is whole.
 pub struct Destination {
@@ -47,8 +47,8 @@ impl Destination {
         let folder = target.parent().unwrap_or(&target);
         fs::metadata(folder).with_context(|| format!("no folder {folder:?}"))?;
         let mut builder = tempfile::Builder::new();
-        let staged = builder.prefix(".warpglass-").make_in(folder, |path| {
-            remove_if_interrupted(path);
+        let staged = builder.prefix(HIDDEN).make_in(folder, |path| {
+            interruption::removes_file(path);
             File::create_new(path)
         })?;
         let (file, staged) = staged.into_parts();
@@ -87,28 +87,132 @@ impl Destination {
     }
 }
 
-/// Lets Ctrl-C and its like take a command's half-written file, which is hidden and may be huge.
-fn remove_if_interrupted(staged: &Path) {
-    static STAGED: OnceLock<CString> = OnceLock::new();
-    extern "C" fn remove_and_end(signal: c_int) {
-        // SAFETY: a handler may make these calls, and the path is a C string that is never freed.
+/// A folder whose new files appear only once all of them are whole.
+pub struct Folder {
+    staged: Option<TempDir>,
+    target: PathBuf,
+    /// Whether it is ours to remove if nothing comes of it.
+    is_new: bool,
+}
+
+impl Folder {
+    /// Makes the folder, if need be.
+    pub fn create(target: &Path) -> io::Result<Self> {
+        interruption::defer();
+        let mut folder = Self { staged: None, target: target.into(), is_new: !target.exists() };
+        fs::create_dir_all(target)?;
+        folder.staged = Some(tempfile::Builder::new().prefix(HIDDEN).tempdir_in(target)?);
+        Ok(folder)
+    }
+
+    /// Where to write.
+    pub fn staging(&self) -> &Path {
+        self.staged.as_ref().map_or(&self.target, TempDir::path)
+    }
+
+    /// Something to call often while writing. After Ctrl-C it takes back what was written, and ends
+    /// the command.
+    pub fn guard(&self) -> impl Fn() + use<> {
+        let (staging, new) = (self.staging().to_owned(), self.is_new.then(|| self.target.clone()));
+        move || {
+            interruption::end_after(|| {
+                let _ = (fs::remove_dir_all(&staging), new.as_ref().map(fs::remove_dir));
+            })
+        }
+    }
+
+    /// Puts the files in place.
+    pub fn keep(mut self) -> io::Result<()> {
+        self.is_new = false;
+        move_files(self.staging(), &self.target)
+    }
+}
+
+impl Drop for Folder {
+    fn drop(&mut self) {
+        drop(self.staged.take());
+        if self.is_new {
+            let _ = fs::remove_dir(&self.target);
+        }
+        interruption::end_after(|| {});
+    }
+}
+
+fn move_files(from: &Path, to: &Path) -> io::Result<()> {
+    fs::create_dir_all(to)?;
+    fs::read_dir(from)?.try_for_each(|entry| {
+        let entry = entry?;
+        let (from, to) = (entry.path(), to.join(entry.file_name()));
+        if entry.file_type()?.is_dir() { move_files(&from, &to) } else { fs::rename(from, to) }
+    })
+}
+
+/// Lets Ctrl-C and its like clean up after a command, whose output may be hidden and huge.
+#[cfg(unix)]
+pub mod interruption {
+    use std::ffi::{CString, c_int};
+    use std::os::unix::ffi::OsStrExt;
+    use std::path::Path;
+    use std::sync::OnceLock;
+    use std::sync::atomic::{AtomicI32, Ordering};
+
+    static DEFERRED: AtomicI32 = AtomicI32::new(0);
+
+    /// Has an interruption remove the file at `staged`.
+    pub fn removes_file(staged: &Path) {
+        static STAGED: OnceLock<CString> = OnceLock::new();
+        extern "C" fn remove_and_end(signal: c_int) {
+            // SAFETY: a handler may call this, and the path is a C string that is never freed.
+            STAGED.get().inspect(|path| _ = unsafe { libc::unlink(path.as_ptr()) });
+            end(signal);
+        }
+        let Ok(path) = CString::new(staged.as_os_str().as_bytes()) else { return };
+        STAGED.get_or_init(|| path);
+        handle(remove_and_end);
+    }
+
+    /// Has an interruption wait for [`end_after`], since a handler itself can do little.
+    pub fn defer() {
+        extern "C" fn remember(signal: c_int) {
+            DEFERRED.store(signal, Ordering::Relaxed);
+        }
+        handle(remember);
+    }
+
+    /// If an interruption is waiting, runs `clean_up` and lets it end the command.
+    pub fn end_after(clean_up: impl FnOnce()) {
+        if let signal @ 1.. = DEFERRED.load(Ordering::Relaxed) {
+            clean_up();
+            end(signal);
+        }
+    }
+
+    fn end(signal: c_int) {
+        // SAFETY: these only restore the signal's default action and take it; a handler may do so.
         unsafe {
-            STAGED.get().inspect(|path| _ = libc::unlink(path.as_ptr()));
             libc::signal(signal, libc::SIG_DFL);
             libc::raise(signal);
         }
     }
-    let Ok(path) = CString::new(staged.as_os_str().as_bytes()) else { return };
-    STAGED.get_or_init(|| path);
-    for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP] {
-        // SAFETY: the handler has the right type. A signal that was ignored, as by nohup, stays so.
-        unsafe {
-            let handler = remove_and_end as *const () as libc::sighandler_t;
-            if libc::signal(signal, handler) == libc::SIG_IGN {
-                libc::signal(signal, libc::SIG_IGN);
+
+    fn handle(handler: extern "C" fn(c_int)) {
+        for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT] {
+            // SAFETY: the handler has the right type. A signal that was ignored, as by nohup, stays so.
+            unsafe {
+                if libc::signal(signal, handler as libc::sighandler_t) == libc::SIG_IGN {
+                    libc::signal(signal, libc::SIG_IGN);
+                }
             }
         }
     }
+}
+
+/// Here Ctrl-C ends a command at once.
+#[cfg(not(unix))]
+pub mod interruption {
+    pub fn removes_file(_staged: &std::path::Path) {}
+    pub fn defer() {}
+    pub fn end_after(_clean_up: impl FnOnce()) {}
 }
 
 /// Whether `path` is a trace, even one that this release cannot read.

@@ -1,7 +1,7 @@
 //! `warpglass export`.
 
-use crate::destination::{Destination, is_trace};
-use crate::selection::Selection;
+use crate::destination::{Destination, Folder, is_trace};
+use crate::selection::{Selection, progress_bar};
 use anyhow::{Context, bail, ensure};
 use console::Term;
 use std::fs;
@@ -111,9 +111,16 @@ impl Export {
         let folder = &self.output;
         let context = || format!("cannot write {folder:?}");
         self.check_folder(folder).with_context(context)?;
-        let input = self.open()?;
-        fs::create_dir_all(folder).with_context(context)?;
-        export::parquet(&input, options, folder).with_context(context)
+        let mut input = self.open()?;
+        let folder = Folder::create(folder).with_context(context)?;
+        let (guard, show) = (folder.guard(), progress_bar(&input));
+        input.on_progress(move |bytes| {
+            guard();
+            show(bytes);
+        });
+        let exported = export::parquet(&input, options, folder.staging()).with_context(context)?;
+        folder.keep().with_context(context)?;
+        Ok(exported)
     }
 
     fn check_folder(&self, folder: &Path) -> anyhow::Result<()> {

@@ -39,20 +39,25 @@ impl Selection {
         (filter.processes, filter.from, filter.to) = (self.process.clone(), self.from, self.to);
         let traces: Vec<_> = traces.iter().flat_map(|path| traces_in(path.as_ref())).collect();
         let mut input = Input::open(&traces, filter)?;
-        let total = input.event_bytes();
-        if total >= LONG_WORK_BYTES {
-            let style = ProgressStyle::with_template("reading {wide_bar} {percent:>3}% {eta:>4}")?;
-            let bar =
-                ProgressBar::new(total).with_style(style).with_finish(ProgressFinish::AndClear);
-            input.on_progress(move |bytes| {
-                // A command that visits twice starts the bar again.
-                if bar.position() >= total {
-                    bar.reset();
-                }
-                bar.inc(bytes);
-            });
-        }
+        input.on_progress(progress_bar(&input));
         Ok(input)
+    }
+}
+
+/// What shows the progress of a long visit, until it is dropped.
+pub fn progress_bar(input: &Input) -> impl Fn(u64) + use<> {
+    let total = input.event_bytes();
+    let style = ProgressStyle::with_template("reading {wide_bar} {percent:>3}% {eta:>4}").ok();
+    let bar = style.filter(|_| total >= LONG_WORK_BYTES).map(|style| {
+        ProgressBar::new(total).with_style(style).with_finish(ProgressFinish::AndClear)
+    });
+    move |bytes| {
+        let Some(bar) = &bar else { return };
+        // A command that visits twice starts the bar again.
+        if bar.position() >= total {
+            bar.reset();
+        }
+        bar.inc(bytes);
     }
 }
 

@@ -45,11 +45,17 @@ impl View {
 }
 
 fn open(page: &Path) -> anyhow::Result<()> {
-    let system = if cfg!(target_os = "macos") { "open" } else { "xdg-open" };
+    let system = match std::env::consts::OS {
+        "macos" => "open",
+        // `explorer` would do too, but it reports a failure whatever happens.
+        "windows" => "rundll32 url.dll,FileProtocolHandler",
+        _ => "xdg-open",
+    };
     let chosen = std::env::var("BROWSER").ok().filter(|list| !list.trim().is_empty());
     let mut outcome = Ok(());
     // By custom BROWSER is a list of commands, in which %s stands for the address.
-    for browser in chosen.as_deref().unwrap_or(system).split(':') {
+    for browser in chosen.as_deref().unwrap_or(system).split(if cfg!(windows) { ';' } else { ':' })
+    {
         let mut words: Vec<OsString> = if Path::new(browser).is_file() {
             vec![browser.into()]
         } else {

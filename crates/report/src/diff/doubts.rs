@@ -104,6 +104,11 @@ pub fn remarks(base: &Side, new: &Side, metric: Metric, rows: &[Change]) -> Vec<
          compares single calls."
             .to_owned()
     });
+    let estimated = rows.iter().any(|row| row.estimated).then(|| {
+        "Times with ~ are estimates from the submissions that a budget let be timed. The noise \
+         includes their error."
+            .to_owned()
+    });
     let untimed = rows.iter().filter(|row| row.status == Status::Untimed && row.kind != Kind::Zone);
     let untimed = Some(untimed.count() as u64).filter(|&rows| rows > 0).map(|rows| {
         format!(
@@ -114,5 +119,5 @@ pub fn remarks(base: &Side, new: &Side, metric: Metric, rows: &[Change]) -> Vec<
         )
     });
     let drivers = differing(base, new, "used different drivers", drivers);
-    [few_runs, drivers, recounted, untimed].into_iter().flatten().collect()
+    [few_runs, estimated, drivers, recounted, untimed].into_iter().flatten().collect()
 }

@@ -50,10 +50,15 @@ fn growth(limit: Amount, evidence: &Evidence<'_>) -> Option<Objection> {
     if new.is_absent() || (base.is_absent() && matches!(limit, Amount::Percent(_))) {
         return None;
     }
+    if base.is_never_sampled() || new.is_never_sampled() {
+        return Some((Verdict::CannotTell, "the recording's budget let no call be timed".into()));
+    }
     let [untimed_before, untimed_now] =
         [base, new].map(|series| series.share(|run| run.missing + run.grouped));
+    let middle = untimed_before.midpoint(untimed_now);
+    let luck = 3.0 * (base.share_variance(middle) + new.share_variance(middle)).sqrt();
     let is_timed_otherwise =
-        !base.is_absent() && (untimed_before - untimed_now).abs() > TIMED_SHARE_TOLERANCE;
+        !base.is_absent() && (untimed_before - untimed_now).abs() > TIMED_SHARE_TOLERANCE + luck;
     if is_timed_otherwise {
         let reason = format!(
             "{:.0}% of its calls had a time of their own before, and {:.0}% have now",
@@ -71,6 +76,11 @@ fn growth(limit: Amount, evidence: &Evidence<'_>) -> Option<Objection> {
     if shift.is_clear() {
         let reason = || format!("grew by {}, and the limit is {limit}", shown(shift.change));
         return (shift.change > allowed).then(|| (Verdict::Regression, reason()));
+    }
+    if shift.ceiling.is_infinite() {
+        let reason = "too few of its calls were timed to bound the change from one run";
+        return (before.max(before + shift.change) > evidence.floor)
+            .then(|| (Verdict::CannotTell, reason.to_owned()));
     }
     // The runs fit both no change at all and one over the limit.
     (shift.ceiling > allowed).then(|| {

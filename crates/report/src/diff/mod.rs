@@ -5,6 +5,7 @@
 
 mod amount;
 mod budget;
+mod counters;
 mod doubts;
 mod gate;
 mod noise;
@@ -13,6 +14,7 @@ mod side;
 
 pub use amount::Amount;
 pub use budget::{Budget, BudgetError};
+pub use counters::CounterChange;
 pub use side::{Side, runs_of};
 
 use crate::summary::RowKind;
@@ -105,7 +107,7 @@ pub struct Change {
     pub change_ns: Option<i64>,
     /// That, in percent of the time before.
     pub change_percent: Option<f64>,
-    /// How large a difference noise could make. Unknown with one run a side.
+    /// How large a difference noise could make. Unknown with one exact run a side.
     pub noise_ns: Option<u64>,
     /// What the difference comes to over a run.
     pub effect_ns: i64,
@@ -119,6 +121,10 @@ pub struct Change {
     pub verdict: Option<Verdict>,
     /// Why it did not pass.
     pub reasons: Vec<String>,
+    /// Whether a budget made either time an estimate. Its error is then part of the noise.
+    pub estimated: bool,
+    /// The counters that both sides measured.
+    pub counters: Vec<CounterChange>,
 }
 
 /// What changed. Its JSON form is `diff --format json`.
@@ -244,13 +250,17 @@ impl Comparison<'_> {
             change_percent: (shift.zip(before))
                 .filter(|(_, before)| before.centre > 0.0)
                 .map(|(shift, before)| 100.0 * shift.change / before.centre),
-            noise_ns: shift.and_then(|shift| shift.noise).map(|noise| noise.round() as u64),
+            noise_ns: (shift.and_then(|shift| shift.noise))
+                .filter(|noise| noise.is_finite())
+                .map(|noise| noise.round() as u64),
             effect_ns: effect.round() as i64,
             base_calls: base.typical(|run| run.calls).round() as u64,
             new_calls: new.typical(|run| run.calls).round() as u64,
             straggler_rank: new.straggler(),
             verdict,
             reasons,
+            estimated: base.is_sampled() || new.is_sampled(),
+            counters: counters::changes(series, self.sides[1], self.tests),
         }
     }
 }

@@ -3,7 +3,7 @@
 //! K. K. Yuen, "The two-sample trimmed t for unequal population variances", Biometrika 61, 1974.
 //! Trimming lets one run in five be cold or disturbed without hiding a change or faking one.
 
-use statrs::distribution::{ContinuousCDF, StudentsT};
+use crate::summary::critical;
 
 /// The chance, in a whole comparison, that noise alone makes some row look grown.
 const FALSE_ALARMS: f64 = 0.025;
@@ -20,7 +20,12 @@ pub struct Estimate {
     kept: f64,
     /// The variance of the centre, if there are several runs.
     variance: Option<f64>,
+    /// The error of a single run's figure, if a budget made that an estimate.
+    sampling: Option<Spread>,
 }
+
+/// A variance, and its degrees of freedom.
+pub type Spread = (f64, f64);
 
 impl Estimate {
     /// From one value a run; `None` without any.
@@ -33,12 +38,32 @@ impl Estimate {
         let mean = clamped().sum::<f64>() / values.len() as f64;
         let squares: f64 = clamped().map(|value| (value - mean).powi(2)).sum();
         let variance = (kept > 1.0).then(|| squares / (kept * (kept - 1.0)));
-        Some(Self { centre: middle.iter().sum::<f64>() / kept, kept, variance })
+        Some(Self { centre: middle.iter().sum::<f64>() / kept, kept, variance, sampling: None })
     }
 
-    /// How far the true figure may lie from the centre; zero for one run.
+    /// This, where each run's figure is itself uncertain by `errors`. Several runs show that in their
+    /// own spread, unless they happen to agree more closely than their samples allow.
+    pub fn with_sampling(mut self, errors: impl Iterator<Item = Spread>) -> Self {
+        let mut errors = Vec::from_iter(errors);
+        errors.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let typical = errors.get(errors.len() / 2).copied();
+        match (&mut self.variance, typical) {
+            (Some(variance), Some((own, _))) if own.is_finite() => {
+                *variance = variance.max(own / errors.len() as f64);
+            }
+            (None, _) => self.sampling = typical,
+            _ => {}
+        }
+        self
+    }
+
+    fn spread(self) -> Option<Spread> {
+        self.variance.map(|variance| (variance, self.kept - 1.0)).or(self.sampling)
+    }
+
+    /// How far the true figure may lie from the centre; zero for one exact run.
     pub fn margin(self) -> f64 {
-        self.variance.map_or(0.0, |variance| variance.sqrt() * critical(self.kept - 1.0, MISSES))
+        self.spread().map_or(0.0, |(variance, freedom)| variance.sqrt() * critical(freedom, MISSES))
     }
 }
 
@@ -47,7 +72,7 @@ impl Estimate {
 pub struct Shift {
     /// New less base.
     pub change: f64,
-    /// How large a change noise could make in any of the rows, unless both sides have one run.
+    /// How large a change noise could make in any of the rows, unless both sides have one exact run.
     pub noise: Option<f64>,
     /// The most that the true change may be.
     pub ceiling: f64,
@@ -73,24 +98,21 @@ impl Shift {
     }
 }
 
-/// The variance of the difference, and its degrees of freedom.
-fn spread(base: Estimate, new: Estimate) -> Option<(f64, f64)> {
-    match (base.variance, new.variance) {
-        (Some(a), Some(b)) => {
-            Some((a + b, (a + b).powi(2) / (a * a / (base.kept - 1.0) + b * b / (new.kept - 1.0))))
+/// That of the difference.
+fn spread(base: Estimate, new: Estimate) -> Option<Spread> {
+    // A single run is taken to vary at least as those of the other side do.
+    let like = |single: Estimate, variance: f64, kept: f64| {
+        let own = single.sampling.map_or(0.0, |(own, _)| own).max(variance * kept);
+        Some((variance + own, kept - 1.0))
+    };
+    match (base.variance, new.variance, base.spread(), new.spread()) {
+        (Some(variance), None, ..) => like(new, variance, base.kept),
+        (None, Some(variance), ..) => like(base, variance, new.kept),
+        (.., Some((a, a_freedom)), Some((b, b_freedom))) => {
+            Some((a + b, (a + b).powi(2) / (a * a / a_freedom + b * b / b_freedom)))
         }
-        // A single run is taken to vary as those of the other side do.
-        (Some(variance), None) | (None, Some(variance)) => {
-            let kept = base.kept.max(new.kept);
-            Some((variance * (kept + 1.0), kept - 1.0))
-        }
-        (None, None) => None,
+        (.., a, b) => a.or(b),
     }
-}
-
-/// The value that Student's t exceeds with the chance `tail`.
-fn critical(freedom: f64, tail: f64) -> f64 {
-    StudentsT::new(0.0, 1.0, freedom).map_or(f64::INFINITY, |t| -t.inverse_cdf(tail))
 }
 
 #[cfg(test)]

@@ -3,6 +3,7 @@
 use super::{Change, Diff, Metric, Status, Verdict};
 use crate::html::{escaped, write_head};
 use crate::render::Terminal;
+use crate::render::figures::{marked, measurement};
 use crate::render::grid::{Column, Page, Tone};
 use crate::text::{count, counted, duration, fitted, printable};
 use std::io::{self, Write};
@@ -34,7 +35,7 @@ pub fn table(diff: &Diff, top: usize, terminal: Terminal, out: impl Write) -> io
     page.blank()?;
     page.paragraph("", Tone::Heading, view.headline)?;
     view.objections.iter().try_for_each(|text| page.paragraph("! ", Tone::Warning, text))?;
-    diff.remarks.iter().try_for_each(|text| page.paragraph("- ", Tone::Plain, text))?;
+    view.remarks.iter().try_for_each(|text| page.paragraph("- ", Tone::Plain, text))?;
     page.flush()
 }
 
@@ -52,10 +53,10 @@ pub fn markdown(diff: &Diff, top: usize, mut out: impl Write) -> io::Result<()> 
     for &row in &view.rows {
         write!(out, "| {} |", inert(&fitted(&row.short_name, NAME_COLUMNS)))?;
         let mut cells = view.fields.iter().map(|field| (field.cell)(row).unwrap_or_default());
-        cells.try_for_each(|cell| write!(out, " {cell} |"))?;
+        cells.try_for_each(|cell| write!(out, " {} |", cell.replace('~', "\\~")))?;
         writeln!(out)?;
     }
-    view.rest.iter().chain(&diff.remarks).try_for_each(|text| writeln!(out, "\n{}", inert(text)))
+    view.rest.iter().chain(&view.remarks).try_for_each(|text| writeln!(out, "\n{}", inert(text)))
 }
 
 /// Writes the `top` largest changes as one page that needs nothing else, not even scripts.
@@ -65,7 +66,7 @@ pub fn html(diff: &Diff, top: usize, mut out: impl Write) -> io::Result<()> {
     write!(out, "<main><header><p class=brand>warpglass diff</p><h1>{}</h1>", view.headline)?;
     writeln!(out, "<p class=faint>{}</p></header><ul class=findings>", view.scope)?;
     let objections = view.objections.iter().map(|text| ("warning", text));
-    for (class, text) in objections.chain(diff.remarks.iter().map(|text| ("note", text))) {
+    for (class, text) in objections.chain(view.remarks.iter().map(|text| ("note", text))) {
         writeln!(out, "<li class={class}>{}</li>", escaped(text))?;
     }
     write!(out, "</ul><div class='card scroll'><table><thead><tr><th class=text>name</th>")?;
@@ -118,6 +119,7 @@ struct View<'a> {
     headline: &'static str,
     scope: String,
     objections: Vec<String>,
+    remarks: Vec<String>,
     fields: Vec<&'static Field>,
     rows: Vec<&'a Change>,
     rest: Option<String>,
@@ -153,11 +155,25 @@ impl<'a> View<'a> {
             headline: headline(diff),
             scope: format!("{base} before and {new} after. Times are {times}."),
             objections,
+            remarks: (rows.iter().copied().filter_map(counters).take(OBJECTIONS))
+                .chain(diff.remarks.iter().cloned())
+                .collect(),
             fields: FIELDS.iter().filter(has_cells).collect(),
             rows,
             rest,
         }
     }
+}
+
+/// A sentence on the counters of a row that changed.
+fn counters(row: &Change) -> Option<String> {
+    let changed = row.counters.iter().filter(|counter| counter.changed).map(|counter| {
+        let [base, new] =
+            [counter.base, counter.new].map(|value| measurement(value, &counter.unit));
+        format!("{} {base} → {new}", fitted(&counter.name, NAME_COLUMNS))
+    });
+    let list = changed.take(OBJECTIONS).reduce(|list, next| format!("{list}, {next}"))?;
+    Some(format!("In a call of {}: {list}.", fitted(&row.short_name, NAME_COLUMNS)))
 }
 
 fn headline(diff: &Diff) -> &'static str {
@@ -190,8 +206,8 @@ const fn words(heading: &'static str, rank: u8, cell: fn(&Change) -> Option<Stri
 
 static FIELDS: [Field; 9] = [
     words("kind", 5, |row| Some(row.kind.as_str()).filter(|&kind| kind != "other").map(Into::into)),
-    figures("base", 2, |row| row.base_ns.map(duration)),
-    figures("new", 1, |row| row.new_ns.map(duration)),
+    figures("base", 2, |row| Some(marked(row.estimated, duration(row.base_ns?)))),
+    figures("new", 1, |row| Some(marked(row.estimated, duration(row.new_ns?)))),
     figures("change", 0, |row| {
         let sign = |ns| if ns < 0 { '-' } else { '+' };
         row.change_ns.map(|ns| format!("{}{}", sign(ns), duration(ns.unsigned_abs())))

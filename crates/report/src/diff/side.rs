@@ -1,8 +1,8 @@
 //! The runs of one side of a comparison.
 
 use super::Metric;
-use super::noise::Estimate;
-use crate::summary::RowKind;
+use super::noise::{Estimate, Spread};
+use crate::summary::{self, RowKind};
 use crate::{Error, Row, Summary};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -45,9 +45,13 @@ pub(super) struct Key {
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Figures {
     pub calls: u64,
+    /// Those that have no time, other than those that a budget left out.
     pub missing: u64,
+    pub unsampled: u64,
     pub grouped: u64,
+    /// Its total, or the estimate of that.
     pub total_ns: u64,
+    estimate: Option<summary::Estimate>,
     /// The mean, the median and the 99th percentile.
     call_ns: [Option<u64>; 3],
     straggler: Option<u32>,
@@ -55,19 +59,34 @@ pub(super) struct Figures {
 
 impl Figures {
     fn of(row: &Row) -> Self {
-        let Row { calls, missing, grouped, total_ns, .. } = *row;
+        let Row { calls, unsampled, grouped, estimate, .. } = *row;
+        let (missing, total_ns) = (row.missing - unsampled, row.whole_ns());
         let straggler = row.straggler.map(|straggler| straggler.rank);
         let call_ns = [row.mean_ns, row.p50_ns, row.p99_ns];
-        Self { calls, missing, grouped, total_ns, call_ns, straggler }
+        Self { calls, missing, unsampled, grouped, total_ns, estimate, call_ns, straggler }
     }
 
+    /// The calls that its total stands for.
     pub fn timed(&self) -> u64 {
-        self.calls - self.missing - self.grouped
+        let sampled = self.calls - self.unsampled;
+        let timed = u128::from(sampled - self.missing - self.grouped);
+        (timed * u128::from(self.calls) / u128::from(sampled.max(1))) as u64
+    }
+
+    /// The error that sampling adds to a time. It is infinite where it is not known.
+    fn error(&self, metric: Metric) -> Option<Spread> {
+        let (ns, estimate) = (self.time(metric)? as f64, self.estimate?);
+        let known = estimate.error().filter(|_| matches!(metric, Metric::Total | Metric::Mean));
+        Some(known.map_or((f64::INFINITY, 1.0), |(error, freedom)| {
+            ((error * ns / estimate.ns.max(1) as f64).powi(2), freedom)
+        }))
     }
 
     fn time(&self, metric: Metric) -> Option<u64> {
         match metric {
             Metric::Total => (self.calls == 0 || self.timed() > 0).then_some(self.total_ns),
+            // A sample's own mean would favour the times when it was sampled most.
+            Metric::Mean if self.unsampled > 0 => self.total_ns.checked_div(self.timed()),
             Metric::Mean => self.call_ns[0],
             Metric::P50 => self.call_ns[1],
             Metric::P99 => self.call_ns[2],
@@ -81,6 +100,8 @@ pub(super) struct Series {
     pub short_name: Option<String>,
     pub symbol: Option<String>,
     runs: Vec<Figures>,
+    /// For each counter, its mean a call in each run that measured it.
+    pub counters: BTreeMap<String, Vec<f64>>,
 }
 
 impl Series {
@@ -89,7 +110,25 @@ impl Series {
     }
 
     pub fn estimate(&self, metric: Metric) -> Option<Estimate> {
-        Estimate::of(self.runs.iter().filter_map(|run| Some(run.time(metric)? as f64)).collect())
+        let times = self.runs.iter().filter_map(|run| Some(run.time(metric)? as f64));
+        let errors = self.runs.iter().filter_map(|run| run.error(metric));
+        Some(Estimate::of(times.collect())?.with_sampling(errors))
+    }
+
+    /// Whether a budget left out any of its calls.
+    pub fn is_sampled(&self) -> bool {
+        self.runs.iter().any(|run| run.unsampled > 0 || run.estimate.is_some())
+    }
+
+    /// Whether it left out all of them.
+    pub fn is_never_sampled(&self) -> bool {
+        self.is_sampled() && self.runs.iter().all(|run| run.unsampled == run.calls)
+    }
+
+    /// The variance that sampling gives a [`Self::share`] near `share`.
+    pub fn share_variance(&self, share: f64) -> f64 {
+        let samples = self.runs.iter().filter_map(|run| Some(run.estimate?.submissions as f64));
+        if self.is_sampled() { share * (1.0 - share) / samples.sum::<f64>().max(1.0) } else { 0.0 }
     }
 
     pub fn estimate_of(&self, figure: impl Fn(&Figures) -> u64) -> Option<Estimate> {
@@ -100,9 +139,9 @@ impl Series {
         self.estimate_of(figure).map_or(0.0, |estimate| estimate.centre)
     }
 
-    /// The part of all its calls that `figure` counts.
+    /// The part that `figure` counts of the calls that no budget left out.
     pub fn share(&self, figure: impl Fn(&Figures) -> u64) -> f64 {
-        let calls: f64 = self.runs.iter().map(|run| run.calls as f64).sum();
+        let calls: f64 = self.runs.iter().map(|run| (run.calls - run.unsampled) as f64).sum();
         self.runs.iter().map(|run| figure(run) as f64).sum::<f64>() / calls.max(1.0)
     }
 
@@ -132,7 +171,7 @@ impl Side {
         for row in std::mem::take(&mut summary.rows) {
             let figures = Figures::of(&row);
             if row.kind != Kind::Zone {
-                (calls, missing) = (calls + row.calls, missing + row.missing);
+                (calls, missing) = (calls + row.calls - row.unsampled, missing + figures.missing);
                 self.is_serialised |= row.serialised > 0;
                 commands += row.commands();
             }
@@ -141,11 +180,15 @@ impl Side {
             (series.short_name, series.symbol) = (Some(row.short_name), row.symbol);
             series.runs.resize(self.runs, Figures::default());
             series.runs.push(figures);
+            for (name, [mean, _]) in row.counter_means {
+                series.counters.entry(name).or_default().push(mean);
+            }
         }
-        summary.missing.retain(|missing| missing.reason != Missing::Empty);
+        summary.missing.retain(|why| !matches!(why.reason, Missing::Empty | Missing::NotSampled));
         self.busy.short_name = Some("all GPU work".to_owned());
-        let total_ns = summary.busy_ns;
-        self.busy.runs.push(Figures { calls: commands, total_ns, ..Figures::default() });
+        let estimate = summary.estimate.map(|estimate| estimate.busy);
+        let total_ns = estimate.map_or(summary.busy_ns, |busy| busy.ns);
+        self.busy.runs.push(Figures { calls: commands, total_ns, estimate, ..Figures::default() });
         self.calls.push((calls, missing));
         self.summaries.push(summary);
         self.runs += 1;

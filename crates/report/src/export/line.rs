@@ -2,7 +2,9 @@
 
 use crate::Source;
 use serde::ser::{Serialize, SerializeMap, Serializer};
-use warpglass_trace::{CounterId, Event, KernelId, Kind, Launch, Marks, Member, QueueId, Zones};
+use warpglass_trace::{
+    CounterId, Event, KernelId, Kind, Launch, Marks, Member, Missing, QueueId, Zones,
+};
 
 /// The value of one column.
 #[derive(Clone, Copy)]
@@ -19,19 +21,24 @@ pub enum Cell<'a> {
 
 /// Declares [`Line`] and its columns, each with the variant of [`Cell`] that it is.
 macro_rules! columns {
-    ($($name:ident: $type:ty => $cell:ident,)*) => {
+    (
+        $($name:ident: $type:ty => $cell:ident,)*
+        ; after the lists:
+        $($later:ident: $later_type:ty => $later_cell:ident,)*
+    ) => {
         /// An event with its ids resolved.
         #[derive(Default)]
         pub struct Line<'a> {
             $(pub $name: $type,)*
+            $(pub $later: $later_type,)*
             zones: Option<&'a Zones>,
             counters: &'a [(CounterId, f64)],
             members: &'a [Member],
         }
 
         /// The names of the columns.
-        pub const COLUMNS: [&str; [$(stringify!($name)),*].len() + 3] =
-            [$(stringify!($name),)* "zones", "counters", "members"];
+        pub const COLUMNS: [&str; [$(stringify!($name),)* $(stringify!($later),)*].len() + 3] =
+            [$(stringify!($name),)* "zones", "counters", "members", $(stringify!($later),)*];
 
         impl<'a> Line<'a> {
             /// The values of [`COLUMNS`].
@@ -42,6 +49,7 @@ macro_rules! columns {
                     Cell::Zones(self.zones.unwrap_or(Zones::NONE)),
                     Cell::Counters(source, self.counters),
                     Cell::Members(source, self.members),
+                    $(Cell::$later_cell(self.$later.into()),)*
                 ]
             }
         }
@@ -77,6 +85,10 @@ columns! {
     inside_pass: bool => Flag,
     thread: Option<u64> => Integer,
     value: Option<f64> => Real,
+    ; after the lists:
+    chance: Option<f64> => Real,
+    shader_clock: bool => Flag,
+    after_barrier: bool => Flag,
 }
 
 impl<'a> Line<'a> {
@@ -112,6 +124,9 @@ impl<'a> Line<'a> {
                 line.approximate = span.marks.contains(Marks::APPROXIMATE);
                 line.serialised = span.marks.contains(Marks::SERIALISED);
                 line.inside_pass = span.marks.contains(Marks::INSIDE_PASS);
+                line.shader_clock = span.marks.contains(Marks::SHADER_CLOCK);
+                line.after_barrier = span.marks.contains(Marks::AFTER_BARRIER);
+                line.chance = (span.time != Err(Missing::NotSampled)).then_some(span.chance.into());
                 (line.zones, line.counters, line.members) =
                     (Some(span.zones), span.counters, span.members);
             }

@@ -49,7 +49,9 @@ impl Exported {
             match (write(source, event)?, event) {
                 (true, _) => events += 1,
                 (false, Event::Span(span)) if span.time != Err(Missing::Empty) => {
-                    untimed += calls_of(span)
+                    let members = span.members.iter().map(|member| u64::from(member.count));
+                    let is_left_out = span.time == Err(Missing::NotSampled);
+                    untimed += calls_of(span).max(if is_left_out { members.sum() } else { 0 });
                 }
                 (false, _) => {}
             }

@@ -163,7 +163,16 @@ pub fn details(
         );
         detail("members", &list.join(", "));
     }
-    for (name, mark) in [("approximate", Marks::APPROXIMATE), ("serialised", Marks::SERIALISED)] {
+    if span.chance < 1.0 {
+        detail("chance", &span.chance);
+    }
+    let marks = [
+        ("approximate", Marks::APPROXIMATE),
+        ("serialised", Marks::SERIALISED),
+        ("shader_clock", Marks::SHADER_CLOCK),
+        ("after_barrier", Marks::AFTER_BARRIER),
+    ];
+    for (name, mark) in marks {
         if span.marks.contains(mark) {
             detail(name, &true);
         }

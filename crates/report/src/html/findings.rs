@@ -1,7 +1,8 @@
 //! What the page opens on.
 
 use super::label;
-use crate::render::{remarks, table, verdict};
+use crate::render::figures::{margin, marked, of_wall};
+use crate::render::{modes, remarks, table, verdict};
 use crate::text::{bytes, count, counted, duration, fitted, percent};
 use crate::{Row, Summary};
 use serde_json::{Value, json};
@@ -24,11 +25,12 @@ pub fn heading(summary: &Summary) -> String {
 pub fn of(summary: &Summary, heading: &str) -> Value {
     let mut work: Vec<_> = summary.rows.iter().filter(|row| row.kind != Kind::Zone).collect();
     let calls = work.iter().map(|row| row.commands()).fold(0, u64::saturating_add);
-    work.retain(|row| own_ns(row) > 0);
-    work.sort_by_key(|row| std::cmp::Reverse(own_ns(row)));
+    work.retain(|row| row.own_ns() > 0);
+    work.sort_by_key(|row| std::cmp::Reverse(row.own_ns()));
     let leaders = work.iter().take(LEADERS).map(|row| {
-        let (name, ns) = (label(&row.short_name), own_ns(row));
-        json!({ "name": name, "ns": ns, "time": duration(ns), "share": percent(ns, summary.total_ns) })
+        let (name, ns) = (label(&row.short_name), row.own_ns());
+        let time = marked(row.estimate.is_some(), duration(ns));
+        json!({ "name": name, "ns": ns, "time": time, "share": percent(ns, summary.whole_ns()) })
     });
     // A line with nothing but the program's path only repeats the heading.
     let mut programs = table::programs(summary);
@@ -39,23 +41,25 @@ pub fn of(summary: &Summary, heading: &str) -> Value {
         "heading": heading,
         "context": Vec::from_iter(context.map(|line| label(&line))),
         "tiles": tiles(summary, calls),
-        "totalNs": summary.total_ns,
+        "totalNs": summary.whole_ns(),
         "leaders": Vec::from_iter(leaders),
         "others": work.len().saturating_sub(LEADERS),
         "sentences": sentences(summary, &work),
     })
 }
 
-/// A row's time, less what a pass holds too.
-fn own_ns(row: &Row) -> u64 {
-    row.total_ns - row.inside_pass_ns
-}
-
 fn tiles(summary: &Summary, calls: u64) -> Vec<Value> {
     let tile = |name: &str, value: String, note: String| json!({ "name": name, "value": value, "note": note });
-    let share = |ns| format!("{} of the wall time", percent(ns, summary.wall_ns));
+    let share = |ns| format!("{} of the wall time", of_wall(summary, ns));
     let mut tiles = Vec::new();
-    if summary.wall_ns > 0 {
+    if let Some(estimate) = summary.estimate.filter(|_| summary.wall_ns > 0) {
+        let (busy, timed) = (estimate.busy, counted(estimate.timed_submissions, "submission"));
+        let note = format!("{}, {}", margin(busy), share(busy.ns));
+        tiles.extend([
+            tile("Wall time", duration(estimate.wall_ns), format!("a budget sampled {timed}")),
+            tile("GPU busy", marked(true, duration(busy.ns)), note),
+        ]);
+    } else if summary.wall_ns > 0 {
         let startup = summary.startup_ns.map(|ns| format!("after {} of start-up", duration(ns)));
         tiles.extend([
             tile("Wall time", duration(summary.wall_ns), startup.unwrap_or_default()),
@@ -79,10 +83,13 @@ fn tiles(summary: &Summary, calls: u64) -> Vec<Value> {
 fn sentences(summary: &Summary, work: &[&Row]) -> Vec<Value> {
     let (warnings, notes): (Vec<_>, Vec<_>) =
         remarks(summary).into_iter().partition(|remark| remark.is_warning);
-    let idle = table::idle(summary);
+    let (idle, barriers) = (table::idle(summary), modes::lone_kernels(summary));
+    let notes = notes.into_iter().filter(|remark| Some(&remark.text) != barriers.as_ref());
     let findings = [
         verdict(summary).map(|verdict| ("Verdict", format!("The program is {verdict}."))),
         dominance(summary, work).map(|text| ("Dominant", text)),
+        modes::overlap(summary).map(|text| ("Overlap", format!("{text}."))),
+        barriers.clone().map(|text| ("Barriers", text)),
         idle.first().map(|spread| ("Idle", format!("{spread}."))),
         idle.get(1).map(|gap| ("Longest gap", format!("{gap}."))),
         table::host_time(summary).map(|text| ("Host", format!("{text}."))),
@@ -90,20 +97,21 @@ fn sentences(summary: &Summary, work: &[&Row]) -> Vec<Value> {
     ];
     let all = (warnings.into_iter().map(|remark| ("warning", "Caution", remark.text)))
         .chain(findings.into_iter().flatten().map(|(topic, text)| ("finding", topic, text)))
-        .chain(notes.into_iter().map(|remark| ("note", "Note", remark.text)));
+        .chain(notes.map(|remark| ("note", "Note", remark.text)));
     let sentence = |(tone, topic, text): (&str, &str, String)| json!({ "tone": tone, "topic": topic, "text": fitted(&text, SENTENCE_COLUMNS) });
     all.take(SENTENCES).map(sentence).collect()
 }
 
 fn dominance(summary: &Summary, work: &[&Row]) -> Option<String> {
     let first = work.first()?;
-    let (name, share) = (fitted(&first.short_name, 80), percent(own_ns(first), summary.total_ns));
+    let (name, share) =
+        (fitted(&first.short_name, 80), percent(first.own_ns(), summary.whole_ns()));
     let mut text =
         format!("{name} takes {share} of the GPU time, in {}", counted(first.calls, "call"));
     let mut sum = 0_u64;
     let leaders = work.iter().take_while(|row| {
-        let is_needed = sum < summary.total_ns / 10 * 9;
-        sum = sum.saturating_add(own_ns(row));
+        let is_needed = sum < summary.whole_ns() / 10 * 9;
+        sum = sum.saturating_add(row.own_ns());
         is_needed
     });
     if let leaders @ 2.. = leaders.count()

@@ -1,6 +1,7 @@
 //! The tree of zones, with the work inside each as its leaves.
 
 use super::{Allowance, label};
+use crate::render::figures::marked;
 use crate::summary::calls_of;
 use crate::text::{counted, duration};
 use crate::{Input, Source};
@@ -22,6 +23,8 @@ struct Node {
     /// The sum of its own spans.
     ns: u64,
     calls: u64,
+    /// What the calls that a budget left out took, going by the chances of the others.
+    unseen_ns: f64,
     /// Work, then zones. Each comes after its parent in the list of nodes.
     children: [FxHashMap<Box<str>, usize>; 2],
 }
@@ -61,6 +64,7 @@ impl Flame {
         let node = &mut self.nodes[node];
         node.ns = node.ns.saturating_add(time.duration_ns());
         node.calls += calls_of(span);
+        node.unseen_ns += time.duration_ns() as f64 * (1.0 / f64::from(span.chance) - 1.0);
     }
 
     fn child(&mut self, parent: usize, is_zone: bool, name: &str) -> usize {
@@ -89,9 +93,11 @@ impl Flame {
         let mut widths = vec![0; self.nodes.len()];
         for (index, node) in self.nodes.iter().enumerate().rev() {
             let children = node.children.iter().flat_map(|children| children.values());
+            let own = node.ns.saturating_add(node.unseen_ns as u64);
             widths[index] =
-                children.map(|&child| widths[child]).fold(0, u64::saturating_add).max(node.ns);
+                children.map(|&child| widths[child]).fold(0, u64::saturating_add).max(own);
         }
+        let is_sampled = self.nodes.iter().any(|node| node.unseen_ns > 0.0);
         let mut waiting = BinaryHeap::from([(widths[ROOT], ROOT, "everything", 0)]);
         let widest = (0..).map_while(|place: usize| {
             let (width, index, name, parent) = waiting.pop().filter(|entry| entry.0 > 0)?;
@@ -99,7 +105,10 @@ impl Flame {
             let children = node.children.iter().flatten();
             waiting.extend(children.map(|(name, &child)| (widths[child], child, &**name, place)));
             let text = match node.calls {
-                0 => format!("{} inside", duration(width)),
+                0 => format!("{} inside", marked(is_sampled, duration(width))),
+                calls if node.unseen_ns > 0.0 => {
+                    format!("{} in {}", duration(node.ns), counted(calls, "sampled call"))
+                }
                 calls => format!("{} in {}", duration(node.ns), counted(calls, "call")),
             };
             let name = label(if node.is_zone { name } else { input.short_name(name) });

@@ -174,7 +174,7 @@ impl Frames {
                 "point": point(&slow.frame),
                 "time": duration(ns),
                 "ratio": format!("{:.1}×", ns as f64 / slow.median_ns as f64),
-                "cause": explain(input, slow, &self.usual[&slow.process].1, usual_frames),
+                "cause": explain(input, summary, slow, &self.usual[&slow.process].1, usual_frames),
             })
         });
         let mut plotted: Vec<_> = self.plotted.values().collect();
@@ -190,7 +190,7 @@ impl Frames {
 }
 
 /// What took longer during `slow` than during the mean of the `frames` others.
-fn explain(input: &Input, slow: &Slow, usual: &Spent, frames: u64) -> String {
+fn explain(input: &Input, summary: &Summary, slow: &Slow, usual: &Spent, frames: u64) -> String {
     let (spent, late_ns) = (&slow.spent, slow.frame.time.duration_ns() - slow.median_ns);
     let excess = |ns: u64, usual_ns: u64| ns.saturating_sub(usual_ns / frames);
     let against = |ns: u64, usual_ns: u64| match usual_ns / frames {
@@ -203,8 +203,11 @@ fn explain(input: &Input, slow: &Slow, usual: &Spent, frames: u64) -> String {
         causes.push((excess(ns, usual_ns), sentence));
     };
     let usual_of = |name| usual.work.get(name).copied().unwrap_or(0);
+    // Whether a frame's work was timed is then a matter of chance.
+    let is_sampled = summary.estimate.is_some();
     let gpu_excess = excess(spent.gpu_ns, usual.gpu_ns);
     match spent.work.iter().max_by_key(|&(name, &ns)| (excess(ns, usual_of(name)), name)) {
+        _ if is_sampled => {}
         Some((name, &ns)) if excess(ns, usual_of(name)) > gpu_excess / 2 => {
             let what = format!("The GPU ran {} for", fitted(input.short_name(name), 80));
             consider(&what, ns, usual_of(name));
@@ -214,13 +217,18 @@ fn explain(input: &Input, slow: &Slow, usual: &Spent, frames: u64) -> String {
     consider("The host compiled for", spent.compile_ns, usual.compile_ns);
     consider("Submitting took the host", spent.submit_ns, usual.submit_ns);
     // A wait for work that is named already explains nothing more.
-    if gpu_excess < late_ns / 4 {
+    if is_sampled {
+        consider("The host waited for the GPU for", spent.wait_ns, usual.wait_ns);
+    } else if gpu_excess < late_ns / 4 {
         let what =
             format!("With only {} of GPU work, the host still waited for", duration(spent.gpu_ns));
         consider(&what, spent.wait_ns, usual.wait_ns);
     }
     causes.retain(|(ns, _)| *ns >= late_ns / 4);
     causes.sort_by(|a, b| b.cmp(a));
+    if causes.is_empty() && is_sampled {
+        return "No recorded call explains it, and the budget left GPU work untimed.".to_owned();
+    }
     if causes.is_empty() {
         return format!(
             "The GPU worked for {}, and no recorded call explains the rest: the time went to the \

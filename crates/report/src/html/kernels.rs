@@ -1,7 +1,7 @@
 //! The tables of kernels and of zones.
 
 use super::{Allowance, label};
-use crate::render::sections::{measurement, moves_bytes, rate, size, total};
+use crate::render::figures::{self, moves_bytes, of_wall, rate, size, whole};
 use crate::summary::Histogram;
 use crate::text::{bytes, count, duration, fitted, percent, quantity};
 use crate::{Row, Summary};
@@ -46,22 +46,32 @@ fn describe(summary: &Summary, row: &Row) -> Value {
     let time = |ns: Option<u64>| ns.map(|ns| json!([ns, duration(ns)]));
     let calls = |calls: u64| (calls > 0).then(|| json!([calls, count(calls)]));
     let is_zone = row.kind == Kind::Zone;
-    let share = total(row).filter(|_| !is_zone).map(|ns| {
-        let share = percent(ns, summary.total_ns);
-        json!([ns, if row.inside_pass_ns > 0 { format!("({share})") } else { share }])
+    let total = |ns: Option<u64>| whole(row, ns?).map(|figure| json!(figure));
+    let share = figures::share(summary, row).filter(|_| !is_zone);
+    let margin = row.estimate.map(|estimate| {
+        let part = estimate.margin_ns().unwrap_or(u64::MAX) as f64 / estimate.ns.max(1) as f64;
+        json!([part, figures::margin(estimate)])
     });
+    let wall = row.overlap.and_then(|overlap| whole(row, overlap.wall_ns));
+    let at_once = row.overlap.map(|overlap| overlap.mean_at_once);
+    let sampled = (row.unsampled > 0).then(|| row.calls - row.unsampled);
     let straggler = row.straggler.map(|rank| {
         let excess = rank.total_ns - rank.mean_total_ns;
         json!([excess, format!("rank {} +{}", rank.rank, percent(excess, rank.mean_total_ns))])
     });
     let figures = [
-        ("share", share),
-        ("total", time(total(row))),
-        ("self", time(total(row).and(row.self_ns))),
-        ("busy", time(total(row).filter(|_| is_zone).map(|_| row.busy_ns))),
+        ("share", share.map(|share| json!([row.whole_ns(), share]))),
+        ("total", total(Some(row.total_ns))),
+        ("±", margin),
+        ("of wall", wall.map(|(ns, _)| json!([ns, of_wall(summary, ns)]))),
+        ("alone", total(row.overlap.map(|overlap| overlap.alone_ns))),
+        ("at once", at_once.map(|mean| json!([mean, format!("{mean:.1}")]))),
+        ("self", total(row.self_ns)),
+        ("busy", total(is_zone.then_some(row.busy_ns))),
         ("calls", calls(row.calls)),
+        ("sampled", sampled.map(|sampled| json!([sampled, count(sampled)]))),
         ("grouped", calls(row.grouped)),
-        ("missing", calls(row.missing)),
+        ("missing", calls(row.missing - row.unsampled)),
         ("mean", time(row.mean_ns)),
         ("p50", time(row.p50_ns)),
         ("p99", time(row.p99_ns)),
@@ -69,8 +79,9 @@ fn describe(summary: &Summary, row: &Row) -> Value {
     ];
     let figures = figures.into_iter().filter_map(|(key, cell)| Some((key.to_owned(), cell?)));
     let counters = summary.counters.iter().take(COUNTERS).filter_map(|counter| {
-        let value = *row.counters.get(&counter.name)?;
-        Some((label(&counter.name), json!([value, label(&measurement(value, &counter.unit))])))
+        let (value, text) = figures::counter(row, counter)?;
+        let measured = figures::measured(row, [counter].into_iter());
+        Some((label(&counter.name), json!([value, label(&text), measured])))
     });
     json!({
         "name": label(&row.short_name),
@@ -94,6 +105,8 @@ fn facts(row: &Row) -> Vec<[String; 2]> {
         ("work/s", row.work_per_second.map(|per_second| rate(row, per_second))),
         ("first call", row.first_ns.map(duration)),
         ("later calls", row.steady_mean_ns.map(duration)),
+        ("most at once", row.overlap.map(|overlap| count(overlap.most_at_once.into()))),
+        ("serialised calls", (row.serialised > 0).then(|| count(row.serialised))),
     ];
     let own = own.into_iter().filter_map(|(key, value)| Some([key.to_owned(), value?]));
     own.chain(row.attributes.iter().take(40).map(|(key, value)| [label(key), label(value)]))

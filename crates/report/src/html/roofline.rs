@@ -9,6 +9,9 @@ use warpglass_trace::Kind;
 const FLOPS: &str = "flops";
 const BYTES: [&str; 2] = ["dram-read-bytes", "dram-write-bytes"];
 
+/// The counter that gives the time of a replayed launch, which has no interval.
+const REPLAYED_NS: &str = "gpu-time";
+
 /// The attributes of a device that give the roof.
 const PEAKS: [&str; 2] = ["peak-flops-per-second", "peak-dram-bytes-per-second"];
 
@@ -17,12 +20,12 @@ const MOST_POINTS: usize = 100;
 /// The plot, if any kernel has the counters.
 pub fn of(summary: &Summary) -> Option<Value> {
     let point = |row: &Row| {
-        let flops = *row.counters.get(FLOPS)?;
-        let bytes: f64 = BYTES.iter().map(|&name| row.counters.get(name)).sum::<Option<_>>()?;
-        // Otherwise the counters may cover calls that the time does not.
-        let is_timed = row.timed() == row.calls && row.total_ns > 0;
-        (row.kind != Kind::Zone && is_timed && flops > 0.0 && bytes > 0.0).then(|| {
-            let rate = flops * 1e9 / row.total_ns as f64;
+        let flops = row.counter_per_call(FLOPS)?;
+        let bytes: f64 = BYTES.iter().map(|name| row.counter_per_call(name)).sum::<Option<_>>()?;
+        let timed = || Some(*row.measured_ns.get(FLOPS)? as f64 / *row.measured.get(FLOPS)? as f64);
+        let ns = row.counter_per_call(REPLAYED_NS).or_else(timed)?;
+        (row.kind != Kind::Zone && ns > 0.0 && flops > 0.0 && bytes > 0.0).then(|| {
+            let rate = flops * 1e9 / ns;
             json!({ "name": label(&row.short_name), "intensity": flops / bytes, "rate": rate })
         })
     };

@@ -4,7 +4,7 @@ use super::overview::Bins;
 use super::{Allowance, label, since};
 use crate::Source;
 use crate::export::timeline::counter_name;
-use crate::render::sections::measurement;
+use crate::render::figures::measurement;
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
 use warpglass_trace::{CounterId, HostNs, Interval, Sample};

@@ -18,12 +18,15 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::Duration;
 use warpglass_trace::{
-    Api, Catalog, Damage, Device, Event, HostNs, KernelId, Kind, NameSource, Origin, QueueId,
-    ReadError, Trace, Window,
+    Api, Catalog, Damage, Device, Event, HostNs, KernelId, Kind, NameSource, Origin, Process,
+    QueueId, ReadError, Trace, Window,
 };
 
 /// Any more symbols keep their full names.
 const MAX_SHORT_NAMES: usize = 20_000;
+
+/// The attribute that tells equal devices without a UUID apart: the position in their API's list.
+const DEVICE_INDEX: &str = "index";
 
 /// A process, however many streams it wrote.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -40,6 +43,11 @@ pub struct ProcessInfo {
 }
 
 impl ProcessInfo {
+    pub(crate) fn of(process: &Process) -> Self {
+        let (host, program) = (process.host.clone(), process.program.clone());
+        Self { host, pid: process.pid, rank: process.rank, program }
+    }
+
     /// Such as `python 4242` or `rank 3 (node1, python 4242)`.
     pub fn label(&self) -> String {
         let program = if self.program.is_empty() { "process" } else { &self.program };
@@ -216,7 +224,7 @@ impl Input {
         catalogs.sort_by_key(|(_, catalog)| catalog.process().started_unix_ns);
         let mut aligner = Aligner::default();
         let (mut processes, mut queues) = (FxHashMap::default(), FxHashMap::default());
-        let mut start = None;
+        let (mut start, mut hosts) = (None, Vec::new());
         for (trace, catalog) in catalogs {
             let own = catalog.process();
             let shift_ns = aligner.shift_ns(trace, own);
@@ -224,14 +232,13 @@ impl Input {
                 start = start.into_iter().chain([shifted(own.started, shift_ns)]).min();
             }
             let process = *processes.entry((trace, &own.host, own.pid)).or_insert_with(|| {
-                let (host, program) = (own.host.clone(), own.program.clone());
-                self.processes.push(ProcessInfo { host, pid: own.pid, rank: own.rank, program });
+                self.processes.push(ProcessInfo::of(own));
                 self.processes.len() - 1
             });
             let ids = (0..=catalog.queues().len() as u32).map(QueueId);
             let queues = ids.map(|id| {
                 let queue = catalog.queue(id);
-                let device = self.device_index(catalog.device(queue.device));
+                let device = self.device_index(&mut hosts, &own.host, catalog.device(queue.device));
                 let info = QueueInfo { process, device, api: queue.api, name: queue.name.clone() };
                 *queues.entry(info).or_insert_with_key(|info| {
                     self.queues.push(info.clone());
@@ -278,13 +285,19 @@ impl Input {
         }
     }
 
-    fn device_index(&mut self, device: &Device) -> usize {
-        let is_same = |known: &Device| match device.uuid.as_str() {
-            "" => known.name == device.name,
+    /// `hosts` are the machines of the devices so far.
+    fn device_index<'a>(&mut self, hosts: &mut Vec<&'a str>, host: &'a str, new: &Device) -> usize {
+        let is_same = |(known, known_host): (&Device, &&str)| match new.uuid.as_str() {
+            "" => {
+                let [ours, theirs] = [new, known].map(|device| device.attributes.get(DEVICE_INDEX));
+                let is_other = ours.zip(theirs).is_some_and(|(ours, theirs)| ours != theirs);
+                known.name == new.name && *known_host == host && !is_other
+            }
             uuid => known.uuid == uuid,
         };
-        self.devices.iter().position(is_same).unwrap_or_else(|| {
-            self.devices.push(device.clone());
+        self.devices.iter().zip(&*hosts).position(is_same).unwrap_or_else(|| {
+            self.devices.push(new.clone());
+            hosts.push(host);
             self.devices.len() - 1
         })
     }

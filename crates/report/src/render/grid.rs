@@ -67,7 +67,7 @@ impl Column {
     }
 
     /// The room that it takes.
-    pub fn width(&self) -> usize {
+    fn width(&self) -> usize {
         self.gutter
             + self.cells.iter().chain([&self.heading]).map(|cell| cell.width()).max().unwrap_or(0)
     }
@@ -103,7 +103,7 @@ impl<W: Write> Page<W> {
     }
 
     /// The room that columns have beside `names`.
-    pub fn room_beside(&self, heading: &str, names: &[String]) -> usize {
+    fn room_beside(&self, heading: &str, names: &[String]) -> usize {
         self.terminal.columns
             - widest(heading, names).min(NAME_COLUMNS.max(self.terminal.columns / 3))
     }
@@ -165,6 +165,25 @@ impl<W: Write> Page<W> {
                 self.hidden.push(heading);
             }
         }
+    }
+
+    /// Writes all of `columns`, in as many tables as the width calls for.
+    pub fn grids(
+        &mut self,
+        heading: &str,
+        names: &[String],
+        columns: impl Iterator<Item = Option<Column>>,
+    ) -> io::Result<()> {
+        let (room, mut columns) = (self.room_beside(heading, names), columns.flatten().peekable());
+        while let Some(first) = columns.next() {
+            let mut table = vec![first];
+            while let Some(next) = columns.next_if(|next| taken(&table) + next.width() <= room) {
+                table.push(next);
+            }
+            self.blank()?;
+            self.grid(heading, names, table)?;
+        }
+        Ok(())
     }
 
     /// Writes a table with a line for each of `names`.

@@ -1,6 +1,7 @@
 //! What the reader of a summary should know, as sentences.
 
 use super::cut::fit;
+use super::modes;
 use crate::summary::{Alignment, Bound, InFlight};
 use crate::text::{counted, duration, fitted, percent};
 use crate::{GroupBy, Row, Summary};
@@ -11,7 +12,10 @@ use warpglass_trace::{Api, Kind, Missing, NameSource};
 const MOST_OF_A_SORT: usize = 12;
 
 /// The width that a name may take in a sentence.
-const NAME_COLUMNS: usize = 60;
+pub(super) const NAME_COLUMNS: usize = 60;
+
+/// The code of the note that names a budget, which the user asked for and need not be warned of.
+const BUDGET_NOTE: &str = "budget";
 
 /// A sentence about a summary. It may hold users' text.
 #[derive(Clone, Debug)]
@@ -33,19 +37,29 @@ pub fn remarks(summary: &Summary) -> Vec<Remark> {
             .iter()
             .map(|loss| format!("{} dropped: {}.", counted(loss.count, "event"), loss.reason)),
     );
-    let missing = summary.missing.iter().filter(|missing| missing.reason != Missing::Empty);
+    let is_intended = |reason| matches!(reason, Missing::Empty | Missing::NotSampled);
+    let missing = summary.missing.iter().filter(|missing| !is_intended(missing.reason));
     let missing = missing.map(|missing| {
         let noun = if missing.reason == Missing::Unclosed { "zone" } else { "call" };
         format!("No time for {}: {}.", counted(missing.count, noun), missing.reason)
     });
+    let notes = |names_mode: bool| {
+        let notes = summary.notes.iter().filter(|note| (note.code == BUDGET_NOTE) == names_mode);
+        limited(Vec::from_iter(notes.map(|note| note.message.clone())).into_iter())
+    };
     let warnings = (nothing(summary).into_iter())
         .chain(damage)
         .chain(losses)
         .chain(missing)
         .chain(in_flight(summary))
-        .chain(serialised(summary))
-        .chain(limited(summary.notes.iter().map(|note| note.message.clone())));
+        .chain(modes::never_timed(summary))
+        .chain(modes::serialised(summary))
+        .chain(limited(modes::fallbacks(summary).into_iter()))
+        .chain(notes(false));
     let advice = [
+        modes::budget,
+        modes::partial_counters,
+        modes::lone_kernels,
         filtered,
         overflow,
         one_long_gap,
@@ -58,7 +72,7 @@ pub fn remarks(summary: &Summary) -> Vec<Remark> {
         alignment,
         clock,
     ];
-    let advice = advice.into_iter().filter_map(|remark| remark(summary));
+    let advice = notes(true).chain(advice.into_iter().filter_map(|remark| remark(summary)));
     let remark = |is_warning| move |text| Remark { is_warning, text };
     warnings.map(remark(true)).chain(advice.map(remark(false))).collect()
 }
@@ -90,7 +104,7 @@ fn limited(sentences: impl ExactSizeIterator<Item = String>) -> impl Iterator<It
     sentences.take(MOST_OF_A_SORT).chain(more)
 }
 
-fn sum(summary: &Summary, part: impl Fn(&Row) -> u64) -> u64 {
+pub(super) fn sum(summary: &Summary, part: impl Fn(&Row) -> u64) -> u64 {
     summary.rows.iter().map(part).fold(0, u64::saturating_add)
 }
 
@@ -149,14 +163,6 @@ fn in_flight(summary: &Summary) -> Vec<String> {
     queues.collect()
 }
 
-fn serialised(summary: &Summary) -> Option<String> {
-    let calls = sum(summary, |row| if row.kind == Kind::Zone { 0 } else { row.serialised });
-    (calls > 0).then(|| {
-        let calls = counted(calls, "call");
-        format!("Measuring serialised {calls}: work that would overlap ran one piece at a time, so totals may exceed those of a plain run.")
-    })
-}
-
 fn filtered(summary: &Summary) -> Option<String> {
     (summary.filtered && !summary.devices.is_empty())
         .then(|| "All figures cover only what the filters keep.".to_owned())
@@ -179,7 +185,7 @@ fn one_long_gap(summary: &Summary) -> Option<String> {
 }
 
 fn grouped(summary: &Summary) -> Option<String> {
-    let time_of = |kind| sum(summary, |row| if row.kind == kind { row.total_ns } else { 0 });
+    let time_of = |kind| sum(summary, |row| if row.kind == kind { row.whole_ns() } else { 0 });
     let (groups, submissions) = (time_of(Kind::Group), time_of(Kind::Submit));
     let has_grouped_draws =
         summary.rows.iter().any(|row| row.kind == Kind::Draw && row.grouped > 0);
@@ -191,13 +197,17 @@ fn grouped(summary: &Summary) -> Option<String> {
         ),
         (
             groups,
-            "groups of different commands that overlap. --detail command times each alone, at the cost of the overlap",
+            if modes::shaders_could_tell(summary) {
+                "groups of different commands that overlap. --detail shader times each dispatch and keeps the overlap; --detail command times each command alone"
+            } else {
+                "groups of different commands that overlap. --detail command times each alone, at the cost of the overlap"
+            },
         ),
         (passes, "passes, whose draws have no time of their own. --detail command times each draw"),
     ];
     let (ns, holder) = holders.into_iter().max_by_key(|(ns, _)| *ns)?;
-    (ns > summary.total_ns / 5)
-        .then(|| format!("{} of the time is in {holder}.", percent(ns, summary.total_ns)))
+    (ns > summary.whole_ns() / 5)
+        .then(|| format!("{} of the time is in {holder}.", percent(ns, summary.whole_ns())))
 }
 
 fn inside_passes(summary: &Summary) -> Option<String> {
@@ -212,6 +222,7 @@ fn slow_first_calls(summary: &Summary) -> Option<String> {
         row.kind != Kind::Zone
             && row.name_source.is_some()
             && row.timed() > 2
+            && row.unsampled == 0
             && row.total_ns > summary.total_ns / 50
             && row.first_ns.zip(row.steady_mean_ns).is_some_and(excess)
     };

@@ -1,13 +1,22 @@
 //! The tables of a summary.
 
+use super::figures::{self, marked, moves_bytes, of_wall, rate, size, whole};
 use super::grid::{Column, EXTRA, Page, Tone};
 use crate::summary::weight;
 use crate::text::{bytes, count, counted, duration, percent, quantity};
 use crate::{GroupBy, Row, Summary};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::io::{self, Write};
-use warpglass_trace::Kind;
+use warpglass_trace::{Counter, Kind};
+
+/// The attributes of a kernel that its compiler gave begin with this.
+const COMPILER: &str = "compiler-";
+
+/// These come free with every CUDA kernel, so they are shown only beside counters.
+const LAUNCH_FACTS: [&str; 4] =
+    ["registers", "local-bytes", "theoretical-occupancy", "occupancy-limit"];
 
 /// Writes every table, each with its `top` longest rows.
 pub fn write(page: &mut Page<impl Write>, summary: &Summary, top: usize) -> io::Result<()> {
@@ -38,9 +47,13 @@ pub fn write(page: &mut Page<impl Write>, summary: &Summary, top: usize) -> io::
         page.blank()?;
         page.grid(heading, &section.names, columns.into_iter().flatten().collect())?;
         if !rest.is_empty() {
-            let own_ns = |row: &&Row| row.self_ns.unwrap_or(row.total_ns - row.inside_pass_ns);
+            let own_ns = |row: &&Row| match row.self_ns {
+                Some(ns) => whole(row, ns).map_or(0, |(ns, _)| ns),
+                None => row.own_ns(),
+            };
             let rest_ns = rest.iter().map(own_ns).fold(0, u64::saturating_add);
-            let (rest, time) = (counted(rest.len() as u64, "more row"), duration(rest_ns));
+            let time = marked(rest.iter().any(|row| row.estimate.is_some()), duration(rest_ns));
+            let rest = counted(rest.len() as u64, "more row");
             page.paragraph(
                 "",
                 Tone::Faint,
@@ -48,6 +61,7 @@ pub fn write(page: &mut Page<impl Write>, summary: &Summary, top: usize) -> io::
             )?;
         }
         section.write_counters(page)?;
+        section.write_compiler_statistics(page)?;
     }
     Ok(())
 }
@@ -75,6 +89,26 @@ impl Section<'_> {
         ns: impl Fn(&Row) -> Option<u64>,
     ) -> Option<Column> {
         self.figures(heading, expendable, |row| ns(row).map(duration))
+    }
+
+    /// A time that grows with the number of calls, and so may be an estimate.
+    fn totals(
+        &self,
+        heading: &str,
+        expendable: u8,
+        ns: impl Fn(&Row) -> Option<u64>,
+    ) -> Option<Column> {
+        self.figures(heading, expendable, |row| Some(whole(row, ns(row)?)?.1))
+    }
+
+    fn margins(&self) -> Option<Column> {
+        self.figures("±", 1, |row| row.estimate.map(figures::margin))
+    }
+
+    /// How many calls a budget let be timed.
+    fn sampled(&self) -> Option<Column> {
+        let is_sampled = self.rows.iter().any(|row| row.unsampled > 0);
+        self.figures("sampled", 3, |row| is_sampled.then(|| count(row.calls - row.unsampled)))
     }
 
     /// A count that is left out where it is zero.
@@ -117,14 +151,18 @@ impl Section<'_> {
             self.differences("api", EXTRA, |row| Some(row.api.to_string())),
             self.figures("grid", 2, |row| row.grid.filter(|_| is_by_shape).map(size)),
             self.figures("block", 3, |row| row.block.filter(|_| is_by_shape).map(size)),
-            self.figures("share", 0, |row| {
-                let share = percent(total(row)?, self.summary.total_ns);
-                Some(if row.inside_pass_ns > 0 { format!("({share})") } else { share })
+            self.figures("share", 0, |row| figures::share(self.summary, row)),
+            self.totals("total", 0, |row| Some(row.total_ns)),
+            self.margins(),
+            self.figures("of wall", 1, |row| {
+                Some(of_wall(self.summary, whole(row, row.overlap?.wall_ns)?.0))
             }),
-            self.times("total", 0, total),
+            self.totals("alone", 2, |row| Some(row.overlap?.alone_ns)),
+            self.figures("at once", 2, |row| Some(format!("{:.1}", row.overlap?.mean_at_once))),
             self.figures("calls", 0, |row| Some(count(row.calls))),
+            self.sampled(),
             self.counts("grouped", 3, |row| row.grouped),
-            self.counts("missing", 1, |row| row.missing),
+            self.counts("missing", 1, |row| row.missing - row.unsampled),
             self.times("mean", 1, |row| row.mean_ns),
             self.times("p50", 6, |row| row.p50_ns),
             self.times("p99", 4, |row| row.p99_ns),
@@ -143,11 +181,13 @@ impl Section<'_> {
     fn zones(&self) -> Vec<Option<Column>> {
         vec![
             self.differences("api", EXTRA, |row| Some(row.api.to_string())),
-            self.times("total", 0, total),
-            self.times("self", 2, |row| total(row).and(row.self_ns)),
-            self.times("busy", 3, |row| total(row).and(Some(row.busy_ns))),
+            self.totals("total", 0, |row| Some(row.total_ns)),
+            self.margins(),
+            self.totals("self", 2, |row| row.self_ns),
+            self.totals("busy", 3, |row| Some(row.busy_ns)),
             self.figures("calls", 0, |row| Some(count(row.calls))),
-            self.counts("missing", 1, |row| row.missing),
+            self.sampled(),
+            self.counts("missing", 1, |row| row.missing - row.unsampled),
             self.times("mean", 1, |row| row.mean_ns),
             self.times("p50", 6, |row| row.p50_ns),
             self.times("p99", 4, |row| row.p99_ns),
@@ -158,6 +198,10 @@ impl Section<'_> {
 
     fn places(&self) -> Vec<Option<Column>> {
         let by = self.summary.by;
+        let time = |row: &Row, ns| match row.unsampled {
+            0 => Some((ns, duration(ns))),
+            _ => whole(row, ns),
+        };
         vec![
             self.differences("process", 2, |row| {
                 row.process
@@ -168,81 +212,53 @@ impl Section<'_> {
             self.differences("device", 5, |row| row.attributes.get("device").cloned()),
             self.differences("api", 4, |row| Some(row.api.to_string())),
             self.times("frame time", 0, |row| row.frame_ns),
-            self.times("busy", 0, |row| Some(row.busy_ns)),
+            self.figures("busy", 0, |row| Some(time(row, row.busy_ns)?.1)),
             self.figures("of wall", 3, |row| {
-                (by != GroupBy::Frame).then(|| percent(row.busy_ns, self.summary.wall_ns))
+                let (ns, _) = time(row, row.busy_ns).filter(|_| by != GroupBy::Frame)?;
+                Some(of_wall(self.summary, ns))
             }),
-            self.times("total", 1, |row| Some(row.total_ns)),
+            self.figures("total", 1, |row| Some(time(row, row.total_ns)?.1)),
+            self.margins(),
             self.figures("calls", 0, |row| Some(count(row.calls))),
-            self.counts("missing", 1, |row| row.missing),
+            self.sampled(),
+            self.counts("missing", 1, |row| row.missing - row.unsampled),
         ]
     }
 
-    /// Writes the counters in as many tables as the width calls for.
+    /// Those of its rows that `has` holds for.
+    fn only(&self, has: impl Fn(&Row) -> bool) -> Self {
+        let kept = self.rows.iter().zip(&self.names).filter(|(row, _)| has(row));
+        let (rows, names) = kept.map(|(row, name)| (*row, name.clone())).unzip();
+        Self { summary: self.summary, rows, names }
+    }
+
     fn write_counters(&self, page: &mut Page<impl Write>) -> io::Result<()> {
-        let measured =
-            self.rows.iter().zip(&self.names).filter(|(row, _)| !row.counters.is_empty());
-        let (rows, names): (Vec<&Row>, Vec<_>) =
-            measured.map(|(row, name)| (*row, name.clone())).unzip();
-        let mut tables: Vec<Vec<Column>> = Vec::new();
-        let mut room = 0;
-        for counter in &self.summary.counters {
-            let cell = |row: &&Row| {
-                row.counters.get(&counter.name).map(|&value| measurement(value, &counter.unit))
-            };
-            let Some(column) = Column::figures(&counter.name, 0, rows.iter().map(cell)) else {
-                continue;
-            };
-            if column.width() > room {
-                room = page.room_beside("counters", &names);
-                tables.push(Vec::new());
-            }
-            room = room.saturating_sub(column.width());
-            tables
-                .last_mut()
-                .into_iter()
-                .zip([column])
-                .for_each(|(table, column)| table.push(column));
-        }
-        tables.into_iter().try_for_each(|columns| {
-            page.blank().and_then(|()| page.grid("counters", &names, columns))
-        })
+        let (section, counters) =
+            (self.only(|row| !row.measured.is_empty()), &self.summary.counters);
+        let values = |counter: &Counter| {
+            section.figures(&counter.name, 0, |row| Some(figures::counter(row, counter)?.1))
+        };
+        let cautions = [
+            section.figures("measured", 0, |row| figures::measured(row, counters.iter())),
+            section.counts("serialised", 0, |row| row.serialised),
+        ];
+        page.grids("counters", &section.names, counters.iter().map(values).chain(cautions))
     }
-}
 
-/// A counter's value with its unit.
-pub fn measurement(value: f64, unit: &str) -> String {
-    match unit {
-        "bytes" if value >= 0.0 => bytes(value as u64),
-        "percent" => format!("{value:.1}%"),
-        "nanoseconds" | "ns" if value >= 0.0 => duration(value as u64),
-        "watts" => format!("{value:.0} W"),
-        "" => quantity(value),
-        _ if value.abs() < 1e4 && value.abs() >= 100.0 => format!("{value:.0} {unit}"),
-        _ => format!("{} {unit}", quantity(value)),
+    fn write_compiler_statistics(&self, page: &mut Page<impl Write>) -> io::Result<()> {
+        let is_shown = |key: &String| {
+            key.starts_with(COMPILER)
+                || (!self.summary.counters.is_empty() && LAUNCH_FACTS.contains(&key.as_str()))
+        };
+        let section = self.only(|row| row.attributes.keys().any(is_shown));
+        let keys = section.rows.iter().flat_map(|row| row.attributes.keys());
+        let columns =
+            BTreeSet::from_iter(keys.filter(|key| is_shown(key))).into_iter().map(|key| {
+                let heading = key.strip_prefix(COMPILER).unwrap_or(key);
+                section.figures(heading, 0, |row| row.attributes.get(key).cloned())
+            });
+        page.grids("compiled", &section.names, columns)
     }
-}
-
-pub fn total(row: &Row) -> Option<u64> {
-    (row.timed() > 0).then_some(row.total_ns)
-}
-
-pub fn moves_bytes(row: &Row) -> bool {
-    [Kind::Copy, Kind::Fill, Kind::Map].iter().any(|kind| row.kind == *kind)
-}
-
-pub fn rate(row: &Row, per_second: f64) -> String {
-    let mut text = quantity(per_second);
-    if moves_bytes(row) {
-        text.push_str(if text.contains(' ') { "B" } else { " B" });
-    }
-    text + "/s"
-}
-
-/// Such as `64×64`, without the ones at its end.
-pub fn size(size: [u32; 3]) -> String {
-    let used = size.iter().rposition(|&side| side != 1).map_or(1, |last| last + 1);
-    size[..used].iter().map(u32::to_string).collect::<Vec<_>>().join("×")
 }
 
 /// `paths` are those of the zones that are shown.

@@ -1,9 +1,10 @@
 //! The summary as a person reads it: totals above, tables, then idle time and remarks.
 
 use super::cut::fit;
+use super::figures::{margin, measurement, of_wall};
 use super::grid::{Page, Tone};
 use super::remarks::{remarks, verdict};
-use super::sections::{self, measurement};
+use super::{modes, sections};
 use crate::summary::{Gap, ProcessSummary};
 use crate::text::{bytes, count, counted, duration, fitted, percent};
 use crate::{GroupBy, Summary};
@@ -45,6 +46,7 @@ pub fn table(summary: &Summary, top: usize, terminal: Terminal, out: impl Write)
         ("Device", devices(summary)),
         ("Ranks", ranks(summary).into_iter().collect()),
         ("GPU", gpu_time(summary).into_iter().collect()),
+        ("Overlap", modes::overlap(summary).into_iter().collect()),
         ("Host", host_time(summary).into_iter().collect()),
         (
             "Memory",
@@ -145,13 +147,21 @@ pub fn ranks(summary: &Summary) -> Option<String> {
     let (least, most) =
         (busy.iter().min_by_key(|entry| entry.1)?, busy.iter().max_by_key(|entry| entry.1)?);
     let shown = |(rank, ns): (&u32, &u64)| format!("{} (rank {rank})", duration(*ns));
-    (busy.len() > 1)
+    (busy.len() > 1 && summary.estimate.is_none())
         .then(|| format!("{}, busy from {} to {}", busy.len(), shown(least), shown(most)))
 }
 
 fn gpu_time(summary: &Summary) -> Option<String> {
     let Summary { busy_ns, idle_ns, wall_ns, .. } = *summary;
     let startup = summary.startup_ns.map(|ns| format!(", after {} of start-up", duration(ns)));
+    if let Some(estimate) = summary.estimate.filter(|_| wall_ns > 0) {
+        let (busy, wall) = (estimate.busy, duration(estimate.wall_ns));
+        let (time, share) = (duration(busy.ns), of_wall(summary, busy.ns));
+        return Some(format!(
+            "busy ~{time} {} ({share}), wall {wall}, estimated under a budget",
+            margin(busy)
+        ));
+    }
     (wall_ns > 0).then(|| {
         let (busy, share) = (duration(busy_ns), percent(busy_ns, wall_ns));
         let (idle, wall) = (duration(idle_ns), duration(wall_ns));

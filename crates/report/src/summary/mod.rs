@@ -1,19 +1,32 @@
 //! Where the GPU's time went: totals, rows, gaps and whatever is missing.
 
 mod background;
+mod barriers;
 mod collect;
+mod counts;
+#[cfg(test)]
+mod coverage;
 mod histogram;
 mod model;
+mod overlap;
+mod ratio;
 mod recording;
 mod rows;
 mod runs;
+mod sampling;
 mod sorter;
 mod sweep;
 mod tally;
 
-pub use collect::{Collector, calls_of};
+pub use barriers::LoneKernel;
+pub use collect::Collector;
+pub use counts::calls_of;
 pub use histogram::Histogram;
 pub use model::*;
+pub use overlap::Overlap;
+pub use ratio::Estimate;
+pub(crate) use ratio::critical;
+pub use sampling::Estimates;
 
 use crate::{Error, Input};
 use std::cmp::Reverse;
@@ -48,7 +61,7 @@ impl Summary {
 
 /// What makes a row more important than another.
 pub(crate) fn weight(row: &Row) -> (u64, u64, u64) {
-    (row.frame_ns.unwrap_or(row.total_ns), row.busy_ns, row.calls)
+    (row.frame_ns.unwrap_or(row.whole_ns()), row.busy_ns, row.calls)
 }
 
 fn order_rows(rows: &mut Vec<Row>, by: GroupBy) {
@@ -56,7 +69,10 @@ fn order_rows(rows: &mut Vec<Row>, by: GroupBy) {
     match by {
         GroupBy::Zone => rows.retain(is_zone),
         // A zone is known by name from the zones inside it, even if none of its own spans is here.
-        GroupBy::Name | GroupBy::Shape => rows.retain(|row| row.calls > 0),
+        // A submission that a budget left out only carries the counts of its commands.
+        GroupBy::Name | GroupBy::Shape => {
+            rows.retain(|row| row.calls > if row.kind == Kind::Submit { row.unsampled } else { 0 })
+        }
         _ => {}
     }
     rows.sort_unstable_by(|a, b| {

@@ -1,6 +1,6 @@
 //! What a summary holds. Its JSON form is `report --format json`.
 
-use super::Histogram;
+use super::{Estimate, Estimates, Histogram, LoneKernel, Overlap};
 use crate::ProcessInfo;
 use serde::Serialize;
 use std::collections::BTreeMap;
@@ -26,6 +26,13 @@ pub enum GroupBy {
     Process,
     /// Frames.
     Frame,
+}
+
+impl GroupBy {
+    /// Whether its rows are kernels and zones, as opposed to the places where they ran.
+    pub(crate) fn is_by_kernel(self) -> bool {
+        matches!(self, Self::Name | Self::Shape | Self::Zone)
+    }
 }
 
 /// Where the GPU's time went.
@@ -88,6 +95,22 @@ pub struct Summary {
     pub counters: Vec<Counter>,
     /// Counters that were sampled over time.
     pub tracks: Vec<Track>,
+    /// The totals of the whole recording, if a budget let only part of it be timed. All other times
+    /// then cover only that part.
+    pub estimate: Option<Estimates>,
+    /// How all commands overlapped, if shaders timed themselves.
+    pub overlap: Option<Overlap>,
+    /// Small kernels that barriers left alone on the GPU, longest first.
+    pub lone_kernels: Vec<LoneKernel>,
+    /// Kernels that could not time themselves.
+    pub fallbacks: Vec<Fallback>,
+}
+
+impl Summary {
+    /// What a row's share is a share of: the total, or its estimate.
+    pub fn whole_ns(&self) -> u64 {
+        self.estimate.map_or(self.total_ns, |estimate| estimate.total.ns)
+    }
 }
 
 /// What a [`Row`] stands for.
@@ -110,6 +133,11 @@ impl RowKind {
             Self::Queue => "queue",
             Self::Process => "process",
         }
+    }
+
+    /// Whether its spans only hold the commands of other rows.
+    pub(crate) fn holds_others(self) -> bool {
+        matches!(self, Self::Of(Kind::Pass | Kind::Group | Kind::Submit | Kind::Zone))
     }
 }
 
@@ -157,7 +185,7 @@ pub struct Row {
     pub p99_ns: Option<u64>,
     /// Threads launched, vertices drawn or bytes copied, by all executions.
     pub work: Option<u64>,
-    /// Counters by name: summed, or averaged where their definition says so.
+    /// Counters by name: averaged where their definition says so, or else summed over every execution.
     pub counters: BTreeMap<String, f64>,
     /// A name that fits a table, and differs from those of other kernels.
     pub short_name: String,
@@ -211,6 +239,21 @@ pub struct Row {
     pub straggler: Option<Straggler>,
     /// Facts such as a register count, on which all its kernels agree.
     pub attributes: Attributes,
+    /// Those of its missing executions that a budget left out.
+    pub unsampled: u64,
+    /// What its total would be without the budget, unless it is exact or it was never timed.
+    pub estimate: Option<Estimate>,
+    /// How it overlapped with other work, if shaders timed themselves.
+    pub overlap: Option<Overlap>,
+    /// For each counter, how many executions were measured.
+    pub measured: BTreeMap<String, u64>,
+    /// For each counter whose measured executions all have a time, that time.
+    pub measured_ns: BTreeMap<String, u64>,
+    /// The counters that are summed, but were measured on only some executions.
+    pub partial_counters: BTreeMap<String, PartialCounter>,
+    /// For each counter, its mean over the measured executions, and that weighted by their times.
+    #[serde(skip)]
+    pub(crate) counter_means: BTreeMap<String, [f64; 2]>,
     /// The intervals that cover one execution.
     #[serde(skip)]
     pub durations: Histogram,
@@ -219,16 +262,58 @@ pub struct Row {
 impl Row {
     /// Its calls, unless it only holds the commands of other rows.
     pub(crate) fn commands(&self) -> u64 {
-        match self.kind {
-            RowKind::Of(Kind::Pass | Kind::Group | Kind::Submit | Kind::Zone) => 0,
-            _ => self.calls,
-        }
+        if self.kind.holds_others() { 0 } else { self.calls }
     }
 
     /// The executions that [`Self::total_ns`] covers.
     pub fn timed(&self) -> u64 {
         self.calls - self.missing - self.grouped
     }
+
+    /// Its total, or the estimate of it.
+    pub fn whole_ns(&self) -> u64 {
+        self.estimate.map_or(self.total_ns, |estimate| estimate.ns)
+    }
+
+    /// That, less the part that the row of a pass holds too.
+    pub(crate) fn own_ns(&self) -> u64 {
+        let own = u128::from(self.total_ns - self.inside_pass_ns) * u128::from(self.whole_ns());
+        (own / u128::from(self.total_ns.max(1))) as u64
+    }
+
+    /// The mean of a counter over the executions that were measured.
+    pub fn counter_per_call(&self, name: &str) -> Option<f64> {
+        self.counter_means.get(name).map(|means| means[0])
+    }
+
+    /// That mean with each execution weighted by its time, if any has one.
+    pub fn counter_over_time(&self, name: &str) -> Option<f64> {
+        self.counter_means.get(name).map(|means| means[1])
+    }
+}
+
+/// A counter that is summed, and was measured on only some of a row's executions.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct PartialCounter {
+    /// How many.
+    pub measured: u64,
+    /// Their sum.
+    pub sum: f64,
+    /// Their mean.
+    pub mean: f64,
+    /// The mean times all executions, for a row of one kernel, pass or zone.
+    pub estimated_total: Option<f64>,
+}
+
+/// A kernel that was timed as by `--detail auto`, where `--detail shader` was asked for.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[non_exhaustive]
+pub struct Fallback {
+    /// Its full name.
+    pub name: String,
+    /// Why.
+    pub reason: String,
 }
 
 /// The rank that spent longest in a kernel.

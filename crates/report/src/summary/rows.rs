@@ -1,10 +1,12 @@
 //! Finding the row that an event belongs to.
 
+use super::counts::Stream;
 use super::tally::Tally;
-use super::{GroupBy, Row, RowKind};
-use crate::{Input, Source};
+use super::{Fallback, GroupBy, Row, RowKind};
+use crate::ProcessInfo;
 use rustc_hash::FxHashMap;
-use warpglass_trace::{Api, KernelId, Kind, Launch, Zones};
+use std::collections::BTreeSet;
+use warpglass_trace::{Api, KernelId, Kind, Launch, QueueId, Zones};
 
 /// The most rows of zones, whose labels may hold frame numbers, and the most of all else.
 const MAX_ZONE_ROWS: usize = 20_000;
@@ -16,6 +18,10 @@ const _: () = assert!(MAX_ZONE_ROWS + MAX_ROWS + 10_000 < 1 << super::runs::ROW_
 /// The most bytes that the names of zones' rows may take.
 const MAX_ZONE_NAME_BYTES: usize = 16 << 20;
 
+/// The attribute of a kernel that says why it could not time itself.
+const FALLBACK: &str = "shader-clock-fallback";
+const MAX_FALLBACKS: usize = 1000;
+
 /// The name of the row that gathers everything past the limit.
 const OVERFLOW: &str = "(other)";
 
@@ -25,41 +31,54 @@ pub const NO_ROW: u32 = u32::MAX;
 type Size = Option<[u32; 3]>;
 
 #[derive(PartialEq, Eq, Hash)]
-enum Key<'a> {
-    Kernel { api: Api, kind: Kind, name: &'a str, variant: &'a str, grid: Size, block: Size },
+enum Key {
+    Kernel(Box<KernelKey>),
     Queue(usize),
     Process(usize),
     Frame { process: usize, index: Option<u64> },
     Overflow { api: Api, kind: RowKind },
 }
 
-/// The rows so far.
-pub struct Rows<'a> {
-    input: &'a Input,
-    by: GroupBy,
-    pub tallies: Vec<Tally>,
-    keyed: FxHashMap<Key<'a>, u32>,
-    /// By API and the row of the enclosing zone, where that counts; then by name.
-    zones: FxHashMap<(Api, u32), FxHashMap<Box<str>, u32>>,
-    zone_rows: usize,
-    zone_name_bytes: usize,
-    /// For the current stream, by kernel: the row that it last had.
+#[derive(PartialEq, Eq, Hash)]
+struct KernelKey {
+    api: Api,
+    kind: Kind,
+    name: Box<str>,
+    variant: Box<str>,
+    grid: Size,
+    block: Size,
+}
+
+/// The rows that the kernels of one stream last had.
+#[derive(Default)]
+pub struct KernelRows {
     recent: Vec<(u32, Api)>,
     shapes: FxHashMap<(KernelId, Api, Size, Size), u32>,
 }
 
-impl<'a> Rows<'a> {
-    pub fn new(input: &'a Input, by: GroupBy) -> Self {
-        let (keyed, zones, shapes) = Default::default();
-        let (tallies, recent) = Default::default();
-        Self { input, by, tallies, keyed, zones, zone_rows: 0, zone_name_bytes: 0, recent, shapes }
+/// The rows so far.
+#[derive(Default)]
+pub struct Rows {
+    by: GroupBy,
+    pub tallies: Vec<Tally>,
+    fallbacks: BTreeSet<Fallback>,
+    /// For the current stream.
+    pub known: KernelRows,
+    keyed: FxHashMap<Key, u32>,
+    /// By API and the row of the enclosing zone, where that counts; then by name.
+    zones: FxHashMap<(Api, u32), FxHashMap<Box<str>, u32>>,
+    zone_rows: usize,
+    zone_name_bytes: usize,
+}
+
+impl Rows {
+    pub fn new(by: GroupBy) -> Self {
+        Self { by, ..Self::default() }
     }
 
-    /// Forgets the ids of the stream before `source`.
-    pub fn begin(&mut self, source: &Source<'_>) {
-        self.recent.clear();
-        self.recent.resize(source.catalog().kernels().len(), (NO_ROW, Api::Other));
-        self.shapes.clear();
+    /// The rows in the order of their numbers, and the kernels that could not time themselves.
+    pub fn finish(self) -> (Vec<Tally>, Vec<Fallback>) {
+        (self.tallies, self.fallbacks.into_iter().collect())
     }
 
     #[inline]
@@ -71,58 +90,65 @@ impl<'a> Rows<'a> {
     #[inline]
     pub fn of_kernel(
         &mut self,
-        source: &Source<'a>,
+        stream: &impl Stream,
         api: Api,
         id: KernelId,
         launch: &Launch,
     ) -> u32 {
-        if self.by == GroupBy::Shape {
-            return self.of_shape(source, api, id, launch);
-        }
-        match self.recent.get(id.0 as usize) {
+        match self.known.recent.get(id.0 as usize) {
             Some(&(row, known)) if row != NO_ROW && known == api => row,
-            _ => {
-                let row = self.define_kernel(source, api, id, None);
-                if let Some(recent) = self.recent.get_mut(id.0 as usize) {
-                    *recent = (row, api);
-                }
-                row
-            }
+            _ if self.by == GroupBy::Shape => self.of_shape(stream, api, id, launch),
+            _ => self.of_new_kernel(stream, api, id),
         }
     }
 
-    fn of_shape(&mut self, source: &Source<'a>, api: Api, id: KernelId, launch: &Launch) -> u32 {
+    #[cold]
+    fn of_new_kernel(&mut self, stream: &impl Stream, api: Api, id: KernelId) -> u32 {
+        let row = self.define_kernel(stream, api, id, None);
+        self.known.recent.resize(stream.catalog().kernels().len(), (NO_ROW, Api::Other));
+        if let Some(recent) = self.known.recent.get_mut(id.0 as usize) {
+            *recent = (row, api);
+        }
+        row
+    }
+
+    fn of_shape(&mut self, stream: &impl Stream, api: Api, id: KernelId, launch: &Launch) -> u32 {
         let key = (id, api, launch.grid, launch.block);
-        if let Some(&row) = self.shapes.get(&key) {
+        if let Some(&row) = self.known.shapes.get(&key) {
             return row;
         }
-        let row = self.define_kernel(source, api, id, Some(launch));
-        if self.shapes.len() < 2 * MAX_ROWS {
-            self.shapes.insert(key, row);
+        let row = self.define_kernel(stream, api, id, Some(launch));
+        if self.known.shapes.len() < 2 * MAX_ROWS {
+            self.known.shapes.insert(key, row);
         }
         row
     }
 
     fn define_kernel(
         &mut self,
-        source: &Source<'a>,
+        stream: &impl Stream,
         api: Api,
         id: KernelId,
         shape: Option<&Launch>,
     ) -> u32 {
-        let (kernel, name) = (source.catalog().kernel(id), source.kernel_name(id));
-        let variant = shape.map(|_| kernel.variant.as_str());
+        let kernel = stream.catalog().kernel(id);
+        let (name, variant) = (stream.kernel_name(id), shape.map(|_| kernel.variant.as_str()));
+        if let Some(reason) = kernel.attributes.get(FALLBACK)
+            && self.fallbacks.len() < MAX_FALLBACKS
+        {
+            self.fallbacks.insert(Fallback { name: name.to_string(), reason: reason.clone() });
+        }
         let (grid, block) = shape.map_or((None, None), |launch| (launch.grid, launch.block));
-        let key = Key::Kernel {
+        let key = Key::Kernel(Box::new(KernelKey {
             api,
             kind: kernel.kind,
-            name,
-            variant: variant.unwrap_or(""),
+            name: name.as_ref().into(),
+            variant: variant.unwrap_or("").into(),
             grid,
             block,
-        };
+        }));
         let row = self.find(key, api, RowKind::Of(kernel.kind), || Row {
-            name: name.to_owned(),
+            name: name.to_string(),
             name_source: Some(kernel.name_source),
             symbol: (name != kernel.name).then(|| kernel.name.clone()),
             variant: variant.map(str::to_owned),
@@ -137,35 +163,35 @@ impl<'a> Rows<'a> {
     }
 
     /// The row of a queue, process or frame, whichever the summary is by.
-    pub fn of_place(&mut self, queue: usize, frame: Option<u64>) -> u32 {
-        let info = &self.input.queues()[queue];
-        let process = &self.input.processes()[info.process];
-        let device = &self.input.devices()[info.device];
+    pub fn of_place(&mut self, stream: &impl Stream, id: QueueId, frame: Option<u64>) -> u32 {
+        let (catalog, process) = (stream.catalog(), stream.process_index());
+        let queue = catalog.queue(id);
         let (key, kind) = match self.by {
-            GroupBy::Queue => (Key::Queue(queue), RowKind::Queue),
-            GroupBy::Process => (Key::Process(info.process), RowKind::Process),
-            _ => (Key::Frame { process: info.process, index: frame }, RowKind::Of(Kind::Frame)),
+            GroupBy::Queue => (Key::Queue(stream.queue_index(id)), RowKind::Queue),
+            GroupBy::Process => (Key::Process(process), RowKind::Process),
+            _ => (Key::Frame { process, index: frame }, RowKind::Of(Kind::Frame)),
         };
-        let row = self.find(key, info.api, kind, || {
+        let row = self.find(key, queue.api, kind, || {
+            let process = ProcessInfo::of(catalog.process());
             let (name, frame) = match (kind, frame) {
-                (RowKind::Queue, _) => (info.name.clone(), None),
+                (RowKind::Queue, _) => (queue.name.clone(), None),
                 (RowKind::Process, _) => (process.label(), None),
                 (_, Some(index)) => (format!("frame {index}"), frame),
                 (_, None) => ("(no frame)".to_owned(), None),
             };
-            let device =
-                (kind == RowKind::Queue).then(|| ("device".to_owned(), device.name.clone()));
+            let device = (kind == RowKind::Queue)
+                .then(|| ("device".to_owned(), catalog.device(queue.device).name.clone()));
             let attributes = device.into_iter().collect();
-            Row { name, frame, process: Some(process.clone()), attributes, ..Row::default() }
+            Row { name, frame, process: Some(process), attributes, ..Row::default() }
         });
         let api = &mut self.tally(row).row.api;
-        if *api != info.api {
+        if *api != queue.api {
             *api = Api::Other;
         }
         row
     }
 
-    fn find(&mut self, key: Key<'a>, api: Api, kind: RowKind, new: impl FnOnce() -> Row) -> u32 {
+    fn find(&mut self, key: Key, api: Api, kind: RowKind, new: impl FnOnce() -> Row) -> u32 {
         if let Some(&row) = self.keyed.get(&key) {
             return row;
         }

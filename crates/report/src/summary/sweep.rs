@@ -1,9 +1,11 @@
 //! One pass over all intervals in order of time, for every union and gap.
 
+use super::overlap::Overlaps;
 use super::rows::NO_ROW;
 use super::runs::Piece;
 use super::{Bound, Gaps, Idle};
-use crate::Input;
+use crate::QueueInfo;
+use warpglass_trace::{HostNs, Kind, Span};
 
 /// How many of the longest gaps are kept.
 const LONGEST_GAPS: usize = 5;
@@ -22,6 +24,16 @@ pub enum Role {
 }
 
 impl Role {
+    #[inline]
+    pub fn of(span: &Span<'_, HostNs>) -> Self {
+        match span.kind {
+            Kind::Zone => Self::Zone,
+            Kind::Submit if span.members.is_empty() => Self::Envelope,
+            Kind::Copy | Kind::Map => Self::Copy,
+            _ => Self::Kernel,
+        }
+    }
+
     /// The [`Piece::lane`] of this role on a queue.
     #[inline]
     pub fn on(self, queue: usize) -> u32 {
@@ -56,6 +68,7 @@ pub struct RowGap {
 #[derive(Clone, Default)]
 struct QueueState {
     process: usize,
+    device: usize,
     has_only_zones: bool,
     busy: Union,
     open_zones: Vec<Piece>,
@@ -69,6 +82,8 @@ pub struct Sweep {
     pub rows: Vec<Union>,
     pub processes: Vec<Union>,
     pub longest: Vec<RowGap>,
+    /// Followed only where shaders timed themselves, since it would double the cost of this pass.
+    pub overlaps: Option<Overlaps>,
     idle: Idle,
     queues: Vec<QueueState>,
     commands: Union,
@@ -81,20 +96,22 @@ pub struct Sweep {
 
 impl Sweep {
     /// `has_work` says of each queue whether it has a timed span other than zones.
-    pub fn new(input: &Input, has_work: &[bool], rows: usize) -> Self {
+    pub fn new(queues: &[QueueInfo], has_work: impl Iterator<Item = bool>, rows: usize) -> Self {
         // The library has its own track for a queue whose commands may be recorded on another.
-        let place = |queue: &crate::QueueInfo| (queue.process, queue.device, queue.api);
-        let working = input.queues().iter().zip(has_work).filter(|(_, has_work)| **has_work);
+        let place = |queue: &QueueInfo| (queue.process, queue.device, queue.api);
+        let working = queues.iter().zip(has_work).filter(|(_, has_work)| *has_work);
         let working: rustc_hash::FxHashSet<_> = working.map(|(queue, _)| place(queue)).collect();
-        let queues = input.queues().iter().map(|queue| QueueState {
+        let processes = queues.iter().map(|queue| queue.process + 1).max().unwrap_or(0);
+        let queues = queues.iter().map(|queue| QueueState {
             process: queue.process,
+            device: queue.device,
             has_only_zones: !working.contains(&place(queue)),
             ..QueueState::default()
         });
         Self {
             queues: queues.collect(),
             rows: vec![Union::default(); rows],
-            processes: vec![Union::default(); input.processes().len()],
+            processes: vec![Union::default(); processes],
             ..Self::default()
         }
     }
@@ -126,6 +143,9 @@ impl Sweep {
             self.commands.add(start, end);
             if !plays(Role::Copy) {
                 self.kernels.add(start, end);
+            }
+            if let Some(overlaps) = self.overlaps.as_mut().filter(|_| !plays(Role::Zone)) {
+                overlaps.add(queue.device, piece);
             }
         }
         match self.first_start {

@@ -1,8 +1,8 @@
 //! Adding up the executions of one row.
 
-use super::{Histogram, Row, Straggler};
+use super::{Histogram, PartialCounter, Row, RowKind, Straggler};
 use std::collections::BTreeMap;
-use warpglass_trace::{Counter, HostNs, Interval, Launch, Marks};
+use warpglass_trace::{Counter, HostNs, Interval, Kind, Launch, Marks, Missing};
 
 /// A row while it is being counted.
 #[derive(Default)]
@@ -16,10 +16,22 @@ pub struct Tally {
     timed_work_ns: u64,
     /// The start of the earliest interval, and its length if it covers one execution.
     first: Option<(HostNs, Option<u64>)>,
-    /// By position in the summary's counters: a sum, and the executions that it covers.
-    counters: Vec<(usize, f64, u64)>,
+    counters: Vec<Measured>,
     /// By rank. Streams come one after another, so the last entry is nearly always the one.
     ranks: Vec<(u32, u64)>,
+}
+
+/// One counter of a row.
+#[derive(Default)]
+struct Measured {
+    /// Its position in the summary's counters.
+    index: usize,
+    sum: f64,
+    calls: u64,
+    /// The time of those calls, and whether some of them have none.
+    ns: u64,
+    lacks_times: bool,
+    sum_by_ns: f64,
 }
 
 impl Tally {
@@ -64,6 +76,12 @@ impl Tally {
         }
     }
 
+    /// Notes that executions which were counted have no time.
+    pub fn miss(&mut self, calls: u64, reason: Option<Missing>) {
+        self.row.missing += calls;
+        self.row.unsampled += if reason == Some(Missing::NotSampled) { calls } else { 0 };
+    }
+
     /// Adds to the total of a rank.
     #[inline]
     pub fn time_of_rank(&mut self, rank: u32, ns: u64) {
@@ -73,13 +91,18 @@ impl Tally {
         }
     }
 
-    /// Adds a counter's value for `calls` executions.
-    pub fn measure(&mut self, index: usize, counter: &Counter, value: f64, calls: u64) {
-        let amount = if counter.averaged { value * calls as f64 } else { value };
-        match self.counters.iter_mut().find(|(known, ..)| *known == index) {
-            Some((_, sum, covered)) => (*sum, *covered) = (*sum + amount, *covered + calls),
-            None => self.counters.push((index, amount, calls)),
-        }
+    /// Adds a counter's value for `calls` executions, which took `ns`.
+    pub fn measure(&mut self, index: usize, amount: f64, calls: u64, ns: Option<u64>) {
+        let place = self.counters.iter().position(|known| known.index == index);
+        let place = place.unwrap_or_else(|| {
+            self.counters.push(Measured { index, ..Measured::default() });
+            self.counters.len() - 1
+        });
+        let known = &mut self.counters[place];
+        (known.sum, known.calls) = (known.sum + amount, known.calls + calls);
+        known.lacks_times |= ns.is_none();
+        known.ns = known.ns.saturating_add(ns.unwrap_or(0));
+        known.sum_by_ns += amount / calls.max(1) as f64 * ns.unwrap_or(0) as f64;
     }
 
     /// The finished row.
@@ -97,10 +120,23 @@ impl Tally {
             .then(|| self.timed_work as f64 * 1e9 / self.timed_work_ns as f64);
         row.self_ns = row.self_ns.map(|_| row.total_ns.saturating_sub(self.nested_ns));
         row.straggler = straggler(&self.ranks);
-        for (index, sum, covered) in self.counters {
-            let counter = &counters[index];
-            let value = if counter.averaged { sum / covered.max(1) as f64 } else { sum };
-            row.counters.insert(counter.name.clone(), value);
+        // The commands of a queue, process or frame are too unlike for some to stand for the rest.
+        let is_one_thing = matches!(row.kind, RowKind::Of(kind) if kind != Kind::Frame);
+        for Measured { index, sum, calls, ns, lacks_times, sum_by_ns } in self.counters {
+            let (counter, mean) = (&counters[index], sum / calls.max(1) as f64);
+            let name = || counter.name.clone();
+            if counter.averaged || calls >= row.calls {
+                row.counters.insert(name(), if counter.averaged { mean } else { sum });
+            } else {
+                let estimated_total =
+                    (is_one_thing && !row.overflow).then_some(mean * row.calls as f64);
+                let partial = PartialCounter { measured: calls, sum, mean, estimated_total };
+                row.partial_counters.insert(name(), partial);
+            }
+            row.measured.insert(name(), calls);
+            row.measured_ns.extend((!lacks_times).then(|| (name(), ns)));
+            let over_time = if ns > 0 { sum_by_ns / ns as f64 } else { mean };
+            row.counter_means.insert(name(), [mean, over_time]);
         }
         row
     }

@@ -6,6 +6,7 @@ mod support;
 #[path = "../reports/traces.rs"]
 mod traces;
 
+mod modes;
 mod repeat;
 
 use serde_json::{Value, json};

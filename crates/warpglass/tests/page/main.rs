@@ -182,9 +182,7 @@ fn findings_explain_slow_frames_stragglers_losses_and_an_empty_trace() {
 fn kernels_that_count_operations_and_bytes_get_a_place_under_the_roofline() {
     let trace = Fixture::of(|program| {
         let peaks = [("peak-flops-per-second", "6e13"), ("peak-dram-bytes-per-second", "3e12")];
-        let attributes = peaks.map(|(name, value)| (name.into(), value.into())).into();
-        let device = program.stream.device(Device { attributes, ..Device::default() });
-        program.queue = program.stream.queue(Queue::new(device, Api::Vulkan, "main", None));
+        program.new_device(&peaks);
         let counters = ["flops", "dram-read-bytes", "dram-write-bytes"].map(|name| {
             (program.stream.counter(Counter { name: name.into(), ..Counter::default() }), 1e6)
         });

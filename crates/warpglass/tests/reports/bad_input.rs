@@ -71,6 +71,27 @@ fn an_interrupted_export_leaves_no_hidden_file() {
     assert_eq!((child.wait().unwrap().signal(), files()), (Some(libc::SIGTERM), 0));
 }
 
+#[test]
+fn an_interrupted_parquet_export_leaves_its_folder_as_it_was() {
+    let trace = Fixture::of(|program| {
+        let span = program.span(warpglass_trace::Kind::Dispatch, "a", 0, 10);
+        (0..1_000_000).for_each(|_| program.write(span));
+    });
+    let (new, used) = (trace.with_file_name("new"), trace.with_file_name("used"));
+    fs::create_dir_all(used.join("host=other")).unwrap();
+    let entries = |folder: &std::path::Path| fs::read_dir(folder).map(Iterator::count).ok();
+    for (folder, before) in [(new, None), (used, Some(1))] {
+        let mut command = warpglass();
+        command.args(["export", "--format", "parquet", "--append", "-o"]).arg(&folder).arg(&*trace);
+        let mut child = command.spawn().unwrap();
+        wait_until("the export has begun", || entries(&folder) > before.or(Some(0)));
+        // SAFETY: the id is that of our child, which has not been waited for.
+        unsafe { libc::kill(child.id().cast_signed(), libc::SIGTERM) };
+        let signal = child.wait().unwrap().signal();
+        assert_eq!((signal, entries(&folder)), (Some(libc::SIGTERM), before));
+    }
+}
+
 #[cfg(target_os = "linux")]
 #[test]
 fn a_full_disk_is_an_error() {

@@ -12,7 +12,7 @@ pub fn paths(traces: &[Fixture]) -> Vec<&str> {
     traces.iter().map(|trace| trace.to_str().unwrap()).collect()
 }
 
-fn duckdb(folder: &Path, queries: &[&str]) -> Value {
+pub fn duckdb(folder: &Path, queries: &[&str]) -> Value {
     let sql = source("../../sql");
     read_with(
         "duckdb_query.py",
@@ -20,7 +20,7 @@ fn duckdb(folder: &Path, queries: &[&str]) -> Value {
     )
 }
 
-fn shipped(query: &str) -> String {
+pub fn shipped(query: &str) -> String {
     std::fs::read_to_string(source("../../sql").join(query)).unwrap()
 }
 
@@ -51,6 +51,19 @@ fn traces_of_one_machine_keep_its_monotonic_clock() {
     });
     let events = lines(&game(), &[other.to_str().unwrap(), "--name", "a"]);
     assert_eq!(events[0]["start_ns"], START);
+}
+
+#[test]
+fn equal_devices_without_a_uuid_stay_apart_by_their_machine_and_index() {
+    let trace = Fixture::of(|program| {
+        for index in ["0", "1", "0"] {
+            program.new_device(&[("index", index)]);
+            program.dispatch("a", 0, 10);
+        }
+    });
+    assert_eq!(list(&json(&trace, &[])["devices"]).len(), 2);
+    let ranks = [0, 1].map(rank);
+    assert_eq!(list(&json(&ranks[0], &paths(&ranks[1..]))["devices"]).len(), 2);
 }
 
 #[test]

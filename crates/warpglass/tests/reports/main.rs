@@ -4,9 +4,12 @@
 mod support;
 
 mod bad_input;
+mod budget;
+mod counters;
 mod exports;
 mod filters;
 mod fleet;
+mod overlap;
 mod summary;
 mod table;
 mod traces;

@@ -17,7 +17,7 @@ fn table(trace: &Path, options: &[&str], variables: &[(&str, &str)]) -> String {
 
 /// Asserts that the table says each of `phrases`, however it is wrapped and aligned.
 #[track_caller]
-fn assert_shows(trace: &Path, options: &[&str], phrases: &[&str]) {
+pub fn assert_shows(trace: &Path, options: &[&str], phrases: &[&str]) {
     let output = on(trace, "report", options);
     let text = output.assert_success().stdout.split_whitespace().collect::<Vec<_>>().join(" ");
     for phrase in phrases {

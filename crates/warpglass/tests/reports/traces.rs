@@ -64,6 +64,7 @@ pub struct Program {
     pub zones: Zones,
     pub submission: Option<u64>,
     pub frame: Option<u64>,
+    pub chance: f32,
     api: Api,
     start: u64,
 }
@@ -73,8 +74,17 @@ impl Program {
         let start = process.started.0;
         let stream = Stream::create(folder, process).unwrap();
         let (writer, queue, zones) = (stream.writer(), QueueId(0), Zones::new());
-        let mut program =
-            Self { stream, writer, queue, zones, submission: None, frame: None, api, start };
+        let mut program = Self {
+            stream,
+            writer,
+            queue,
+            zones,
+            submission: None,
+            frame: None,
+            chance: 1.0,
+            api,
+            start,
+        };
         program.new_queue("main 0");
         program
     }
@@ -91,6 +101,19 @@ impl Program {
             Device { name: "Test GPU".into(), driver: "driver 1.2".into(), ..Device::default() };
         self.queue =
             self.stream.queue(Queue::new(self.stream.device(device), self.api, name, None));
+    }
+
+    /// A queue on a device of its own, which has these attributes.
+    pub fn new_device(&mut self, facts: &[(&str, &str)]) {
+        let device = Device { attributes: attributes(facts), ..Device::default() };
+        self.queue =
+            self.stream.queue(Queue::new(self.stream.device(device), self.api, "main", None));
+    }
+
+    /// A compute kernel with these attributes.
+    pub fn described(&self, name: &str, facts: &[(&str, &str)]) -> KernelId {
+        let plain = Kernel::new(Kind::Dispatch, name, NameSource::Object);
+        self.stream.kernel(Kernel { attributes: attributes(facts), ..plain })
     }
 
     pub fn kernel(&self, kind: Kind, name: &str) -> KernelId {
@@ -112,6 +135,7 @@ impl Program {
     pub fn write(&mut self, span: Span<'_, Ticks>) {
         let mut span = span;
         (span.zones, span.submission, span.frame) = (&self.zones, self.submission, self.frame);
+        span.chance = self.chance;
         self.writer.span(&span);
     }
 
@@ -239,4 +263,88 @@ pub fn rank(rank: u32) -> Fixture {
             }
         });
     })
+}
+
+/// 400 submissions a millisecond apart, of which one in `every` is timed. Each is a zone round four
+/// calls of `blur`, of about `blur_micros` each, and a group. One that is never chosen has `rare`.
+pub fn budgeted(every: u64, blur_micros: u64) -> Fixture {
+    Fixture::of(|program| {
+        program.stream.note("budget", "The budget was 1%.");
+        program.chance = 1.0 / every as f32;
+        for number in 0..400 {
+            let (at, pace) = (number * 1_000_000, 950 + number * 37 % 101);
+            program.host(HostKind::Submit, "vkQueueSubmit", at, at + 10);
+            let pair = ["left", "right"].map(|name| program.member(Kind::Dispatch, name, 1));
+            let rare = (number == 7).then(|| program.member(Kind::Dispatch, "rare", 1));
+            if number % every != every / 2 {
+                let blur = program.member(Kind::Dispatch, "blur", 4);
+                let members = Vec::from_iter(pair.into_iter().chain([blur]).chain(rare));
+                let mut untimed = program.span(Kind::Submit, "command buffer", 0, 0);
+                (untimed.time, untimed.members) = (Err(Missing::NotSampled), &members);
+                program.write(untimed);
+                continue;
+            }
+            let edge = |call: u64| at + call * blur_micros * pace;
+            let end = edge(4) + 50 * pace;
+            program.zone("step", at, end, |program| {
+                (0..4).for_each(|call| program.dispatch("blur", edge(call), edge(call + 1)));
+                let mut group = program.span(Kind::Group, "left + right", edge(4), end);
+                group.members = &pair;
+                program.write(group);
+            });
+            rare.inspect(|_| program.dispatch("rare", end, end + 10));
+            program.run(Kind::Submit, "command buffer", at, end + 1000);
+        }
+    })
+}
+
+/// 200 µs of dispatches that timed themselves: `long` with two of `short` beside it, then one at a
+/// time two of `tiny`, the wide `full`, and `old`, which fell back.
+pub fn concurrent() -> Fixture {
+    Fixture::of(|program| {
+        program.new_device(&[("compute-units", "20"), ("shader-clock", "yes")]);
+        let dispatches = [
+            ("long", 0, 120, 4, true),
+            ("short", 30, 90, 4, false),
+            ("short", 30, 90, 4, false),
+            ("tiny", 120, 140, 1, true),
+            ("full", 140, 170, 20, true),
+            ("tiny", 170, 190, 2, true),
+        ];
+        for (name, start, end, workgroups, follows_barrier) in dispatches {
+            let mut span = program.span(Kind::Dispatch, name, start * 1000, end * 1000);
+            span.marks = Marks::SHADER_CLOCK.with_if(Marks::AFTER_BARRIER, follows_barrier);
+            span.launch.grid = Some([workgroups, 1, 1]);
+            program.write(span);
+        }
+        let mut old = program.span(Kind::Dispatch, "old", 190_000, 200_000);
+        old.kernel = Some(program.described("old", &[("shader-clock-fallback", "no free set")]));
+        program.write(old);
+    })
+}
+
+/// Ten calls of `copy`. All count their invocations, and they take turns to measure `bytes` and
+/// their occupancy.
+pub fn rotated(bytes: f64) -> Fixture {
+    Fixture::of(|program| {
+        let [invocations, moved, occupancy] =
+            [("invocations", ""), ("bytes", "bytes"), ("occupancy", "percent")].map(
+                |(name, unit)| {
+                    let (name, averaged, unit) = (name.into(), unit == "percent", unit.into());
+                    program.stream.counter(Counter { name, unit, averaged, ..Counter::default() })
+                },
+            );
+        let copy = program.described("copy", &[("compiler-Register Count", "24")]);
+        for call in 0..10 {
+            let turn = [(moved, bytes), (occupancy, 55.0 + call as f64)][call as usize % 2];
+            let counters = [(invocations, 64.0), turn];
+            let mut span = program.span(Kind::Dispatch, "copy", call * 1000, call * 1000 + 500);
+            (span.kernel, span.counters, span.marks) = (Some(copy), &counters, Marks::SERIALISED);
+            program.write(span);
+        }
+    })
+}
+
+fn attributes(pairs: &[(&str, &str)]) -> Attributes {
+    pairs.iter().map(|&(key, value)| (key.into(), value.into())).collect()
 }

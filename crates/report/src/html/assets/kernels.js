@@ -9,13 +9,13 @@ import { NEUTRAL, axes, colourOf, plot } from "./plot.js";
  * @property {string | null} fullName
  * @property {string} kind
  * @property {Record<string, import("./dom.js").Figure | undefined>} figures
- * @property {Record<string, import("./dom.js").Figure | undefined>} counters
+ * @property {Record<string, [value: number, text: string, measured: string | null] | undefined>} counters
  * @property {Histogram | null} histogram
  * @property {string[][]} facts
  * @typedef {{rows: Row[], omitted: number}} Rows
  */
 
-const FIGURES = ["share", "total", "self", "busy", "calls", "grouped", "missing", "mean", "p50", "p99", "straggler"];
+const FIGURES = ["share", "total", "±", "of wall", "alone", "at once", "self", "busy", "calls", "sampled", "grouped", "missing", "mean", "p50", "p99", "straggler"];
 const FIRST_ROWS = 12;
 
 /** @param {string} id @param {string} title @param {Rows} data @param {(name: string) => void} locate */
@@ -78,7 +78,7 @@ function tableRow(row, columns, longest, locate) {
       return Object.assign(el("td", "name", ...(row.kind === "zone" ? [row.name] : name)), { title: row.name });
     }
     const text = row.figures[key]?.[1] ?? "–";
-    const cell = el("td", `figure ${key}`, text);
+    const cell = el("td", `figure ${key.replace(" ", "-")}`, text);
     if (key === "share" && row.figures.share) {
       cell.style.setProperty("--tint", colourOf(row.name));
       cell.style.backgroundSize = `${(60 * row.figures.share[0]) / longest}px 8px`;
@@ -115,7 +115,10 @@ function sparkline({ bars, range }) {
 
 /** @param {Row} row @param {number} colSpan @param {(name: string) => void} locate */
 function rowDetails(row, colSpan, locate) {
-  const counters = Object.entries(row.counters).map(([name, figure]) => [name, figure?.[1] ?? ""]);
+  const counters = Object.entries(row.counters).map(([name, figure]) => {
+    const [, text = "", measured] = figure ?? [];
+    return [name, measured ? `${text}, from ${measured} calls` : text];
+  });
   const facts = el("div", "", el("code", "", row.fullName ?? row.name), factList([...row.facts, ...counters]));
   if (row.figures.total) facts.append(el("p", "", button("Show its longest call", () => locate(row.name))));
   const chart = row.histogram && histogramPlot(row.histogram);

@@ -1,0 +1,89 @@
+//! Figures as the table and the page both show them. An estimate begins with `~`.
+
+use crate::summary::Estimate;
+use crate::text::{bytes, count, duration, percent, quantity};
+use crate::{Row, Summary};
+use warpglass_trace::{Counter, Kind};
+
+/// A row's total or the estimate of it, unless none of its calls has a time.
+pub fn total(row: &Row) -> Option<u64> {
+    (row.timed() > 0).then(|| row.whole_ns())
+}
+
+/// `text`, marked if it is an estimate.
+pub fn marked(is_estimate: bool, text: String) -> String {
+    if is_estimate { format!("~{text}") } else { text }
+}
+
+/// A time that covers a row's timed calls, made to cover all that its total does.
+pub fn whole(row: &Row, ns: u64) -> Option<(u64, String)> {
+    let scale = total(row)? as f64 / row.total_ns.max(1) as f64;
+    let ns = if row.estimate.is_some() { (ns as f64 * scale).round() as u64 } else { ns };
+    Some((ns, marked(row.estimate.is_some(), duration(ns))))
+}
+
+/// A row's part of the total. One in brackets is also part of a pass's.
+pub fn share(summary: &Summary, row: &Row) -> Option<String> {
+    let share = percent(total(row)?, summary.whole_ns());
+    Some(if row.inside_pass_ns > 0 { format!("({share})") } else { share })
+}
+
+/// `ns` as a part of the wall time, or of the estimate of that.
+pub fn of_wall(summary: &Summary, ns: u64) -> String {
+    percent(ns, summary.estimate.map_or(summary.wall_ns, |estimate| estimate.wall_ns))
+}
+
+/// How far an estimate may be off, such as `±2.5%`.
+pub fn margin(estimate: Estimate) -> String {
+    let margin = estimate.margin_ns().map(|ns| percent(ns, estimate.ns));
+    format!("±{}", margin.as_deref().unwrap_or("?").replace('<', ""))
+}
+
+/// A row's value of a counter, which is an estimate if it is a sum and only some calls were measured.
+pub fn counter(row: &Row, counter: &Counter) -> Option<(f64, String)> {
+    if let Some(&value) = row.counters.get(&counter.name) {
+        return Some((value, measurement(value, &counter.unit)));
+    }
+    let value = row.partial_counters.get(&counter.name)?.estimated_total?;
+    Some((value, marked(true, measurement(value.round(), &counter.unit))))
+}
+
+/// Such as `33-34 of 100`, if only some of a row's calls were measured for these counters.
+pub fn measured<'a>(row: &Row, counters: impl Iterator<Item = &'a Counter>) -> Option<String> {
+    let counts = Vec::from_iter(counters.filter_map(|counter| row.measured.get(&counter.name)));
+    let (&least, &most) = (*counts.iter().min()?, *counts.iter().max()?);
+    let range =
+        if least == most { count(least) } else { format!("{}-{}", count(least), count(most)) };
+    (least < row.calls).then(|| format!("{range} of {}", count(row.calls)))
+}
+
+/// A counter's value with its unit.
+pub fn measurement(value: f64, unit: &str) -> String {
+    match unit {
+        "bytes" if value >= 0.0 => bytes(value as u64),
+        "percent" => format!("{value:.1}%"),
+        "nanoseconds" | "ns" if value >= 0.0 => duration(value as u64),
+        "watts" => format!("{value:.0} W"),
+        "" => quantity(value),
+        _ if value.abs() < 1e4 && value.abs() >= 100.0 => format!("{value:.0} {unit}"),
+        _ => format!("{} {unit}", quantity(value)),
+    }
+}
+
+pub fn moves_bytes(row: &Row) -> bool {
+    [Kind::Copy, Kind::Fill, Kind::Map].iter().any(|kind| row.kind == *kind)
+}
+
+pub fn rate(row: &Row, per_second: f64) -> String {
+    let mut text = quantity(per_second);
+    if moves_bytes(row) {
+        text.push_str(if text.contains(' ') { "B" } else { " B" });
+    }
+    text + "/s"
+}
+
+/// Such as `64×64`, without the ones at its end.
+pub fn size(size: [u32; 3]) -> String {
+    let used = size.iter().rposition(|&side| side != 1).map_or(1, |last| last + 1);
+    size[..used].iter().map(u32::to_string).collect::<Vec<_>>().join("×")
+}

@@ -1,0 +1,128 @@
+//! Remarks on what a budget, counters and clocks inside shaders do to the figures.
+
+use super::cut::fit;
+use super::remarks::{NAME_COLUMNS, sum};
+use crate::Summary;
+use crate::text::{count, counted, duration, fitted, percent};
+use std::collections::BTreeMap;
+use warpglass_trace::Kind;
+
+/// The most kernels that a sentence names.
+const NAMED: usize = 3;
+
+/// Small kernels that run alone are pointed out from this percentage of the busy time.
+const NOTABLE_LONE_PERCENT: u64 = 5;
+
+/// How the estimates came about.
+pub fn budget(summary: &Summary) -> Option<String> {
+    let estimate = summary.estimate?;
+    Some(format!(
+        "Times with ~ are estimates from {} chosen by chance, and ± gives their 95% interval. {}",
+        counted(estimate.timed_submissions, "submission"),
+        match estimate.unsampled_calls {
+            0 => "Inside zones, calls that were not timed are not counted.".to_owned(),
+            calls => format!("Counts of commands are exact, with {} not timed.", count(calls)),
+        }
+    ))
+}
+
+pub fn never_timed(summary: &Summary) -> Option<String> {
+    let calls = summary.estimate.map(|all| all.never_timed_calls).filter(|&calls| calls > 0)?;
+    Some(format!(
+        "The estimates leave out {} of kernels that were never timed. A longer run or a larger \
+         --budget times more.",
+        counted(calls, "call")
+    ))
+}
+
+pub fn serialised(summary: &Summary) -> Option<String> {
+    let is_work = |kind| kind != Kind::Zone;
+    let calls = match sum(summary, |row| if is_work(row.kind) { row.serialised } else { 0 }) {
+        0 => sum(summary, |row| row.serialised),
+        calls => calls,
+    };
+    let cause = if summary.counters.is_empty() { "Measuring" } else { "Measuring counters" };
+    (calls > 0).then(|| {
+        format!(
+            "{cause} serialised {}: work that would overlap ran one piece at a time, so totals may \
+             exceed those of a plain run.",
+            counted(calls, "call")
+        )
+    })
+}
+
+pub fn partial_counters(summary: &Summary) -> Option<String> {
+    let is_partial = summary.rows.iter().any(|row| !row.partial_counters.is_empty());
+    let text = match summary.by.is_by_kernel() {
+        true => {
+            "A counter with ~ was measured on only some calls: it is their mean times all calls."
+        }
+        false => {
+            "Sums of counters that only some calls had are left out; --by name estimates them."
+        }
+    };
+    is_partial.then(|| text.to_owned())
+}
+
+/// A sentence for each reason.
+pub fn fallbacks(summary: &Summary) -> Vec<String> {
+    let mut reasons = BTreeMap::<_, Vec<_>>::new();
+    for fallback in &summary.fallbacks {
+        reasons.entry(&fallback.reason).or_default().push(fitted(&fallback.name, NAME_COLUMNS));
+    }
+    let sentence = |(reason, names): (&String, Vec<_>)| {
+        let (names, reason) = (some_of(names), reason.trim_end_matches('.'));
+        format!("Timed as by --detail auto, without a clock in the shader: {names}. Why: {reason}.")
+    };
+    reasons.into_iter().map(sentence).collect()
+}
+
+/// What barriers cost in parallelism, if that is much.
+pub fn lone_kernels(summary: &Summary) -> Option<String> {
+    let lone = &summary.lone_kernels;
+    let ns = lone.iter().map(|lone| lone.total_ns).fold(0, u64::saturating_add);
+    let is_notable = ns > summary.busy_ns / 100 * NOTABLE_LONE_PERCENT
+        && lone.iter().map(|lone| lone.calls).sum::<u64>() > 1;
+    let names = lone.iter().map(|lone| {
+        let (name, calls) = (fit(&lone.short_name, NAME_COLUMNS), counted(lone.calls, "call"));
+        format!("{name} ({calls} of up to {})", counted(lone.workgroups, "workgroup"))
+    });
+    is_notable.then(|| {
+        format!(
+            "Barriers leave the GPU running one small kernel at a time for {} ({} of the busy \
+             time): {}. Fuse them, or put independent work between the same barriers.",
+            duration(ns),
+            percent(ns, summary.busy_ns),
+            some_of(names.collect())
+        )
+    })
+}
+
+pub fn overlap(summary: &Summary) -> Option<String> {
+    let overlap = summary.overlap?;
+    Some(format!(
+        "{:.1} commands at once on average and {} at most; one ran alone for {} of the time",
+        overlap.mean_at_once,
+        count(overlap.most_at_once.into()),
+        percent(overlap.alone_ns, overlap.wall_ns)
+    ))
+}
+
+/// Whether `--detail shader` would give the dispatches inside groups times of their own.
+pub fn shaders_could_tell(summary: &Summary) -> bool {
+    let is_tried = summary.overlap.is_some()
+        || !summary.fallbacks.is_empty()
+        || summary.runs.iter().any(|run| run.detail == "shader");
+    let mut abilities = summary.devices.iter().map(|device| device.attributes.get("shader-clock"));
+    !is_tried
+        && abilities.any(|ability| ability.is_some_and(|ability| ability == "yes"))
+        && summary.rows.iter().any(|row| row.kind == Kind::Dispatch && row.grouped > 0)
+}
+
+fn some_of(mut names: Vec<String>) -> String {
+    if let rest @ 2.. = names.len().saturating_sub(NAMED) {
+        names.truncate(NAMED);
+        names.push(format!("and {} more", count(rest as u64)));
+    }
+    names.join(", ")
+}
