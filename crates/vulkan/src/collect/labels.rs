@@ -1,7 +1,8 @@
 //! Debug labels, nested in the order of submission, and the intervals that they take in.
 //!
 //! Commands are numbered as they come. A label covers a range of those numbers, and so does each
-//! interval; where their edges differ, the label's time is approximate.
+//! interval; where their edges differ, the label's time is approximate. A label that holds only
+//! dispatches that timed themselves needs no interval.
 
 use warpglass_trace::{Interval, Missing, Ticks, Zones};
 
@@ -21,6 +22,16 @@ struct Label {
     /// The start of the first interval that holds one of its commands, once that has ended.
     start: Option<Time>,
     is_approximate: bool,
+    /// How many of its commands timed themselves, and from when to when.
+    clocked: Option<(u64, Interval<Ticks>)>,
+}
+
+impl Label {
+    fn take_in(&mut self, count: u64, time: Interval<Ticks>) {
+        let (before, all) = self.clocked.unwrap_or((0, time));
+        let all = Interval::new(all.start.min(time.start), all.end.max(time.end));
+        self.clocked = Some((before + count, all));
+    }
 }
 
 /// A label that is over.
@@ -64,6 +75,7 @@ impl Labels {
                 first_command: self.commands,
                 start: None,
                 is_approximate: false,
+                clocked: None,
             });
         } else {
             self.too_deep += 1;
@@ -86,6 +98,13 @@ impl Labels {
         path.iter().skip(depth + 1).for_each(|inner| _ = self.path.push(inner));
         path.truncate(depth + 1);
         let commands = self.commands - label.first_command;
+        if let Some((count, time)) = label.clocked {
+            self.open[..depth].last_mut().into_iter().for_each(|outer| outer.take_in(count, time));
+            if count == commands {
+                emit(Zone { path: &path, time: Ok(time), commands, is_approximate: false });
+                return self.spare.push(path);
+            }
+        }
         if commands > 0 && self.interval_start < self.commands {
             return self.waiting.push((label, self.commands, path));
         }
@@ -116,6 +135,12 @@ impl Labels {
     #[inline]
     pub fn count_command(&mut self) {
         self.commands += 1;
+    }
+
+    /// Counts a dispatch that timed itself.
+    pub fn count_clocked(&mut self, time: Option<Interval<Ticks>>) {
+        self.commands += 1;
+        self.open.last_mut().zip(time).into_iter().for_each(|(label, time)| label.take_in(1, time));
     }
 
     /// The commands since the last call ran from `start` to `end`.
@@ -150,6 +175,28 @@ impl Labels {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn labels_round_dispatches_that_timed_themselves_are_exact_inside_a_group() {
+        let (mut labels, mut zones) = (Labels::default(), Vec::new());
+        let mut keep = |zone: Zone<'_>| {
+            let time = zone.time.unwrap();
+            zones.push((time.start.0, time.end.0, zone.is_approximate));
+        };
+        labels.open("mixed", false);
+        labels.open("both", false);
+        for (start, end) in [(20, 60), (30, 50)] {
+            labels.open("one", false);
+            labels.count_clocked(Some(Interval::new(Ticks(start), Ticks(end))));
+            labels.close(false, &mut keep);
+        }
+        labels.close(false, &mut keep);
+        labels.count_command();
+        labels.close(false, &mut keep);
+        labels.count_command();
+        labels.end_interval(Ok(Ticks(10)), Ok(Ticks(90)), &mut keep);
+        assert_eq!(zones, [(20, 60, false), (30, 50, false), (20, 60, false), (10, 90, true)]);
+    }
 
     #[test]
     fn a_queue_label_that_is_never_closed_does_not_pile_up() {

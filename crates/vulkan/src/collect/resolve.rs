@@ -194,7 +194,7 @@ impl Resolver {
         span.marks = Marks::SHADER_CLOCK.with_if(Marks::AFTER_BARRIER, !self.has_clocked);
         sink.write(&span);
         self.has_clocked = true;
-        self.labels.count_command();
+        self.labels.count_clocked(time.ok());
     }
 
     fn close_pass(&mut self, sink: &mut Sink<'_>) {

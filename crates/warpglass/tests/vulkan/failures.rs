@@ -91,3 +91,13 @@ fn a_lost_device_reaches_the_program_and_the_work_in_flight_is_named() {
         outcome.output.assert_says("device was lost");
     }
 }
+
+#[test]
+fn work_that_a_starved_collector_has_no_room_for_is_counted_as_dropped() {
+    let outcome = Trial::new("backlog", DEFAULT).faults("stall=10000").run();
+    let dropped = outcome.report.dropped;
+    assert!(dropped >= 11, "{:#?}", outcome.report);
+    // The last one dropped is the copy that fetches the device's own count.
+    assert_eq!([outcome.report.calls("dispatch") + dropped - 1], outcome.printed("executed")[..]);
+    outcome.output.assert_says("faster than they could be stored");
+}
