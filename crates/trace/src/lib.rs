@@ -52,7 +52,7 @@ pub use pack::{pack, snapshot};
 pub use pattern::Pattern;
 pub use read::{Catalog, Damage, Follower, ReadError, Trace, Window};
 pub use time::{HostNs, Interval, Ticks};
-pub use trim::{Keep, Total, Totals, Trimmer};
+pub use trim::{Keep, Sampled, Total, Totals, Trimmer};
 pub use vocabulary::{Api, HostKind, Kind, Missing, NameSource};
 pub use write::{EventWriter, Stream};
 pub use zones::{MAX_NAME_BYTES, Zones, clip_name};

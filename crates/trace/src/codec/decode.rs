@@ -10,7 +10,6 @@ const MAX_LIST_LEN: u32 = 1 << 20;
 pub enum Record<'a> {
     /// JSON text.
     Definition(&'a [u8]),
-    Span(Span<'a, Ticks>),
     Host(HostSpan<'a>),
     Frame(Frame),
     Sample(Sample),
@@ -30,6 +29,61 @@ pub struct Decoder {
     zones: Zones,
     members: Vec<Member>,
     counters: Vec<(CounterId, f64)>,
+    launches: Launches,
+}
+
+/// The last launch of each kernel, by the low bits of its id. Most kernels repeat theirs, and
+/// comparing its bytes costs far less than decoding them.
+#[derive(Debug, Default)]
+struct Launches(Vec<KnownLaunch>);
+
+#[derive(Clone, Copy, Debug, Default)]
+struct KnownLaunch {
+    bytes: u128,
+    mask: u128,
+    /// Zero if it is too long to compare.
+    len: usize,
+    launch: Launch,
+}
+
+impl Launches {
+    const KERNELS: usize = 256;
+
+    /// Takes a launch from the front of `fields`, which `onward` begins with.
+    #[inline(always)]
+    fn take(
+        &mut self,
+        kernel: u32,
+        fields: &mut Cursor<'_>,
+        onward: &[u8],
+    ) -> Result<&Launch, Malformed> {
+        let slot = kernel as usize % Self::KERNELS;
+        if slot >= self.0.len() {
+            self.0.resize(slot + 1, KnownLaunch::default());
+        }
+        let (known, word) =
+            (&mut self.0[slot], onward.first_chunk().copied().map(u128::from_le_bytes));
+        let is_same = known.len > 0 && word.is_some_and(|word| word & known.mask == known.bytes);
+        let len = if is_same { known.len } else { known.learn(fields.0, word)? };
+        fields.0 = fields.0.get(len..).ok_or(Malformed)?;
+        Ok(&known.launch)
+    }
+}
+
+impl KnownLaunch {
+    /// Decodes the front of `bytes`, of which `word` is the start, and says how many that took.
+    #[inline(never)]
+    fn learn(&mut self, bytes: &[u8], word: Option<u128>) -> Result<usize, Malformed> {
+        let mut rest = Cursor(bytes);
+        self.launch = launch(&mut rest)?;
+        let len = bytes.len() - rest.0.len();
+        self.len = 0;
+        if let Some(word) = word.filter(|_| len <= size_of::<u128>()) {
+            self.mask = u128::MAX >> (u128::BITS as usize - 8 * len);
+            (self.bytes, self.len) = (word & self.mask, len);
+        }
+        Ok(len)
+    }
 }
 
 impl Decoder {
@@ -39,8 +93,8 @@ impl Decoder {
         self.zones.truncate(0);
     }
 
-    /// Takes one record from the front of `input`.
-    #[inline(always)]
+    /// Takes one record from the front of `input`. Spans are for [`Self::next_span`], and are skipped.
+    #[inline]
     pub fn decode<'a, 'input: 'a>(
         &'a mut self,
         input: &mut Cursor<'input>,
@@ -48,7 +102,6 @@ impl Decoder {
         let tag = input.byte()?;
         let fields = &mut Cursor(input.bytes()?);
         Ok(match tag {
-            tag::SPAN => Record::Span(self.span(fields)?),
             tag::HOST => Record::Host(self.host(fields)?),
             tag::DEFINITION => Record::Definition(fields.0),
             tag::ZONES => {
@@ -88,14 +141,26 @@ impl Decoder {
         Ok(())
     }
 
+    /// Takes a span from the front of `input`, if one is next, and gives it to `visit` with the times
+    /// that `convert` makes of its ticks. Returning it would cost more in copies than decoding does.
     #[inline(always)]
-    fn span(&mut self, fields: &mut Cursor<'_>) -> Result<Span<'_, Ticks>, Malformed> {
+    pub fn next_span<T, R>(
+        &mut self,
+        input: &mut Cursor<'_>,
+        mut convert: impl FnMut(QueueId, Interval<Ticks>) -> Result<Interval<T>, Missing>,
+        visit: impl FnOnce(&Span<'_, T>) -> R,
+    ) -> Result<Option<R>, Malformed> {
+        let [tag::SPAN, rest @ ..] = input.0 else { return Ok(None) };
+        input.0 = rest;
+        let fields = &mut Cursor(input.bytes()?);
         let previous = &mut self.previous;
         let present = fields.number()?;
         let has = |field| present & field != 0;
         let kind = Kind::from_code(fields.byte()?);
-        let kernel = fields.small()?.checked_sub(1).map(KernelId);
-        let launch = launch(fields)?;
+        let kernel = fields.small()?;
+        // What follows the record only lets the launch be compared as one word.
+        let onward = &rest[rest.len() - input.0.len() - fields.0.len()..];
+        let launch = self.launches.take(kernel, fields, onward)?;
         if has(span_has::QUEUE) {
             previous.queue = fields.small()?;
         }
@@ -105,46 +170,50 @@ impl Decoder {
         if has(span_has::FRAME) {
             previous.frame = fields.difference(previous.frame)?;
         }
+        let queue = QueueId(previous.queue);
         let time = match has(span_has::MISSING) {
             true => Err(Missing::from_code(fields.byte()?)),
-            false => Ok(interval(fields, &mut previous.ticks, Ticks)?),
+            false => convert(queue, interval(fields, &mut previous.ticks, Ticks)?),
         };
-        let mut span = Span::new(QueueId(previous.queue), kind, kernel, time);
-        span.launch = launch;
+        let mut span = Span::new(queue, kind, kernel.checked_sub(1).map(KernelId), time);
+        span.launch = *launch;
         span.zones = &self.zones;
         span.submission = previous.submission.checked_sub(1);
         span.frame = previous.frame.checked_sub(1);
-        if has(span_has::COUNT) {
-            span.count = fields.small()?;
-        }
-        if has(span_has::MARKS) {
-            span.marks = Marks(fields.byte()?);
-        }
-        if has(span_has::MEMBERS) {
-            members(fields, &mut self.members)?;
-            span.members = &self.members;
-        }
-        if has(span_has::COUNTERS) {
-            self.counters.clear();
-            for _ in 0..list_len(fields)? {
-                self.counters.push((CounterId(fields.small()?), fields.float()?));
+        if present >= span_has::COUNT {
+            if has(span_has::COUNT) {
+                span.count = fields.small()?;
             }
-            span.counters = &self.counters;
-        }
-        if has(span_has::HANDED_OVER) {
-            let mut base = previous.ticks;
-            span.handed_over = Some(interval(fields, &mut base, Ticks)?);
-        }
-        if has(span_has::GRAPH_NODE) {
-            span.graph_node = Some(GraphNode { graph: fields.number()?, node: fields.number()? });
-        }
-        if has(span_has::CHANCE) {
-            let chance = fields.float()? as f32;
-            previous.chance =
-                Some((chance > 0.0 && chance <= 1.0).then_some(chance).ok_or(Malformed)?);
+            if has(span_has::MARKS) {
+                span.marks = Marks(fields.byte()?);
+            }
+            if has(span_has::MEMBERS) {
+                members(fields, &mut self.members)?;
+                span.members = &self.members;
+            }
+            if has(span_has::COUNTERS) {
+                self.counters.clear();
+                for _ in 0..list_len(fields)? {
+                    self.counters.push((CounterId(fields.small()?), fields.float()?));
+                }
+                span.counters = &self.counters;
+            }
+            if has(span_has::HANDED_OVER) {
+                let mut base = previous.ticks;
+                span.handed_over = convert(queue, interval(fields, &mut base, Ticks)?).ok();
+            }
+            if has(span_has::GRAPH_NODE) {
+                span.graph_node =
+                    Some(GraphNode { graph: fields.number()?, node: fields.number()? });
+            }
+            if has(span_has::CHANCE) {
+                let chance = fields.float()? as f32;
+                previous.chance =
+                    Some((chance > 0.0 && chance <= 1.0).then_some(chance).ok_or(Malformed)?);
+            }
         }
         span.chance = previous.chance.unwrap_or(1.0);
-        Ok(span)
+        Ok(Some(visit(&span)))
     }
 
     fn host<'a, 'input: 'a>(

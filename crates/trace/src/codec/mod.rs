@@ -81,14 +81,19 @@ pub fn without_first(records: &[u8], skipped: usize) -> Vec<u8> {
     let mut encoder = Encoder::default();
     while !input.0.is_empty() && skipped < records.len() {
         let is_kept = records.len() - input.0.len() >= skipped;
-        match decoder.decode(&mut input) {
+        let keep = |span: &crate::Span<'_, _>| is_kept.then(|| encoder.span(span));
+        let record = match decoder.next_span(&mut input, |_, ticks| Ok(ticks), keep) {
+            Ok(Some(_)) => continue,
+            Ok(None) => decoder.decode(&mut input),
+            Err(malformed) => Err(malformed),
+        };
+        match record {
             Err(Malformed) => {
                 // A record that is cut short, so that the reader meets the damage.
                 encoder.out.push(tag::SPAN);
                 break;
             }
             Ok(_) if !is_kept => {}
-            Ok(Record::Span(span)) => encoder.span(&span),
             Ok(Record::Host(span)) => encoder.host(&span),
             Ok(Record::Frame(frame)) => encoder.frame(&frame),
             Ok(Record::Sample(sample)) => encoder.sample(&sample),

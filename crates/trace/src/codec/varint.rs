@@ -44,6 +44,10 @@ impl<'a> Cursor<'a> {
             [low, high @ ..0x80, ref rest @ ..] => {
                 (u64::from(low & 0x7f) | u64::from(high) << 7, rest)
             }
+            [low, middle, high @ ..0x80, ref rest @ ..] => (
+                u64::from(low & 0x7f) | u64::from(middle & 0x7f) << 7 | u64::from(high) << 14,
+                rest,
+            ),
             // A copy, so that the cursor itself can stay in registers.
             _ => Cursor(self.0).long_number()?,
         };

@@ -73,11 +73,19 @@ impl Catalog {
         catalog
     }
 
-    pub(super) fn learn(&mut self, records: &[u8]) -> Result<(), Malformed> {
+    pub(super) fn learn(
+        &mut self,
+        records: &[u8],
+        abridge: &mut dyn FnMut(&mut Kernel),
+    ) -> Result<(), Malformed> {
         let (mut input, mut decoder) = (Cursor(records), Decoder::default());
         while !input.0.is_empty() {
             if let Record::Definition(json) = decoder.decode(&mut input)? {
-                self.add(serde_json::from_slice(json).map_err(|_| Malformed)?);
+                let mut definition = serde_json::from_slice(json).map_err(|_| Malformed)?;
+                if let Definition::Kernel(kernel) = &mut definition {
+                    abridge(kernel);
+                }
+                self.add(definition);
             }
         }
         Ok(())

@@ -120,7 +120,7 @@ impl FollowedStream {
                 *seen = block.raw_len;
                 let is_whole = if wanted == lane::DEFINITIONS {
                     has_learnt = true;
-                    catalog.learn(records).is_ok()
+                    catalog.learn(records, &mut |_| {}).is_ok()
                 } else {
                     replay.resume(catalog, records, &mut |event| {
                         visitor(catalog, event);

@@ -16,7 +16,7 @@ pub(crate) use source::Source;
 
 use crate::layout::{STREAM_MAGIC, header, lane};
 use crate::trim::{Adder, FolderLock, Trimmed};
-use crate::{Event, HostNs, Interval, Totals};
+use crate::{Event, HostNs, Interval, Kernel, Totals};
 use ahead::ReadAhead;
 use source::Found;
 use std::path::{Path, PathBuf};
@@ -86,20 +86,29 @@ impl Trace {
     /// Opens a packed file, a folder of streams or a single stream. A folder is not
     /// [trimmed](crate::Trimmer) for as long as it is open.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, ReadError> {
+        Self::open_abridged(path, &mut |_| {})
+    }
+
+    /// As [`Self::open`]. `abridge` may empty the parts of each kernel that are not worth their memory.
+    pub fn open_abridged(
+        path: impl AsRef<Path>,
+        abridge: &mut dyn FnMut(&mut Kernel),
+    ) -> Result<Self, ReadError> {
         let lock = FolderLock::for_reading(path.as_ref());
-        Self::new(source::find(path.as_ref())?, lock)
+        Self::new(source::find(path.as_ref())?, lock, abridge)
     }
 
     /// For the trimmer, which needs no lock and knows what it has cut.
     pub(crate) fn of_folder(folder: &Path, trimmed: &Trimmed) -> Result<Self, ReadError> {
         let mut found = Found::default();
         source::scan_folder(folder, trimmed, &mut found)?;
-        Self::new(found, FolderLock::default())
+        Self::new(found, FolderLock::default(), &mut |_| {})
     }
 
     fn new(
         Found { sources, mut damage, trimmed }: Found,
         lock: FolderLock,
+        abridge: &mut dyn FnMut(&mut Kernel),
     ) -> Result<Self, ReadError> {
         let mut streams = Vec::new();
         let mut reader = BlockReader::default();
@@ -110,7 +119,7 @@ impl Trace {
                 let is_whole = !block.follows_gap
                     && reader
                         .read(&source, block)?
-                        .is_some_and(|records| catalog.learn(records).is_ok());
+                        .is_some_and(|records| catalog.learn(records, abridge).is_ok());
                 if !is_whole {
                     damage.push(Damage(format!(
                         "the names of process {} are damaged",

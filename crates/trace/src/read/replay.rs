@@ -1,7 +1,6 @@
 //! Turning a stream's records into events on the host's clock.
 
 use super::{Catalog, Window};
-use crate::clock::ClockFit;
 use crate::codec::{Cursor, Decoder, Encoder, Record};
 use crate::{Event, HostNs, Interval, Member, Missing, QueueId, Span, Ticks, Zones};
 use std::collections::BTreeMap;
@@ -49,18 +48,35 @@ impl Replay {
     ) -> Result<bool, E> {
         let mut input = Cursor(records);
         while !input.0.is_empty() {
-            let Ok(record) = self.decoder.decode(&mut input) else {
+            let visit = |span: &Span<'_, HostNs>| {
+                if !self.in_flight.is_empty() {
+                    self.in_flight.remove(&span.queue);
+                }
+                if let Ok(time) = span.time {
+                    self.inside = self.window.touches(time);
+                }
+                if self.inside { visitor(Event::Span(span)) } else { Ok(()) }
+            };
+            match self.decoder.next_span(
+                &mut input,
+                #[inline(always)]
+                |queue, time| convert(time, queue, catalog, &mut self.fit_hint),
+                visit,
+            ) {
+                Ok(Some(visited)) => {
+                    visited?;
+                    continue;
+                }
+                Ok(None) => {}
+                Err(_) => return Ok(false),
+            }
+            // A copy, so that the cursor itself can stay in registers.
+            let mut rest = Cursor(input.0);
+            let Ok(record) = self.decoder.decode(&mut rest) else {
                 return Ok(false);
             };
-            let converted;
+            input.0 = rest.0;
             let event = match &record {
-                Record::Span(span) => {
-                    if !self.in_flight.is_empty() {
-                        self.in_flight.remove(&span.queue);
-                    }
-                    converted = on_host_clock(span, catalog, &mut self.fit_hint);
-                    Event::Span(&converted)
-                }
                 Record::Host(span) => Event::Host(span),
                 Record::Frame(frame) => Event::Frame(*frame),
                 Record::Sample(sample) => Event::Sample(*sample),
@@ -113,43 +129,13 @@ impl Replay {
 }
 
 #[inline(always)]
-fn on_host_clock<'a>(
-    span: &Span<'a, Ticks>,
-    catalog: &Catalog,
-    hint: &mut usize,
-) -> Span<'a, HostNs> {
-    let fit = catalog.queue(span.queue).clock.map(|clock| catalog.clock_fit(clock));
-    Span {
-        queue: span.queue,
-        kind: span.kind,
-        kernel: span.kernel,
-        time: match span.time {
-            Ok(time) => convert(time, fit, hint),
-            Err(reason) => Err(reason),
-        },
-        count: span.count,
-        launch: span.launch,
-        members: span.members,
-        zones: span.zones,
-        submission: span.submission,
-        frame: span.frame,
-        handed_over: span.handed_over.and_then(|time| convert(time, fit, hint).ok()),
-        graph_node: span.graph_node,
-        counters: span.counters,
-        marks: span.marks,
-        chance: span.chance,
-    }
-}
-
-/// `fit` is `None` for a queue whose ticks are host time. Returning this through memory would stall
-/// every span, so it is no closure.
-#[inline(always)]
 fn convert(
     time: Interval<Ticks>,
-    fit: Option<Option<&ClockFit>>,
+    queue: QueueId,
+    catalog: &Catalog,
     hint: &mut usize,
 ) -> Result<Interval<HostNs>, Missing> {
-    match fit {
+    match catalog.queue(queue).clock.map(|clock| catalog.clock_fit(clock)) {
         None => Ok(Interval::new(HostNs(time.start.0), HostNs(time.end.0))),
         Some(Some(fit)) => {
             Ok(Interval::new(fit.to_host_near(time.start, hint), fit.to_host_near(time.end, hint)))

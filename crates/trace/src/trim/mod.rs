@@ -9,7 +9,7 @@ mod totals;
 
 pub(crate) use state::{Cut, FolderLock, Trimmed};
 pub(crate) use totals::Adder;
-pub use totals::{Total, Totals};
+pub use totals::{Sampled, Total, Totals};
 
 use crate::layout::{TRIMMER_FILE, lane};
 use crate::platform::{page_size, punch_hole};
@@ -174,7 +174,8 @@ impl Trimmer {
             let records = reader.read(source, &old).ok().flatten();
             if block.lane == lane::EVENTS {
                 let counted = records.map(|records| replay.chunk(catalog, records, &mut count));
-                self.trimmed.damaged += u64::from(counted != Some(Ok(true)));
+                let is_damaged = counted != Some(Ok(true));
+                self.trimmed.damaged = self.trimmed.damaged.saturating_add(is_damaged.into());
                 cut.skipped.insert(block.chunk(), end);
                 if block.is_full() && end == block.raw_len {
                     holes.push((block.chunk(), block.chunk_end()));
@@ -200,7 +201,7 @@ impl Trimmer {
         *cut = Cut { is_whole: true, ..Cut::default() };
         self.streams.remove(&source.path);
         let Trimmed { losses, notes, unclosed, .. } = &mut self.trimmed;
-        *unclosed += u64::from(!catalog.ended());
+        *unclosed = unclosed.saturating_add((!catalog.ended()).into());
         catalog.losses().iter().for_each(|loss| add_loss(losses, loss.clone()));
         for note in catalog.notes() {
             if notes.len() < MAX_NOTES && !notes.contains(note) {

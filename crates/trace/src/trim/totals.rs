@@ -57,12 +57,52 @@ pub struct Total {
     pub total_ns: u64,
     /// The same with each time divided by its [chance](Span::chance).
     pub estimated_ns: u64,
+    /// What bounds the error of an estimate.
+    pub sampled: Sampled,
     /// The longest interval that covers one execution.
     pub max_ns: Option<u64>,
     /// Threads launched, vertices drawn or bytes copied, if known of all executions.
     pub work: Option<u64>,
     /// Whether it gathers all names past the limit on rows.
     pub overflow: bool,
+}
+
+/// Sums over the submissions that were timed by chance. With the chance p, a submission stands for
+/// w = (1 - p) / p others; y is a row's time in it, and n its calls.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Sampled {
+    /// How many held the row.
+    pub submissions: u64,
+    /// The sum of wy.
+    pub ns: f64,
+    /// The sum of wn.
+    pub calls: f64,
+    /// The sums of y², yn and n², each times w² + w.
+    pub squares: [f64; 3],
+    /// The last submission, with its y and n so far.
+    last: (Option<u64>, f64, f64),
+}
+
+impl Sampled {
+    fn add(&mut self, span: &Span<'_, HostNs>, ns: u64, calls: u64) {
+        if span.chance >= 1.0 || span.time == Err(Missing::NotSampled) {
+            return;
+        }
+        if span.submission.is_none() || span.submission != self.last.0 {
+            (self.submissions, self.last) =
+                (self.submissions.saturating_add(1), (span.submission, 0.0, 0.0));
+        }
+        let (weight, ns, calls) = (1.0 / f64::from(span.chance) - 1.0, ns as f64, calls as f64);
+        let products = |(_, y, n): (_, f64, f64)| [y * y, y * n, n * n];
+        let before = products(self.last);
+        self.last = (span.submission, self.last.1 + ns, self.last.2 + calls);
+        (self.ns, self.calls) = (self.ns + weight * ns, self.calls + weight * calls);
+        for ((sum, now), before) in self.squares.iter_mut().zip(products(self.last)).zip(before) {
+            *sum += weight * (weight + 1.0) * (now - before);
+        }
+    }
 }
 
 impl Total {
@@ -154,6 +194,7 @@ impl<'a> Adder<'a> {
         let is_one = is_container && span.time != Err(Missing::InFlight);
         let (row, calls) = (&mut self.totals.rows[row], if is_one { 1 } else { span.count.into() });
         row.count(calls, &span.launch, span.time.err());
+        row.sampled.add(span, span.time.map_or(0, Interval::duration_ns), calls);
         if let Ok(ns) = span.time.map(Interval::duration_ns) {
             add(&mut row.total_ns, ns);
             add(&mut row.estimated_ns, (ns as f64 / f64::from(span.chance)).round() as u64);
@@ -163,6 +204,7 @@ impl<'a> Adder<'a> {
             let row = self.kernel_row(catalog, api, member.kernel);
             let row = &mut self.totals.rows[row];
             row.count(member.count.into(), &member.launch, span.time.err());
+            row.sampled.add(span, 0, member.count.into());
             add(&mut row.grouped, if span.time.is_ok() { member.count.into() } else { 0 });
         }
     }

@@ -151,6 +151,24 @@ fn names_that_never_repeat_share_one_row_and_leave_room_for_kernels() {
 }
 
 #[test]
+fn the_spans_of_one_sampled_submission_are_one_unit_of_an_estimate() {
+    let mut trace = Simple::new();
+    for (submission, time) in
+        [(1, ticks(0, 4)), (1, ticks(4, 10)), (2, Err(Missing::NotSampled)), (3, ticks(0, 20))]
+    {
+        let mut span = Span::new(trace.queue, Kind::Dispatch, Some(trace.kernel), time);
+        (span.submission, span.chance) = (Some(submission), 0.25);
+        trace.writer.span(&span);
+    }
+    trim_twice(&mut Trimmer::new(&trace.path, NOTHING).unwrap());
+    let row = &whole_run(&trace.path).rows[0];
+    assert_eq!((row.calls, row.not_sampled, row.total_ns, row.estimated_ns), (4, 1, 30, 120));
+    let squares = [12.0 * 500.0, 12.0 * 40.0, 12.0 * 5.0];
+    let sums = row.sampled;
+    assert_eq!((sums.submissions, sums.ns, sums.calls, sums.squares), (2, 90.0, 9.0, squares));
+}
+
+#[test]
 fn a_snapshot_is_a_complete_trace_and_the_recording_goes_on() {
     let mut trace = Simple::new();
     trace.dispatch(0..100);
