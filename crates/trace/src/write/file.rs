@@ -24,11 +24,12 @@ struct State {
     header: Region,
     len: u64,
     dropped: u64,
+    errno: i32,
 }
 
 impl State {
     fn store(&mut self, at: usize, bytes: &[u8]) {
-        self.header.bytes()[at..at + bytes.len()].copy_from_slice(bytes);
+        self.header.store(at, bytes);
     }
 
     fn flush(&self) -> io::Result<()> {
@@ -50,8 +51,12 @@ impl StreamFile {
         private_file().open(&path)?;
         let path = Arc::from(path);
         let len = page_size();
-        let mut state =
-            State { header: Region::reserve(&path, 0, len)?, len: len as u64, dropped: 0 };
+        let mut state = State {
+            header: Region::reserve(&path, 0, len)?,
+            len: len as u64,
+            dropped: 0,
+            errno: 0,
+        };
         state.store(layout::VERSION_AT, &layout::FORMAT_VERSION.to_le_bytes());
         state.store(header::HEADER_LEN, &(len as u32).to_le_bytes());
         state.store(header::PID, &pid.to_le_bytes());
@@ -74,9 +79,8 @@ impl StreamFile {
         self.failed.load(Ordering::Relaxed)
     }
 
-    /// Appends an empty chunk of at least `len` bytes.
+    /// Appends an empty chunk of `len` bytes, which are whole pages.
     pub fn add_chunk(&self, lane: u32, len: usize) -> io::Result<Region> {
-        let len = len.next_multiple_of(page_size());
         let mut state = lock(&self.state);
         let mut region = Region::reserve(&self.path, state.len, len)?;
         region.publish(chunk::LANE, lane);
@@ -93,19 +97,15 @@ impl StreamFile {
     pub fn fail(&self, error: &io::Error) {
         if !self.failed.swap(true, Ordering::Relaxed) {
             self.update(|state| {
-                state.header.publish(header::ERRNO, error.raw_os_error().unwrap_or(-1) as u32)
+                state.errno = error.raw_os_error().unwrap_or(-1);
+                state.header.publish(header::ERRNO, state.errno as u32);
             });
         }
     }
 
     /// Why writing stopped, if it has.
     pub fn failure(&self) -> Option<io::Error> {
-        self.has_failed().then(|| {
-            io::Error::from_raw_os_error(layout::u32_at(
-                lock(&self.state).header.bytes(),
-                header::ERRNO,
-            ) as i32)
-        })
+        self.has_failed().then(|| io::Error::from_raw_os_error(lock(&self.state).errno))
     }
 
     /// Counts in the header, which needs no more room.

@@ -4,6 +4,7 @@ use super::file::StreamFile;
 use super::region::Region;
 use crate::codec::{Encoder, padding};
 use crate::layout::{MAX_CHUNK_LEN, chunk};
+use crate::platform::page_size;
 use std::sync::Arc;
 
 #[derive(Debug)]
@@ -58,7 +59,7 @@ impl Lane {
             return;
         };
         let end = self.used + self.encoder.out.len();
-        region.bytes()[self.used..end].copy_from_slice(&self.encoder.out);
+        region.store(self.used, &self.encoder.out);
         region.publish(chunk::COMMITTED, (end - chunk::RECORDS) as u32);
         self.used = end;
         self.unflushed += events;
@@ -68,15 +69,14 @@ impl Lane {
     fn start_chunk(&mut self) {
         self.leave_chunk();
         let needed = chunk::RECORDS + self.encoder.out.len();
-        let len = (self.capacity * 2).min(self.full_len).max(needed);
+        let len = (self.capacity * 2).min(self.full_len).max(needed).next_multiple_of(page_size());
         (self.chunk, self.capacity) = (None, 0);
         if len > MAX_CHUNK_LEN {
             return;
         }
         match self.file.add_chunk(self.lane, len) {
-            Ok(mut region) => {
-                (self.capacity, self.used, self.flushed) =
-                    (region.bytes().len(), chunk::RECORDS, chunk::RECORDS);
+            Ok(region) => {
+                (self.capacity, self.used, self.flushed) = (len, chunk::RECORDS, chunk::RECORDS);
                 self.chunk = Some(region);
             }
             Err(error) => self.file.fail(&error),
@@ -88,7 +88,7 @@ impl Lane {
         if let Some(region) = &mut self.chunk
             && let Some(start) = padding(self.capacity - self.used)
         {
-            region.bytes()[self.used..][..start.len()].copy_from_slice(&start);
+            region.store(self.used, &start);
             region.publish(chunk::COMMITTED, (self.capacity - chunk::RECORDS) as u32);
             // The rest is zeros already.
             self.used += start.len();

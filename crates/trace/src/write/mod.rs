@@ -3,6 +3,9 @@
 mod events;
 mod file;
 mod lane;
+#[cfg(target_os = "linux")]
+#[cfg_attr(test, path = "model.rs")]
+mod mapped;
 mod region;
 mod stream;
 

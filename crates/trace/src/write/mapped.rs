@@ -1,0 +1,80 @@
+//! Shared mappings of a stream file, on the file systems where a store to one cannot fault.
+
+use std::fs::File;
+use std::io;
+use std::mem::MaybeUninit;
+use std::os::fd::AsRawFd;
+use std::sync::atomic::AtomicU32;
+
+/// Whether blocks that were reserved on this file's file system stay reserved.
+pub fn is_safe(file: &File) -> bool {
+    const EXT4_XFS_TMPFS_OVERLAY: [u32; 4] = [0xef53, 0x5846_5342, 0x0102_1994, 0x794c_7630];
+    let mut info = MaybeUninit::<libc::statfs>::uninit();
+    // SAFETY: the descriptor is open, and `info` is read only if the call filled it.
+    unsafe {
+        libc::fstatfs(file.as_raw_fd(), info.as_mut_ptr()) == 0
+            && EXT4_XFS_TMPFS_OVERLAY.contains(&(info.assume_init().f_type as u32))
+    }
+}
+
+#[derive(Debug)]
+pub struct Mapping {
+    start: *mut u8,
+    len: usize,
+}
+
+// SAFETY: the mapping belongs to the process, and only its owner touches it.
+unsafe impl Send for Mapping {}
+
+impl Mapping {
+    pub fn new(file: &File, offset: u64, len: usize) -> io::Result<Self> {
+        let (descriptor, offset) = (file.as_raw_fd(), offset as libc::off_t);
+        // A store to a sparse page on a full disk would kill the program with SIGBUS.
+        loop {
+            // SAFETY: the descriptor is open.
+            match unsafe { libc::posix_fallocate(descriptor, offset, len as libc::off_t) } {
+                0 => break,
+                libc::EINTR => {}
+                errno => return Err(io::Error::from_raw_os_error(errno)),
+            }
+        }
+        let access = libc::PROT_READ | libc::PROT_WRITE;
+        // SAFETY: the kernel picks a free address, and the file has just been given these bytes.
+        let start = unsafe {
+            libc::mmap(std::ptr::null_mut(), len, access, libc::MAP_SHARED, descriptor, offset)
+        };
+        if start == libc::MAP_FAILED {
+            return Err(io::Error::last_os_error());
+        }
+        Ok(Self { start: start.cast(), len })
+    }
+
+    #[inline]
+    fn range(&mut self, at: usize, len: usize) -> *mut u8 {
+        assert!(at <= self.len && len <= self.len - at);
+        self.start.wrapping_add(at)
+    }
+
+    #[inline]
+    pub fn store(&mut self, at: usize, bytes: &[u8]) {
+        // SAFETY: the range is mapped while `self` lives, and no one else writes this region.
+        unsafe {
+            self.range(at, bytes.len()).copy_from_nonoverlapping(bytes.as_ptr(), bytes.len())
+        };
+    }
+
+    #[inline]
+    pub fn word(&mut self, at: usize) -> &AtomicU32 {
+        let word = self.range(at, size_of::<u32>()).cast::<u32>();
+        assert!(word.is_aligned());
+        // SAFETY: the word is aligned, mapped and borrowed exclusively.
+        unsafe { AtomicU32::from_ptr(word) }
+    }
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        // SAFETY: this is the range that `new` mapped, and no borrow of it is left.
+        unsafe { libc::munmap(self.start.cast(), self.len) };
+    }
+}
