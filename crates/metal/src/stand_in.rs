@@ -2,6 +2,7 @@
 //! their behaviour.
 
 use crate::Device;
+use crate::inject::entry::Interposal;
 use objc2::rc::{Retained, autoreleasepool};
 use objc2::runtime::ProtocolObject;
 use objc2_foundation::NSString;
@@ -13,6 +14,7 @@ use std::ffi::{CString, c_char};
 #[link(name = "Metal")]
 unsafe extern "C" {
     fn stand_in_new_device(options: *const c_char) -> *mut Device;
+    fn stand_in_interpose(table: *const Interposal, count: usize);
     fn stand_in_hold(device: &Device, is_held: bool);
     fn stand_in_live_sample_buffers(device: &Device) -> usize;
     fn stand_in_peak_sample_buffers(device: &Device) -> usize;
@@ -37,6 +39,12 @@ pub fn pipeline(
         let function = library.newFunctionWithName(&NSString::from_str(name)).expect("it is there");
         device.newComputePipelineStateWithFunction_error(&function).expect("it links")
     })
+}
+
+/// Does what dyld does with an `__interpose` section.
+pub(crate) fn interpose(table: &'static [Interposal]) {
+    // SAFETY: the table lives for good, and has that length.
+    unsafe { stand_in_interpose(table.as_ptr(), table.len()) }
 }
 
 /// Stalls the device, or lets it go on.

@@ -62,6 +62,12 @@ impl Block {
         Self { gpu, claims: RefCell::new(Claims { slots, ..Claims::default() }) }
     }
 
+    /// Shares the ticket of a command buffer that is already being watched.
+    pub(crate) fn watched_by(mut self, ticket: &Arc<Ticket>) -> Self {
+        self.claims.get_mut().add(Arc::clone(ticket));
+        self
+    }
+
     /// Has the encoder that `commands` makes from `pass` fill [`PassKind::samples`] slots from
     /// `first`. Once it is made, [detach](Pass::detach) them.
     #[inline]

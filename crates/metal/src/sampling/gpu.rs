@@ -14,7 +14,7 @@ use objc2_metal::{
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 use warpglass_runtime::counters::Wanted;
-use warpglass_trace::{Attributes, Clock, Counter, HostNs, Interval};
+use warpglass_trace::{Attributes, Clock, Counter, HostNs, Interval, Missing};
 
 /// The most samples that a buffer of any counter set holds.
 const MAX_BLOCK_SLOTS: u32 = 512;
@@ -77,6 +77,10 @@ impl Gpu {
         Ok(Arc::new(gpu))
     }
 
+    pub(crate) fn without_counters(device: &Device, block_slots: u32) -> Arc<Self> {
+        Arc::new(autoreleasepool(|_| Self::examine(device, block_slots, &[])))
+    }
+
     fn examine(device: &Device, block_slots: u32, wanted: &[Wanted]) -> Self {
         // SAFETY: this is a constant of Metal's.
         let set = find_set(device, unsafe { MTLCommonCounterSetTimestamp });
@@ -120,8 +124,16 @@ impl Gpu {
         }
     }
 
-    /// The device, for a trace.
-    pub fn describe(&self) -> warpglass_trace::Device {
+    pub(crate) fn is(&self, device: &Device) -> bool {
+        std::ptr::eq(&*self.device, device)
+    }
+
+    pub(crate) fn takes_samples(&self) -> bool {
+        self.timestamps.is_some()
+    }
+
+    /// Such as `draw, dispatch`.
+    pub(crate) fn sampling_points(&self) -> Option<String> {
         let points = [
             (self.at_stages, "stage"),
             (self.at_draws, "draw"),
@@ -129,7 +141,18 @@ impl Gpu {
             (self.at_blits, "blit"),
         ];
         let points: Vec<_> = points.iter().filter(|point| point.0).map(|point| point.1).collect();
-        let sampling = if points.is_empty() { "none".to_owned() } else { points.join(", ") };
+        (!points.is_empty()).then(|| points.join(", "))
+    }
+
+    /// Puts an interval of the host's on the device's clock.
+    pub(crate) fn to_ticks(&self, time: Interval<HostNs>) -> Result<Interval<u64>, Missing> {
+        let line = self.clock.line().ok_or(Missing::NoClock)?;
+        Ok(Interval::new(line.ticks(time.start), line.ticks(time.end)))
+    }
+
+    /// The device, for a trace.
+    pub fn describe(&self) -> warpglass_trace::Device {
+        let sampling = self.sampling_points().unwrap_or_else(|| "none".to_owned());
         warpglass_trace::Device {
             name: autoreleasepool(|_| self.device.name().to_string()),
             driver: "Metal".to_owned(),

@@ -115,6 +115,17 @@ impl Pass<'_> {
         Some(Attached(1 << index))
     }
 
+    /// Whether it has a sample buffer.
+    pub(crate) fn has_attachments(self) -> bool {
+        // SAFETY: attachments are indexed below their number.
+        (0..ATTACHMENTS).any(|index| unsafe {
+            with_attachments!(self, |all| all
+                .objectAtIndexedSubscript(index)
+                .sampleBuffer()
+                .is_some())
+        })
+    }
+
     /// Frees the attachments that were filled, so that the descriptor can be used again.
     #[inline]
     pub fn detach(self, Attached(bits): Attached) {

@@ -12,13 +12,14 @@ use objc2::runtime::ProtocolObject;
 use objc2_foundation::{NSArray, NSError, NSString};
 use objc2_metal::{
     MTLCommandBuffer, MTLCommandBufferEncoderInfo, MTLCommandBufferEncoderInfoErrorKey,
-    MTLCommandBufferStatus, MTLCommandEncoderErrorState, MTLSharedEvent,
+    MTLCommandBufferStatus, MTLCommandEncoderErrorState, MTLFence, MTLSharedEvent,
 };
 use std::ptr::NonNull;
 use std::sync::{Arc, Mutex, OnceLock};
 use warpglass_runtime::{guard, lock};
 use warpglass_trace::{HostNs, Interval, Missing};
 
+type Fence = ProtocolObject<dyn MTLFence>;
 type SharedEvent = ProtocolObject<dyn MTLSharedEvent>;
 
 /// `Ok` if the command buffer ran to its end, with its time on the GPU if Metal gave that.
@@ -49,8 +50,9 @@ pub struct Ticket {
     ending: OnceLock<Ending>,
     /// A command buffer does not retain its sample buffers.
     buffers: Mutex<Vec<Arc<SampleBuffer>>>,
-    /// Nor its events, if it was made with unretained references.
+    /// Nor its events and fences, if it was made with unretained references.
     events: Mutex<Vec<Retained<SharedEvent>>>,
+    fences: Mutex<Vec<Retained<Fence>>>,
 }
 
 /// The handler's hold on its ticket.
@@ -66,8 +68,8 @@ impl Ticket {
     /// Starts to watch a command buffer that has not been committed.
     pub fn watch(commands: &CommandBuffer) -> Arc<Self> {
         let address = std::ptr::from_ref(commands).addr();
-        let (buffers, events) = Default::default();
-        let ticket = Arc::new(Self { address, ending: OnceLock::new(), buffers, events });
+        let (buffers, events, fences) = Default::default();
+        let ticket = Arc::new(Self { address, ending: OnceLock::new(), buffers, events, fences });
         let stub = Stub(Arc::clone(&ticket));
         let handler = RcBlock::new(move |commands: NonNull<CommandBuffer>| {
             // SAFETY: Metal passes the command buffer, which lives through its handlers.
@@ -113,6 +115,11 @@ impl Ticket {
     /// Keeps `event` alive for as long as the command buffer can signal it.
     pub(super) fn keep_event(&self, event: Retained<SharedEvent>) {
         lock(&self.events).push(event);
+    }
+
+    /// Keeps `fence` alive for as long as the command buffer can use it.
+    pub(crate) fn keep_fence(&self, fence: Retained<Fence>) {
+        lock(&self.fences).push(fence);
     }
 }
 

@@ -1,0 +1,73 @@
+//! What the dynamic linker calls. The injected library alone lists these, by `entry_points!`.
+
+use super::swizzle::{Id, Inside};
+use crate::Device;
+use objc2_foundation::NSArray;
+use std::path::Path;
+use warpglass_runtime::{guard, settings};
+
+/// An entry of dyld's `__interpose` section: a replacement, and the function that it replaces for
+/// every other image. Our own calls still reach the original.
+#[repr(C)]
+pub struct Interposal(*const (), *const ());
+
+// SAFETY: these are pointers to functions.
+unsafe impl Sync for Interposal {}
+
+macro_rules! interposals {
+    ($($(#[$only:meta])? $function:ident($($name:ident: $type:ty),*) => $adopt:ident,)*) => {
+        /// The functions through which a program gets devices.
+        pub const INTERPOSALS: &[Interposal] = &[$($(#[$only])? {
+            unsafe extern "C-unwind" {
+                fn $function($($name: $type),*) -> Id;
+            }
+            extern "C-unwind" fn replacement($($name: $type),*) -> Id {
+                let inside = Inside::enter();
+                // SAFETY: the arguments are the program's, and the result is nil or of the type
+                // that the function documents.
+                unsafe {
+                    let result = $function($($name),*);
+                    if let (Some(_), Some(result)) = (&inside, result.cast::<()>().as_ref()) {
+                        guard(|| $adopt(&*std::ptr::from_ref(result).cast()));
+                    }
+                    result
+                }
+            }
+            Interposal(replacement as *const (), $function as *const ())
+        }),*];
+    };
+}
+
+interposals! {
+    MTLCreateSystemDefaultDevice() => adopt,
+    #[cfg(any(target_os = "macos", feature = "stand-in"))]
+    MTLCopyAllDevices() => adopt_all,
+    #[cfg(target_os = "macos")]
+    MTLCopyAllDevicesWithObserver(observer: *mut Id, handler: Id) => adopt_all,
+    #[cfg(target_os = "macos")]
+    CGDirectDisplayCopyCurrentMetalDevice(display: u32) => adopt,
+}
+
+use super::adopt;
+
+#[cfg(any(target_os = "macos", feature = "stand-in"))]
+fn adopt_all(devices: &NSArray<Device>) {
+    devices.to_vec().iter().for_each(|device| adopt(device));
+}
+
+/// [`INTERPOSALS`] by value, as a section holds them.
+pub const fn table() -> [Interposal; INTERPOSALS.len()] {
+    // SAFETY: the slice has that length, and its entries are plain pointers.
+    unsafe { INTERPOSALS.as_ptr().cast::<[Interposal; INTERPOSALS.len()]>().read() }
+}
+
+/// Runs as the library is loaded, in every process. It touches nothing of Metal's.
+pub extern "C" fn on_load() {
+    #[cfg(not(target_vendor = "apple"))]
+    crate::stand_in::interpose(INTERPOSALS);
+    guard(|| {
+        let (folder, _) =
+            std::env::var_os(settings::OUTPUT).zip(std::env::var_os(settings::STARTED_NS))?;
+        std::fs::File::create(Path::new(&folder).join(crate::LOADED_MARKER)).ok()
+    });
+}

@@ -1,0 +1,219 @@
+//! The making and committing of command buffers: where frames and captures begin and end.
+
+use super::collect::{Message, Submission};
+use super::recording::{Recording, Step, Timing};
+use super::{Profiler, QueueState, hooks};
+use crate::capture::{DefaultScope, MetalTool};
+use crate::{CommandBuffer, Queue, Ticket};
+use objc2_metal::MTLCommandQueue;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Mutex, MutexGuard, OnceLock};
+use warpglass_capture::{Capturer, Request, Step as Told};
+use warpglass_runtime::{Detail, guard, lock, thread_id};
+use warpglass_trace::{HostKind, HostNs, Interval, Origin};
+
+/// What Xcode lists the default capture scope as.
+const SCOPE_NAME: &str = "warpglass frame";
+
+#[derive(Default)]
+struct Frames {
+    presented: u64,
+    /// The last present, or else the first commit.
+    began: Option<HostNs>,
+    latest_queue: Option<&'static QueueState>,
+}
+
+/// Captures cover the device of the first command buffer.
+struct Captures {
+    queue: &'static QueueState,
+    capturer: Option<Mutex<Capturer<MetalTool>>>,
+    scope: Option<Mutex<DefaultScope>>,
+}
+
+#[derive(Default)]
+pub struct Submissions {
+    committed: AtomicU64,
+    /// Command buffers that a thread is about to make.
+    coming: AtomicU64,
+    frames: Mutex<Frames>,
+    /// If so, a drawable's own `present` is only Metal carrying that out.
+    presents_in_buffers: AtomicBool,
+    captures: OnceLock<Captures>,
+}
+
+/// A command buffer that is about to be made.
+pub struct Coming {
+    queue: &'static QueueState,
+    /// Some if its steps are wanted, with the capture that is running.
+    capture: Option<Option<u64>>,
+    count: &'static AtomicU64,
+}
+
+impl Drop for Coming {
+    fn drop(&mut self) {
+        self.count.fetch_sub(1, Ordering::AcqRel);
+    }
+}
+
+impl Profiler {
+    pub fn capturer(&self) -> Option<MutexGuard<'_, Capturer<MetalTool>>> {
+        Some(lock(self.submissions.captures.get()?.capturer.as_ref()?))
+    }
+
+    pub fn has_frames(&self) -> bool {
+        lock(&self.submissions.frames).presented > 0
+    }
+
+    fn scope(&self) -> Option<MutexGuard<'_, DefaultScope>> {
+        Some(lock(self.submissions.captures.get()?.scope.as_ref()?))
+    }
+
+    /// Starts a capture if the next command buffer may hold its target. No lock is kept, since making
+    /// a command buffer can block until another thread commits one.
+    pub fn before_buffer(&'static self, queue: &Queue) -> Coming {
+        let state = self.queue(queue);
+        let captures = self.submissions.captures.get_or_init(|| {
+            let (device, stream) = (queue.device(), self.session.stream());
+            let capturer = Request::from_env().map(|request| {
+                let tool = MetalTool::new(&device, &request, Origin::Agent);
+                Mutex::new(Capturer::new(request, tool, Some(stream)))
+            });
+            let scope = DefaultScope::register(&device, SCOPE_NAME).map(Mutex::new);
+            Captures { queue: state, capturer, scope }
+        });
+        let count = &self.submissions.coming;
+        let is_covered = std::sync::Arc::ptr_eq(&captures.queue.gpu, &state.gpu);
+        let mut capturer = self.capturer().filter(|_| is_covered);
+        let others = count.fetch_add(1, Ordering::AcqRel);
+        let capture = capturer.as_mut().and_then(|capturer| {
+            capturer.ahead(others + self.open.count() as u64);
+            (!capturer.engine().is_done()).then(|| capturer.tool().running())
+        });
+        self.scope().iter_mut().for_each(|scope| scope.begin());
+        Coming { queue: state, capture, count }
+    }
+
+    pub fn after_buffer(&self, coming: Coming, commands: &CommandBuffer) {
+        if !hooks::BUFFER.install(hooks::class_of(commands)) {
+            return;
+        }
+        let settings = self.session.settings();
+        let chance = self.budget.map_or(Some(1.0), |budget| budget.choose());
+        let timing = match settings.detail {
+            _ if chance.is_none() => Timing::Skipped,
+            _ if !coming.queue.gpu.takes_samples() => Timing::Whole,
+            _ if !settings.in_window(HostNs::now()) => Timing::Whole,
+            Detail::Submit => Timing::Whole,
+            Detail::Command => Timing::Commands,
+            _ => Timing::Encoders,
+        };
+        let mut recording = Recording::new(coming.queue, Ticket::watch(commands), timing);
+        recording.chance = chance.unwrap_or(1.0);
+        recording.steps = coming.capture.map(|_| Vec::new());
+        recording.capture = coming.capture.flatten();
+        self.open.insert(commands, recording);
+    }
+
+    pub fn will_present(&self, commands: &CommandBuffer) {
+        self.submissions.presents_in_buffers.store(true, Ordering::Relaxed);
+        self.open.with_buffer(commands, |recording| recording.presents = true);
+    }
+
+    /// The program has presented a drawable itself.
+    pub fn presented(&self) {
+        if !self.submissions.presents_in_buffers.load(Ordering::Relaxed) {
+            self.end_frame();
+            if let Some(mut capturer) = self.capturer() {
+                capturer.engine().step(Told::Present);
+                capturer.poll();
+            }
+        }
+    }
+
+    /// Makes the program's `commit`, exactly once.
+    pub fn commit(&self, commands: &CommandBuffer, commit: impl FnOnce()) {
+        // The capturer is held through the commit, so that it hears of commits in their order.
+        let before = guard(|| {
+            let capturer = self.capturer();
+            let mut recording = self.open.remove(commands)?;
+            recording.finish();
+            let steps = recording.steps.take();
+            let capturer = capturer.zip(steps).map(|(mut capturer, steps)| {
+                tell(&mut capturer, &steps, recording.capture);
+                capturer
+            });
+            Some((recording, capturer, HostNs::now()))
+        });
+        commit();
+        let Some(Some((recording, capturer, start))) = before else { return };
+        guard(|| {
+            let (time, presents) = (Interval::new(start, HostNs::now()), recording.presents);
+            if let Some(mut capturer) = capturer {
+                if presents {
+                    capturer.engine().step(Told::Present);
+                }
+                capturer.engine().end_submission();
+                capturer.poll();
+            }
+            self.send(recording, time);
+            if presents {
+                self.end_frame();
+            } else if let Some(mut scope) = self.scope()
+                && !self.has_frames()
+                && self.open.count() == 0
+            {
+                scope.end();
+            }
+        });
+    }
+
+    pub fn waited(&self, time: Interval<HostNs>) {
+        if self.session.settings().in_window(time.start) {
+            self.post(Message::Host(HostKind::Wait, "waitUntilCompleted", thread_id(), time));
+        }
+    }
+
+    fn send(&self, recording: Recording, time: Interval<HostNs>) {
+        let frame = {
+            let mut frames = lock(&self.submissions.frames);
+            frames.began.get_or_insert(time.start);
+            frames.latest_queue = Some(recording.queue);
+            frames.presented + 1
+        };
+        if self.session.settings().in_window(time.start) {
+            let number = self.submissions.committed.fetch_add(1, Ordering::Relaxed);
+            let submission = Submission { recording, number, frame, thread: thread_id(), time };
+            self.post(Message::Submission(Box::new(submission)));
+        }
+    }
+
+    fn end_frame(&self) {
+        self.scope().iter_mut().for_each(|scope| scope.end());
+        let (mut frames, now) = (lock(&self.submissions.frames), HostNs::now());
+        frames.presented += 1;
+        let time = Interval::new(frames.began.replace(now).unwrap_or(now), now);
+        if let Some(queue) = frames.latest_queue.filter(|_| self.session.settings().in_window(now))
+        {
+            self.post(Message::Frame(queue, frames.presented, time));
+        }
+    }
+}
+
+fn tell(capturer: &mut Capturer<MetalTool>, steps: &[Step], made_during: Option<u64>) {
+    let is_reachable = made_during.is_some() && made_during == capturer.tool().running();
+    let engine = capturer.engine();
+    if is_reachable {
+        engine.begin_submission()
+    } else {
+        engine.begin_unreachable_submission()
+    }
+    for step in steps {
+        // A command buffer's zones all close within it, so one track serves.
+        engine.step(match step {
+            Step::Command(kernel) => Told::Command(kernel.kind, &kernel.name),
+            Step::Open(name) => Told::OpenZone(0, name),
+            Step::Close => Told::CloseZone(0),
+            Step::Mark(name) => Told::Mark(name),
+        });
+    }
+}

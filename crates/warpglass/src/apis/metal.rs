@@ -1,0 +1,72 @@
+//! Metal: the dynamic linker loads the library into the program.
+
+use super::{BackEnd, Diagnosis, Problem};
+use crate::agent::Agent;
+use crate::counters::Source;
+use crate::record::Options;
+use crate::variables::Variables;
+use anyhow::Result;
+use std::path::Path;
+use warpglass_metal::{AVAILABLE, LOADED_MARKER, survey};
+use warpglass_trace::Api;
+
+pub const BACK_END: BackEnd = BackEnd { api: Api::Metal, inject, examine, explain_silence };
+
+pub const COUNTERS: Source = Source {
+    api: Api::Metal,
+    is_installed: || AVAILABLE,
+    variables: &[],
+    list: || Ok(survey().into_iter().flat_map(|device| device.offers).collect()),
+};
+
+/// The second is for the stand-in classes.
+const PRELOAD: &str =
+    if cfg!(target_vendor = "apple") { "DYLD_INSERT_LIBRARIES" } else { "LD_PRELOAD" };
+
+fn inject(agent: &Agent, _: &Options, variables: &mut Variables) -> Result<()> {
+    variables.prepend(PRELOAD, agent.library_without(&[':', ' '])?, None);
+    Ok(())
+}
+
+fn explain_silence() -> Option<String> {
+    let hint = "Metal is out of reach in a hardened program, and in whatever is started through one \
+                of the system's own, such as /bin/sh or /usr/bin/env.";
+    Some(hint.to_owned())
+}
+
+/// Says that the program refused the library, if no process left its mark in the trace's `folder`.
+pub fn explain_refusal(options: &Options, folder: &Path, program: &str) -> Option<String> {
+    let was_loaded = std::fs::remove_file(folder.join(LOADED_MARKER)).is_ok();
+    (AVAILABLE && options.records(Api::Metal) && folder.is_dir() && !was_loaded).then(|| {
+        format!(
+            "{program:?} refused the injected library, so its Metal work was not recorded. macOS \
+             ignores {PRELOAD} for the system's own programs, such as /bin/sh and /usr/bin/env, and \
+             for those with the hardened runtime. Start the program directly. If it is hardened, \
+             sign a copy with the entitlements com.apple.security.cs.allow-dyld-environment-variables \
+             and com.apple.security.cs.disable-library-validation, or use the zones library."
+        )
+    })
+}
+
+fn examine() -> Diagnosis {
+    let mut diagnosis = Diagnosis::default();
+    for device in survey() {
+        let Some(points) = device.sampling else {
+            diagnosis.warnings.push(Problem::new(
+                format!("{} has no counter sampling", device.name),
+                "none here: only whole command buffers are timed",
+            ));
+            diagnosis.found.push(device.name);
+            continue;
+        };
+        diagnosis.found.push(format!(
+            "{}: samples at {points} boundaries, {:.3} ns a tick",
+            device.name, device.period_ns
+        ));
+    }
+    if diagnosis.found.is_empty() {
+        let fix = "use a Mac with a GPU; a virtual machine may have none";
+        diagnosis.obstacle = Some(Problem::new("there is no Metal device", fix));
+    }
+    diagnosis
+}
