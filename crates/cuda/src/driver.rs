@@ -1,4 +1,4 @@
-//! What the CUDA driver says of itself and its devices. None of this needs a context.
+//! What the CUDA driver says of itself, its devices, contexts and graphs.
 
 use crate::Obstacle;
 use crate::cupti::abi::constants;
@@ -10,7 +10,10 @@ use warpglass_trace::Device;
 pub const LIBRARY: &str = "libcuda.so.1";
 
 constants! {
+    CLOCK_KHZ = 13 "CU_DEVICE_ATTRIBUTE_CLOCK_RATE",
     MULTIPROCESSORS = 16 "CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT",
+    MEMORY_CLOCK_KHZ = 36 "CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE",
+    MEMORY_BUS_BITS = 37 "CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH",
     THREADS = 39 "CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR",
     MAJOR = 75 "CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR",
     MINOR = 76 "CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR",
@@ -18,6 +21,12 @@ constants! {
     REGISTERS = 82 "CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR",
     BLOCKS = 106 "CU_DEVICE_ATTRIBUTE_MAX_BLOCKS_PER_MULTIPROCESSOR",
     RESERVED_SHARED_BYTES = 111 "CU_DEVICE_ATTRIBUTE_RESERVED_SHARED_MEMORY_PER_BLOCK",
+    NODE_KERNEL = 0 "CU_GRAPH_NODE_TYPE_KERNEL",
+    NODE_COPY = 1 "CU_GRAPH_NODE_TYPE_MEMCPY",
+    NODE_FILL = 2 "CU_GRAPH_NODE_TYPE_MEMSET",
+    NODE_EMPTY = 5 "CU_GRAPH_NODE_TYPE_EMPTY",
+    CAPTURE_INVALIDATED = 901 "CUDA_ERROR_STREAM_CAPTURE_INVALIDATED",
+    CAPTURE_UNJOINED = 904 "CUDA_ERROR_STREAM_CAPTURE_UNJOINED",
 }
 
 functions!(Functions {
@@ -28,8 +37,16 @@ functions!(Functions {
     name = "cuDeviceGetName"(*mut c_char, c_int, c_int);
     uuid = "cuDeviceGetUuid_v2"(*mut [u8; 16], c_int);
     attribute = "cuDeviceGetAttribute"(*mut u32, u32, c_int);
+    retain_context = "cuDevicePrimaryCtxRetain"(*mut usize, c_int);
+    push_context = "cuCtxPushCurrent_v2"(usize);
+    pop_context = "cuCtxPopCurrent_v2"(*mut usize);
+    current_context = "cuCtxGetCurrent"(*mut usize);
+    current_device = "cuCtxGetDevice"(*mut c_int);
+    nodes = "cuGraphGetNodes"(usize, *mut usize, *mut usize);
+    node_type = "cuGraphNodeGetType"(usize, *mut u32);
 });
 
+#[derive(Clone)]
 pub struct Driver {
     functions: Functions,
     /// 12080 for CUDA 12.8.
@@ -100,18 +117,32 @@ impl Driver {
             unsafe { (self.functions.attribute)(&mut value, which, handle) };
             value
         };
-        let attributes = [
-            ("compute-capability", format!("{}.{}", attribute(MAJOR), attribute(MINOR))),
-            ("multiprocessors", attribute(MULTIPROCESSORS).to_string()),
+        let (major, minor, units) =
+            (attribute(MAJOR), attribute(MINOR), attribute(MULTIPROCESSORS));
+        let mut attributes = vec![
+            ("compute-capability", format!("{major}.{minor}")),
+            ("multiprocessors", units.to_string()),
+            ("compute-units", units.to_string()),
         ];
+        let hertz = |which| u64::from(attribute(which)) * 1000;
+        let flops = tensor_flops_per_cycle(major, minor) * u64::from(units) * hertz(CLOCK_KHZ);
+        // Memory moves data on both edges of its clock.
+        let bytes = 2 * hertz(MEMORY_CLOCK_KHZ) * u64::from(attribute(MEMORY_BUS_BITS) / 8);
+        for (key, peak) in [("peak-flops-per-second", flops), ("peak-dram-bytes-per-second", bytes)]
+        {
+            attributes.extend((peak > 0).then(|| (key, peak.to_string())));
+        }
         let device = Device {
             name,
             driver: format!("CUDA {}.{}", self.major(), self.version % 1000 / 10),
             uuid: Device::format_uuid(uuid),
-            attributes: attributes.map(|(key, value)| (key.to_owned(), value)).into(),
+            attributes: attributes
+                .into_iter()
+                .map(|(key, value)| (key.to_owned(), value))
+                .collect(),
         };
         let limits = Limits {
-            major: attribute(MAJOR),
+            major,
             threads: attribute(THREADS),
             blocks: attribute(BLOCKS),
             registers: attribute(REGISTERS),
@@ -119,5 +150,71 @@ impl Driver {
             reserved_shared_bytes: attribute(RESERVED_SHARED_BYTES),
         };
         Some(Gpu { device, limits })
+    }
+
+    /// A device's primary context, which then lasts as long as the process.
+    pub fn primary_context(&self, ordinal: usize) -> Option<usize> {
+        let (mut device, mut context) = (0, 0);
+        // SAFETY: the out-pointers are valid.
+        let failed = unsafe {
+            (self.functions.device)(&mut device, ordinal as c_int) != 0
+                || (self.functions.retain_context)(&mut context, device) != 0
+        };
+        (!failed).then_some(context)
+    }
+
+    /// The calling thread's context, and the ordinal of its device.
+    pub fn current(&self) -> Option<(usize, usize)> {
+        let (mut context, mut device) = (0, 0);
+        // SAFETY: the out-pointers are valid.
+        let failed = unsafe {
+            (self.functions.current_context)(&mut context) != 0
+                || (self.functions.current_device)(&mut device) != 0
+        };
+        (!failed).then_some((context, device as usize))
+    }
+
+    /// Runs `work` with `context` current, unless the driver has shut down.
+    ///
+    /// # Safety
+    /// The context has not been destroyed.
+    pub unsafe fn within<R>(&self, context: usize, work: impl FnOnce() -> R) -> Option<R> {
+        // SAFETY: as the caller promises, and the out-pointer is valid.
+        unsafe {
+            let result = ((self.functions.push_context)(context) == 0).then(work)?;
+            (self.functions.pop_context)(&mut 0);
+            Some(result)
+        }
+    }
+
+    /// How many kernels a graph has, if all else in it is copies and fills.
+    ///
+    /// # Safety
+    /// `graph` is live.
+    pub unsafe fn kernels_of(&self, graph: usize) -> Option<usize> {
+        let mut count = 0;
+        // SAFETY: as the caller promises; without a list the first call only counts.
+        unsafe {
+            (self.functions.nodes)(graph, std::ptr::null_mut(), &mut count);
+            let mut nodes = vec![0; count];
+            ((self.functions.nodes)(graph, nodes.as_mut_ptr(), &mut count) == 0).then_some(())?;
+            nodes.into_iter().try_fold(0, |kernels, node| {
+                let mut kind = u32::MAX;
+                (self.functions.node_type)(node, &mut kind);
+                let is_plain = [NODE_KERNEL, NODE_COPY, NODE_FILL, NODE_EMPTY].contains(&kind);
+                is_plain.then_some(kernels + usize::from(kind == NODE_KERNEL))
+            })
+        }
+    }
+}
+
+/// What a multiprocessor's tensor cores can do with dense 16-bit floats; 0 where that is unknown.
+fn tensor_flops_per_cycle(major: u32, minor: u32) -> u64 {
+    match (major, minor) {
+        (7, 0) | (8, 6 | 9) | (12, 0) => 1024,
+        (8, 0) => 2048,
+        (9, 0) => 4096,
+        (10, 0) => 8192,
+        _ => 0,
     }
 }

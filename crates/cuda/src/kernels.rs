@@ -1,7 +1,8 @@
 //! The trace's definitions of kernels, copies and fills.
 
+use crate::counters::is_collective;
 use crate::cupti::abi;
-use crate::cupti::record::{KernelLaunch, Transfer, Work};
+use crate::cupti::record::{KernelLaunch, Record, Transfer, Work};
 use crate::occupancy::{Limits, Occupancy};
 use rustc_hash::FxHashMap;
 use warpglass_trace::{Kernel, KernelId, Kind, Launch, NameSource, Stream};
@@ -15,23 +16,26 @@ struct Traits {
     registers: u16,
     local_bytes: u32,
     occupancy: Option<Occupancy>,
+    in_graph: bool,
 }
 
 #[derive(Default)]
 pub struct Kernels {
+    /// Verdicts are wanted, so the report needs to know what can keep a kernel from having one.
+    pub explains: bool,
     symbols: FxHashMap<Box<[u8]>, Vec<(Traits, KernelId)>>,
     transfers: FxHashMap<Transfer, KernelId>,
 }
 
 impl Kernels {
-    /// What `work` is in the trace's terms, defining it if it is new.
+    /// What a record's work is in the trace's terms, defining it if it is new.
     pub fn identify(
         &mut self,
         stream: &Stream,
-        work: &Work,
+        record: &Record,
         limits: &Limits,
     ) -> (Kind, KernelId, Launch) {
-        match *work {
+        match record.work {
             Work::Kernel(ref kernel) => {
                 let product = |sizes: [u32; 3]| {
                     sizes.into_iter().try_fold(1u64, |all, size| all.checked_mul(size.into()))
@@ -46,7 +50,8 @@ impl Kernels {
                 let occupancy = threads.and_then(|threads| {
                     limits.occupancy(threads, kernel.registers, kernel.shared_bytes)
                 });
-                (Kind::Dispatch, self.kernel(stream, kernel, occupancy), launch)
+                let in_graph = self.explains && record.node.is_some();
+                (Kind::Dispatch, self.kernel(stream, kernel, occupancy, in_graph), launch)
             }
             Work::Transfer { what, bytes } => {
                 let kind = if what == Transfer::Fill { Kind::Fill } else { Kind::Copy };
@@ -62,9 +67,10 @@ impl Kernels {
         stream: &Stream,
         launch: &KernelLaunch,
         occupancy: Option<Occupancy>,
+        in_graph: bool,
     ) -> KernelId {
         let &KernelLaunch { symbol, registers, local_bytes, .. } = launch;
-        let traits = Traits { registers, local_bytes, occupancy };
+        let traits = Traits { registers, local_bytes, occupancy, in_graph };
         let mut known = self.symbols.get(symbol).into_iter().flatten();
         if let Some(&(_, id)) = known.find(|(known, _)| *known == traits) {
             return id;
@@ -80,6 +86,12 @@ impl Kernels {
         if let Some(Occupancy { permille, limit }) = occupancy {
             set("theoretical-occupancy", format!("{}%", permille as f64 / 10.0));
             set("occupancy-limit", limit.to_owned());
+        }
+        if in_graph {
+            set("in-graph", "yes".to_owned());
+        }
+        if self.explains && is_collective(symbol) {
+            set("collective", "yes".to_owned());
         }
         let id = stream.kernel(kernel);
         if self.symbols.len() == MAX_SYMBOLS {

@@ -5,7 +5,8 @@
 //! NVTX ranges and PyTorch operators they open, and which launch has which correlation id. The
 //! *timeline* replays the journal and then writes each record under the ranges of its launch.
 //!
-//! A program that opens no range runs none of our code when it launches a kernel.
+//! A program that opens no range runs none of our code when it launches a kernel, unless [`counters`]
+//! are read.
 //!
 //! NVIDIA's libraries are loaded at run time, through bindings that a test compares with the headers
 //! of CUDA 12 and 13. Only `recorder` switches CUPTI on and off.
@@ -13,6 +14,7 @@
 #![cfg(all(target_os = "linux", target_pointer_width = "64"))]
 
 mod buffers;
+pub mod counters;
 mod cupti;
 mod driver;
 mod host;
@@ -22,6 +24,7 @@ mod library;
 mod nvml;
 mod occupancy;
 pub mod options;
+mod perf;
 mod ranges;
 mod recorder;
 mod survey;

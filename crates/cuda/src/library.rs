@@ -45,6 +45,7 @@ impl Library {
 /// Declares a table of a library's functions. Its `load` fails with the name of one that is missing.
 macro_rules! functions {
     ($visibility:vis $table:ident { $($field:ident = $name:literal ($($argument:ty),*);)* }) => {
+        #[derive(Clone)]
         $visibility struct $table {
             $($field: unsafe extern "C" fn($($argument),*) -> u32,)*
         }

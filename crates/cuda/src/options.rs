@@ -8,6 +8,8 @@ pub const HOST_CALLS: &str = "WARPGLASS_HOST_CALLS";
 pub const TORCH_OPS: &str = "WARPGLASS_TORCH_OPS";
 /// See [`Between`].
 pub const BETWEEN: &str = "WARPGLASS_BETWEEN";
+/// Let CUPTI run kernels several times, to read counters that need it.
+pub const REPLAY: &str = "WARPGLASS_REPLAY";
 /// The path of the CUPTI library to use, instead of searching for one.
 pub const CUPTI: &str = "WARPGLASS_CUPTI";
 
@@ -37,6 +39,7 @@ impl Between {
 pub(crate) struct Options {
     pub host_calls: bool,
     pub torch_ops: bool,
+    pub replay: bool,
     pub between: Option<Between>,
 }
 
@@ -45,6 +48,7 @@ impl Options {
         Self {
             host_calls: variable(HOST_CALLS, parse_switch).unwrap_or(false),
             torch_ops: variable(TORCH_OPS, parse_switch).unwrap_or(false),
+            replay: variable(REPLAY, parse_switch).unwrap_or(false),
             between: variable(BETWEEN, Between::parse),
         }
     }

@@ -2,6 +2,7 @@
 //!
 //! The lock on `collection` is taken before the one on `control`. CUPTI's buffer callbacks take neither.
 
+use crate::counters::Counters;
 use crate::cupti::record::KINDS;
 use crate::cupti::{Cupti, Error, Subscriber, abi};
 use crate::driver::{self, Driver};
@@ -14,7 +15,7 @@ use crate::timeline::Timeline;
 use crate::{Obstacle, buffers, interpose};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
-use warpglass_runtime::{Collector, PerProcess, Session, guard, lock, warn};
+use warpglass_runtime::{Collector, PerProcess, Session, budget, guard, lock, warn};
 use warpglass_trace::{Api, ClockSample, HostNs};
 
 /// A finished kernel is stored at most two flushes later.
@@ -57,7 +58,7 @@ fn give_up(session: &Session, Obstacle { cause, fix }: &Obstacle) {
 }
 
 /// Tells the user at once, since the program may run for hours, and again in the report.
-fn tell(session: &Session, code: &str, message: &str) {
+pub fn tell(session: &Session, code: &str, message: &str) {
     warn(message);
     session.stream().note(code, message);
 }
@@ -67,6 +68,7 @@ pub struct Recorder {
     options: Options,
     driver: Driver,
     pub cupti: Cupti,
+    pub(crate) counters: Option<Counters>,
     control: Mutex<Control>,
     collection: Mutex<Collection>,
 }
@@ -109,8 +111,12 @@ impl Recorder {
             .and_then(|()| buffers::register(&cupti))
             .map_err(|error| cupti.explain(error))?;
         let (options, settings) = (Options::from_env(), session.settings());
+        let counters = Counters::from_env(session, &driver, &cupti, options.replay);
+        let mut timeline =
+            Timeline::new(session.stream(), settings.record_from..=settings.record_until);
+        timeline.kernels.explains = counters.as_ref().is_some_and(Counters::explains);
         let collection = Mutex::new(Collection {
-            timeline: Timeline::new(session.stream(), settings.record_from..=settings.record_until),
+            timeline,
             reader: buffers::Reader::default(),
             page: Page::default(),
             monitor: Monitor::default(),
@@ -119,7 +125,15 @@ impl Recorder {
             awaits_torch: options.torch_ops && !torch::observe(),
             is_finished: false,
         });
-        Ok(Self { session, options, driver, cupti, control: Mutex::default(), collection })
+        Ok(Self {
+            session,
+            options,
+            driver,
+            cupti,
+            counters,
+            control: Mutex::default(),
+            collection,
+        })
     }
 
     fn start(&'static self) {
@@ -130,8 +144,14 @@ impl Recorder {
                 "This system does not let warpglass notice a second profiler. If the program starts torch.profiler, both lose records.",
             );
         }
+        if std::env::var_os(budget::BUDGET).is_some_and(|budget| !budget.is_empty()) {
+            self.session.stream().note(
+                "budget-unused",
+                "--budget does not apply to CUDA, all of whose work is timed: CUPTI costs nearly as much when it only counts.",
+            );
+        }
         let mut control = lock(&self.control);
-        if self.options.host_calls || Journal::get().has_ranges() {
+        if self.options.host_calls || self.counters.is_some() || Journal::get().has_ranges() {
             self.follow(&mut control);
         }
         if self.options.between.is_some()
@@ -158,7 +178,12 @@ impl Recorder {
         if !std::mem::replace(&mut control.follows_launches, true)
             && let Some(subscriber) = self.subscriber(control)
         {
-            calls::follow(&self.cupti, subscriber, self.options.host_calls);
+            calls::follow(
+                &self.cupti,
+                subscriber,
+                self.counters.is_some(),
+                self.options.host_calls,
+            );
         }
     }
 
@@ -178,13 +203,16 @@ impl Recorder {
         if wanted != control.is_tracing && !control.is_released {
             control.is_tracing = wanted;
             Journal::get().write(Entry::Recording(wanted), &[]);
+            self.counters.iter().for_each(|counters| counters.switch(wanted));
             if let Err(error) = KINDS.iter().try_for_each(|&kind| self.cupti.switch(kind, wanted)) {
                 self.fail(control, error);
             }
             if now > settings.record_until {
                 Journal::get().stop();
                 control.follows_launches = true;
-                control.subscriber.iter().for_each(|ours| self.cupti.disable_callbacks(ours));
+                // A pass that is open must still see every launch.
+                let ours = control.subscriber.iter().filter(|_| self.counters.is_none());
+                ours.for_each(|ours| self.cupti.disable_callbacks(ours));
             }
         }
     }
@@ -199,6 +227,7 @@ impl Recorder {
         if std::mem::replace(&mut control.is_released, true) {
             return;
         }
+        self.counters.iter().for_each(Counters::stop);
         if std::mem::take(&mut control.is_tracing) {
             for kind in KINDS {
                 let _ = self.cupti.switch(kind, false);
@@ -260,6 +289,8 @@ impl Recorder {
         let oldest_out = reader.gather();
         Journal::get().turn(page);
         timeline.replay(page, HostNs::now());
+        let news = self.counters.iter().flat_map(Counters::take_news);
+        news.for_each(|news| timeline.measured.learn(news));
         reader.read(&self.cupti, flushed, |record, untimed| timeline.record(record, untimed));
         if flushed {
             timeline.settle(collection.flushed.min(oldest_out.unwrap_or(HostNs(u64::MAX))));
@@ -279,6 +310,7 @@ impl Recorder {
 
 impl Collector for &'static Recorder {
     fn poll(&self) -> bool {
+        self.counters.iter().for_each(Counters::tidy);
         let collection = &mut *lock(&self.collection);
         let mut control = lock(&self.control);
         self.steer(&mut control);
@@ -323,6 +355,7 @@ impl Collector for &'static Recorder {
         self.release(&mut control);
         drop(control);
         self.conclude(collection);
+        self.counters.iter().for_each(Counters::conclude);
         if collection.awaits_torch && !collection.timeline.used.is_empty() {
             note("no-torch", "--torch-ops found no PyTorch 2 in a process that used CUDA.");
         }

@@ -35,8 +35,10 @@ pub(crate) use {constants, structs};
 
 constants! {
     ERROR_NOT_INITIALIZED = 15 "CUPTI_ERROR_NOT_INITIALIZED",
+    ERROR_BUSY = 26 "CUPTI_ERROR_HARDWARE_BUSY",
     ERROR_PRIVILEGES = 35 "CUPTI_ERROR_INSUFFICIENT_PRIVILEGES",
     ERROR_SECOND_SUBSCRIBER = 39 "CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED",
+    ERROR_VIRTUAL_PRIVILEGES = 40 "CUPTI_ERROR_VIRTUALIZED_DEVICE_INSUFFICIENT_PRIVILEGES",
     KIND_COPY = 1 "CUPTI_ACTIVITY_KIND_MEMCPY",
     KIND_FILL = 2 "CUPTI_ACTIVITY_KIND_MEMSET",
     KIND_KERNEL = 10 "CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL",
@@ -68,6 +70,9 @@ constants! {
     NODE_DESTROYED = 14 "CUPTI_CBID_RESOURCE_GRAPHNODE_DESTROY_STARTING",
     NODE_CLONED = 20 "CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED",
 }
+
+/// A grid, then a block.
+pub type Sizes = [u32; 6];
 
 structs! {
     KernelRecord "CUpti_ActivityKernel" {
@@ -148,8 +153,37 @@ structs! {
     }
     CallData "CUpti_CallbackData" {
         site: u32 = "callbackSite",
-        _call: [usize; 7],
+        _name: usize,
+        parameters: *const c_void = "functionParams",
+        status: *const u32 = "functionReturnValue",
+        symbol: *const c_char = "symbolName",
+        context: usize = "context",
+        _ids: [usize; 2],
         correlation: u32 = "correlationId",
+    }
+    LaunchParameters "cuLaunchKernel_params" {
+        _function: usize,
+        sizes: Sizes,
+        _shared_bytes: u32 = "sharedMemBytes",
+    }
+    CooperativeParameters "cuLaunchCooperativeKernel_params" {
+        _function: usize,
+        sizes: Sizes,
+        _shared_bytes: u32 = "sharedMemBytes",
+    }
+    ExtendedParameters "cuLaunchKernelEx_params" {
+        config: *const LaunchConfig = "config",
+    }
+    LaunchConfig "CUlaunchConfig" {
+        sizes: Sizes,
+        _shared_bytes: u32 = "sharedMemBytes",
+    }
+    InstantiateParameters "cuGraphInstantiateWithFlags_params" {
+        executable: *const usize = "phGraphExec",
+        graph: usize = "hGraph",
+    }
+    GraphLaunchParameters "cuGraphLaunch_params" {
+        executable: usize = "hGraph",
     }
     ResourceData "CUpti_ResourceData" {
         _handles: [usize; 2],

@@ -1,8 +1,8 @@
 //! Has the C compiler compare our bindings with the headers in NVIDIA's wheels.
 
 use super::abi;
-use crate::driver;
 use crate::host::nvtx;
+use crate::{driver, perf};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -17,12 +17,27 @@ pub fn installed(relative: &str) -> PathBuf {
 
 /// The compiler's complaints, given the version of each record that a release delivers.
 fn complaints(folders: &[&str], versions: &[(&str, u32)]) -> String {
-    let mut source = "#include <cupti.h>\n#include <nvtx3/nvToolsExt.h>\n".to_owned();
+    let headers = [
+        "cupti",
+        "cupti_target",
+        "cupti_profiler_target",
+        "cupti_profiler_host",
+        "cupti_range_profiler",
+        "cupti_pmsampling",
+        "nvtx3/nvToolsExt",
+    ];
+    let mut source = headers.map(|header| format!("#include <{header}.h>\n")).concat();
     let mut require = |fact: String| source += &format!("_Static_assert({fact}, \"{fact}\");\n");
-    for (name, value) in [abi::CONSTANTS, driver::CONSTANTS, nvtx::CONSTANTS].concat() {
+    for (name, value) in
+        [abi::CONSTANTS, driver::CONSTANTS, nvtx::CONSTANTS, perf::abi::CONSTANTS].concat()
+    {
         require(format!("{name} == {value}"));
     }
-    for (name, fields, offset, size) in [abi::FIELDS, nvtx::FIELDS].concat() {
+    for (function, name, size) in perf::abi::SIGNATURES {
+        require(format!("{name}_STRUCT_SIZE == {size}"));
+        require(format!("__builtin_types_compatible_p(typeof({function}), CUptiResult({name} *))"));
+    }
+    for (name, fields, offset, size) in [abi::FIELDS, nvtx::FIELDS, perf::abi::FIELDS].concat() {
         let version = versions.iter().find(|(record, _)| name.ends_with(record));
         let name = version.map_or(name.to_owned(), |(_, version)| format!("{name}{version}"));
         for field in fields {
@@ -30,13 +45,17 @@ fn complaints(folders: &[&str], versions: &[(&str, u32)]) -> String {
             require(format!("sizeof((({name} *)0)->{field}) == {size}"));
         }
     }
-    let file = tempfile::Builder::new().suffix(".c").tempfile().unwrap();
+    let scratch = tempfile::tempdir().unwrap();
+    let file = scratch.path().join("layout.c");
+    // One of the headers includes this from C++, and uses nothing in it.
+    std::fs::write(scratch.path().join("string"), "").unwrap();
     std::fs::write(&file, source).unwrap();
     let mut compiler = Command::new("cc");
+    compiler.arg("-I").arg(scratch.path());
     for folder in folders {
         compiler.arg("-isystem").arg(installed(folder).join("include"));
     }
-    let output = compiler.args(["-fsyntax-only", "-w"]).arg(file.path()).output().unwrap();
+    let output = compiler.args(["-fsyntax-only", "-w"]).arg(file).output().unwrap();
     assert_eq!(output.status.success(), output.stderr.is_empty());
     String::from_utf8_lossy(&output.stderr).into_owned()
 }

@@ -49,6 +49,7 @@ fn check(result: u32) -> Result<(), Error> {
 pub struct Subscriber(usize);
 
 /// The loaded library.
+#[derive(Clone)]
 pub struct Cupti {
     functions: Functions,
     pub path: PathBuf,
@@ -80,13 +81,7 @@ impl Cupti {
 
     /// What an error means for the user.
     pub fn explain(&self, Error(code): Error) -> Obstacle {
-        let mut name = ptr::null();
-        // SAFETY: the out-pointer is valid, and receives a static string or nothing.
-        let name = unsafe {
-            (self.functions.result_string)(code, &mut name);
-            text(name)
-        };
-        let path = self.path.display();
+        let (name, path) = (self.error_name(code), self.path.display());
         match code {
             abi::ERROR_SECOND_SUBSCRIBER => Obstacle::new(
                 "another profiler, such as Nsight or torch.profiler, already uses CUPTI, which serves only one",
@@ -104,6 +99,38 @@ impl Cupti {
                 format!("{path} failed with error {code} ({name})"),
                 "set WARPGLASS_CUPTI to a libcupti.so that is as new as the GPU and its driver",
             ),
+        }
+    }
+
+    /// What an error of one of the functions for counters means for the user.
+    pub fn explain_counters(&self, function: &str, Error(code): Error) -> Obstacle {
+        let name = self.error_name(code);
+        match code {
+            abi::ERROR_PRIVILEGES => self.explain(Error(code)),
+            abi::ERROR_VIRTUAL_PRIVILEGES => Obstacle::new(
+                format!("this virtual GPU may not be profiled ({name})"),
+                "have its host set enable_profiling=1 for it",
+            ),
+            abi::ERROR_BUSY => Obstacle::new(
+                format!("another process holds the GPU's counters ({name})"),
+                "stop other profilers, and DCGM with `dcgmi profile --pause`",
+            ),
+            _ => Obstacle::new(
+                format!("{function} failed with error {code} ({name})"),
+                format!(
+                    "see whether `warpglass counters --api cuda` works; it needs libnvperf_host.so beside {}, and no MPS or other profiler",
+                    self.path.display()
+                ),
+            ),
+        }
+    }
+
+    fn error_name(&self, code: u32) -> String {
+        let mut name = ptr::null();
+        // SAFETY: the out-pointer is valid, and receives a static string or nothing.
+        unsafe {
+            (self.functions.result_string)(code, &mut name);
+            text(name)
         }
     }
 

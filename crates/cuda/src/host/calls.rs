@@ -1,22 +1,26 @@
 //! CUPTI's callbacks for the program's CUDA calls and graphs.
 
 use super::journal::{Entry, Journal};
+use crate::counters::{self, Role};
 use crate::cupti::abi::{self, CallData, ResourceData};
 use crate::cupti::{Cupti, Subscriber};
 use crate::recorder::Recorder;
 use std::cell::Cell;
 use std::ffi::c_void;
 use std::sync::OnceLock;
-use warpglass_runtime::guard;
+use warpglass_runtime::{guard, has_faulted};
 use warpglass_trace::{HostKind, HostNs, Interval};
 
 const DOMAINS: [u32; 2] = [abi::DOMAIN_DRIVER, abi::DOMAIN_RUNTIME];
+/// No domain of CUPTI's: the thread is in a call of our own.
+const OURS: u32 = 0;
 /// CUDA 13 has about 800 callbacks in its larger domain.
 const MAX_ID: u32 = 2048;
 
 struct Function {
     name: String,
     kind: HostKind,
+    role: Option<Role>,
 }
 
 /// For each of [`DOMAINS`], the functions worth recording, by callback id.
@@ -33,14 +37,15 @@ struct Outermost {
 thread_local!(static OUTERMOST: Cell<Option<Outermost>> = const { Cell::new(None) });
 
 /// Asks for the driver's launches, which every launch passes through, and for changes to graphs.
-/// With `all`, for every other call too.
-pub fn follow(cupti: &Cupti, subscriber: &Subscriber, all: bool) {
+/// With `counters`, for the calls that concern those, and with `all` for every call.
+pub fn follow(cupti: &Cupti, subscriber: &Subscriber, counters: bool, all: bool) {
     let list = |domain| (0..MAX_ID).map(|id| describe(&cupti.callback_name(domain, id)?)).collect();
     for (domain, functions) in DOMAINS.into_iter().zip(FUNCTIONS.get_or_init(|| DOMAINS.map(list)))
     {
         for (id, function) in (0..).zip(functions) {
-            let Some(Function { kind, .. }) = function else { continue };
-            if all || (domain == abi::DOMAIN_DRIVER && *kind == HostKind::Submit) {
+            let Some(Function { kind, role, .. }) = function else { continue };
+            let is_needed = *kind == HostKind::Submit || (counters && role.is_some());
+            if all || (domain == abi::DOMAIN_DRIVER && is_needed) {
                 cupti.enable_callback(subscriber, domain, id);
             }
         }
@@ -52,7 +57,7 @@ pub fn follow(cupti: &Cupti, subscriber: &Subscriber, all: bool) {
 
 /// Runs CUDA calls of our own, which must not be taken for the program's.
 pub fn unobserved<R>(work: impl FnOnce() -> R) -> R {
-    let before = OUTERMOST.replace(Some(Outermost { domain: 0, id: 0, since: HostNs(0) }));
+    let before = OUTERMOST.replace(Some(Outermost { domain: OURS, id: 0, since: HostNs(0) }));
     let result = work();
     OUTERMOST.set(before);
     result
@@ -77,7 +82,7 @@ fn describe(symbol: &str) -> Option<Function> {
     } else {
         HostKind::Call
     };
-    Some(Function { name: name.to_owned(), kind })
+    Some(Function { name: name.to_owned(), kind, role: Role::of(name) })
 }
 
 /// # Safety
@@ -107,15 +112,32 @@ pub unsafe extern "C" fn callback(_: *mut c_void, domain: u32, id: u32, data: *c
             }
         }
     });
+    if has_faulted() {
+        counters::abandon();
+    }
 }
 
-fn on_call(recorder: &Recorder, domain: u32, id: u32, call: &CallData) -> Option<()> {
+/// # Safety
+/// `call` is what CUPTI says of the call with this `id`, which is under way.
+unsafe fn on_call(
+    recorder: &'static Recorder,
+    domain: u32,
+    id: u32,
+    call: &CallData,
+) -> Option<()> {
+    if OUTERMOST.get().is_some_and(|outermost| outermost.domain == OURS) {
+        return None;
+    }
     let (entering, correlation) = (call.site == abi::SITE_ENTER, call.correlation);
     if domain == abi::DOMAIN_DRIVER && matches!(id, abi::PROFILER_START | abi::PROFILER_STOP) {
         return entering.then(|| recorder.program_asks(id == abi::PROFILER_START));
     }
     let functions = FUNCTIONS.get()?.get(DOMAINS.iter().position(|&known| known == domain)?)?;
-    let Function { name, kind } = functions.get(id as usize)?.as_ref()?;
+    let Function { name, kind, role } = functions.get(id as usize)?.as_ref()?;
+    if let (Some(counters), Some(role)) = (&recorder.counters, role) {
+        // SAFETY: as the caller promises, and the role is that function's.
+        unobserved(|| unsafe { counters.on_call(*role, call) });
+    }
     let now = HostNs::now();
     match OUTERMOST.get() {
         None if entering => OUTERMOST.set(Some(Outermost { domain, id, since: now })),

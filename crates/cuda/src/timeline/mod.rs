@@ -1,5 +1,6 @@
 //! Writing the journal and CUPTI's records to the trace.
 
+mod measured;
 #[cfg(test)]
 mod tests;
 
@@ -9,11 +10,12 @@ use crate::host::journal::{Entry, Key, Page, Thread};
 use crate::kernels::Kernels;
 use crate::occupancy::Limits;
 use crate::ranges::{Executed, Ranges};
+use measured::{Fate, Measured};
 use rustc_hash::FxHashMap;
 use std::ops::RangeInclusive;
 use warpglass_trace::{
     Api, Clock, ClockId, ClockSample, Device, DeviceId, EventWriter, HostKind, HostNs, HostSpan,
-    Interval, Kind, Missing, Queue, QueueId, Span, Stream, Zones,
+    Interval, Kind, Marks, Missing, Queue, QueueId, Span, Stream, Ticks, Zones,
 };
 
 /// Streams past this many, as in a program that makes one for each step, share a track.
@@ -33,7 +35,8 @@ pub struct Timeline<'a> {
     /// Those that have had work.
     pub used: Vec<(DeviceId, Device)>,
     queues: FxHashMap<(u32, Option<u32>), (QueueId, Limits)>,
-    kernels: Kernels,
+    pub kernels: Kernels,
+    pub measured: Measured,
     ranges: Ranges,
     zones: Zones,
 }
@@ -56,6 +59,7 @@ impl<'a> Timeline<'a> {
             used: Vec::new(),
             queues: FxHashMap::default(),
             kernels: Kernels::default(),
+            measured: Measured::default(),
             ranges: Ranges::default(),
             zones: Zones::new(),
         }
@@ -137,12 +141,15 @@ impl<'a> Timeline<'a> {
         if start.is_some_and(|start| !self.window.contains(&start)) {
             return;
         }
+        let fate = self.measured.screen(record);
         let time = match record.time {
+            _ if fate == Fate::NotThePrograms => return,
+            _ if fate == Fate::Replayed => Err(Missing::Replayed),
             Some(time) if time.end < time.start => Err(Missing::Implausible),
             time => time.ok_or(untimed),
         };
         let (queue, limits) = self.queue(record.device, record.stream);
-        let (kind, kernel, launch) = self.kernels.identify(self.stream, &record.work, &limits);
+        let (kind, kernel, launch) = self.kernels.identify(self.stream, record, &limits);
         let work = Executed {
             correlation: record.correlation,
             node: record.node.map(|node| node.node),
@@ -153,8 +160,13 @@ impl<'a> Timeline<'a> {
         };
         self.ranges.attribute(&work, &mut self.zones);
         let mut span = Span::new(queue, kind, Some(kernel), time);
-        (span.launch, span.zones, span.graph_node) = (launch, &self.zones, record.node);
+        (span.launch, span.graph_node) = (launch, record.node);
         span.submission = Some(record.correlation.into());
+        if fate != Fate::Unmeasured {
+            return self.measured.hold(record.correlation, span, &self.zones);
+        }
+        let mut span: Span<'_, Ticks> = span;
+        span.zones = &self.zones;
         self.writer.span(&span);
     }
 
@@ -179,6 +191,7 @@ impl<'a> Timeline<'a> {
 
     /// Lets go of launches from before `settled`, all of whose records have come.
     pub fn settle(&mut self, settled: HostNs) {
+        self.measured.settled = settled;
         if self.ranges.settle(settled) > 0 {
             self.stream.note(
                 "zones-incomplete",
@@ -189,9 +202,18 @@ impl<'a> Timeline<'a> {
 
     /// Writes the zones that are complete, and stores everything.
     pub fn flush(&mut self) {
+        self.stream.loss(
+            self.measured.release(&mut self.writer),
+            "values of counters that could not be matched to a CUDA kernel",
+        );
         for extent in self.ranges.take_finished() {
             let mut span = Span::new(extent.queue, Kind::Zone, None, extent.time);
             span.zones = &extent.zones;
+            let on_host = |ticks: Ticks| HostNs(ticks.0.wrapping_add(self.offset));
+            let is_disturbed = extent
+                .time
+                .is_ok_and(|time| self.measured.disturbed(on_host(time.start), on_host(time.end)));
+            span.marks = span.marks.with_if(Marks::SERIALISED, is_disturbed);
             self.writer.span(&span);
         }
         self.writer.flush();

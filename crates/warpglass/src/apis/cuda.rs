@@ -2,17 +2,26 @@
 
 use super::{BackEnd, Diagnosis, Problem};
 use crate::agent::Agent;
+use crate::counters::Source;
 use crate::record::Options;
 use crate::variables::Variables;
 use anyhow::{Result, bail};
 use std::env;
 use std::path::Path;
-use warpglass_cuda::Obstacle;
 use warpglass_cuda::options::{self, Between};
+use warpglass_cuda::{Obstacle, counters};
 use warpglass_runtime::settings::parse_switch;
 use warpglass_trace::Api;
 
 pub const BACK_END: BackEnd = BackEnd { api: Api::Cuda, inject, examine, explain_silence: || None };
+
+#[allow(dead_code)]
+pub const COUNTERS: Source = Source {
+    api: Api::Cuda,
+    is_installed: counters::has_driver,
+    variables: &[],
+    list: || counters::offers(&|_| false).map_err(problem),
+};
 
 const INJECTIONS: [&str; 2] = ["CUDA_INJECTION64_PATH", "NVTX_INJECTION64_PATH"];
 
@@ -28,6 +37,9 @@ pub struct CudaOptions {
     /// CUDA: with cuda-profiler, record only between cudaProfilerStart and cudaProfilerStop
     #[arg(long, env = options::BETWEEN, value_name = "CALLS", value_parser = Between::parse)]
     between: Option<Between>,
+    /// CUDA: run kernels several times, to read counters that need it and those of graphs
+    #[arg(long, env = options::REPLAY, value_parser = parse_switch)]
+    replay: bool,
 }
 
 fn inject(agent: &Agent, Options { cuda, .. }: &Options, variables: &mut Variables) -> Result<()> {
@@ -37,8 +49,11 @@ fn inject(agent: &Agent, Options { cuda, .. }: &Options, variables: &mut Variabl
     for name in INJECTIONS {
         variables.set(name, agent.library());
     }
-    for (name, on) in [(options::HOST_CALLS, cuda.host_calls), (options::TORCH_OPS, cuda.torch_ops)]
-    {
+    for (name, on) in [
+        (options::HOST_CALLS, cuda.host_calls),
+        (options::TORCH_OPS, cuda.torch_ops),
+        (options::REPLAY, cuda.replay),
+    ] {
         if on {
             variables.set(name, "1");
         }
@@ -62,11 +77,14 @@ fn other_profiler() -> Option<Problem> {
     })
 }
 
+fn problem(Obstacle { cause, fix, .. }: Obstacle) -> Problem {
+    Problem::new(cause, fix)
+}
+
 fn examine() -> Diagnosis {
     if let Some(problem) = other_profiler() {
         return problem.into();
     }
-    let problem = |Obstacle { cause, fix, .. }| Problem::new(cause, fix);
     let survey = warpglass_cuda::survey();
     Diagnosis {
         found: survey.found,

@@ -21,14 +21,18 @@ pub static RIG: LazyLock<PathBuf> = LazyLock::new(|| {
         let partial = output.with_extension(std::process::id().to_string());
         let mut cc = Command::new("cc");
         cc.current_dir(&root).arg("-isystem").arg(tool("cupti13/nvidia/cu13/include"));
+        cc.arg("-I").arg(source("tests/cuda/stand_in"));
         cc.arg(source(&format!("tests/cuda/stand_in/{file}"))).arg("-o").arg(&partial);
         run(cc.args(flags).args(["-pthread", "-ldl"])).assert_success();
         std::fs::rename(partial, output).unwrap();
     };
     let nvml = "driver/libnvidia-ml.so.1";
+    let counters = source("tests/cuda/stand_in/counters.c");
     for (file, output) in [("driver.c", driver), ("nvml.c", nvml), ("cupti.c", &cupti)] {
         let name = format!("-Wl,-soname,{}", output.rsplit('/').next().unwrap());
-        compile(file, output, &["-shared", "-fPIC", &name]);
+        let mut flags = vec!["-shared", "-fPIC", &name];
+        flags.extend(counters.to_str().filter(|_| file == "cupti.c"));
+        compile(file, output, &flags);
     }
     let path = format!("-Wl,-rpath,$ORIGIN/{WHEEL}");
     compile("program.c", "program", &[driver]);

@@ -2,6 +2,7 @@
 // at launch, a flush closes the open buffer, and a buffer returns only when all its work has finished.
 // The functions called stand_in_* are what a driver would do for the program.
 #include <cupti.h>
+#include "counters.h"
 #include <pthread.h>
 #include <stdlib.h>
 #include <time.h>
@@ -12,6 +13,7 @@ typedef CUpti_ActivityKernel10 Kernel;
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct { uint8_t *memory; size_t size, used; int is_open, is_hung; } buffers[4096];
 static int buffer_count, is_tracing;
+int is_capturing;
 static size_t dropped;
 static uint32_t correlation;
 static CUpti_BuffersCallbackRequestFunc lend;
@@ -55,6 +57,11 @@ CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, uint32_t id, const
     NAME(DRIVER, cuLaunchKernel);
     NAME(DRIVER, cuGraphLaunch);
     NAME(DRIVER, cuCtxSynchronize);
+    NAME(DRIVER, cuCtxDestroy_v2);
+    NAME(DRIVER, cuGraphInstantiateWithFlags);
+    NAME(DRIVER, cuGraphExecUpdate_v2);
+    NAME(DRIVER, cuStreamBeginCapture_v2);
+    NAME(DRIVER, cuStreamEndCapture);
     NAME(RUNTIME, cudaLaunchKernel_v7000);
     NAME(RUNTIME, cudaDeviceSynchronize_v3020);
     return CUPTI_ERROR_INVALID_PARAMETER;
@@ -94,13 +101,14 @@ CUptiResult cuptiActivityGetNextRecord(uint8_t *buffer, size_t size, CUpti_Activ
     return *record = (CUpti_Activity *)next, 0;
 }
 
-// A kernel of no duration never ends.
-static void run(const char *name, uint64_t ns, uint64_t node, uint32_t id) {
+// A kernel of no duration never ends, and one of UNTIMED ends without times.
+#define UNTIMED UINT64_MAX
+static void record(const char *name, uint64_t ns, uint64_t node, uint32_t id) {
     if (!is_tracing) return;
     Kernel kernel = {.kind = CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, .name = name, .streamId = 7,
                      .gridX = 4, .gridY = 2, .gridZ = 1, .blockX = 256, .blockY = 1, .blockZ = 1,
                      .registersPerThread = 64, .correlationId = id, .graphNodeId = node};
-    if (ns) cuptiGetTimestamp(&kernel.start), kernel.end = kernel.start + ns;
+    if (ns && ns != UNTIMED) cuptiGetTimestamp(&kernel.start), kernel.end = kernel.start + ns;
     pthread_mutex_lock(&mutex);
     __typeof__(*buffers) *last = buffers + buffer_count - 1;
     if (!buffer_count || !last->is_open || last->used + sizeof kernel > last->size) {
@@ -114,24 +122,77 @@ static void run(const char *name, uint64_t ns, uint64_t node, uint32_t id) {
     pthread_mutex_unlock(&mutex);
 }
 
-static void call(CUpti_CallbackDomain domain, uint32_t function, int site, uint32_t id) {
-    CUpti_CallbackData data = {.callbackSite = site, .correlationId = id};
-    if (wanted[domain][function]) subscriber(NULL, domain, function, &data);
+static void run(const char *name, uint64_t ns, uint64_t node, uint32_t id) {
+    Measuring measuring = measure(name, ns);
+    if (measuring.passes && (node || !measuring.replays)) record("WaitNs", 80000, node, id);
+    if (measuring.replays && node && measuring.passes > 1) {
+        record("tools_memcmp", 900, node, id);
+        while (measuring.passes--) record(name, ns, node, id);
+    } else {
+        record(name, measuring.replays ? UNTIMED : ns, node, id);
+    }
+}
+
+static void call(CUpti_CallbackDomain domain, uint32_t function, int site, CUpti_CallbackData *data) {
+    data->callbackSite = site;
+    if (wanted[domain][function]) subscriber(NULL, domain, function, data);
 }
 
 #define AROUND(api, function, ...) \
-    call(CUPTI_CB_DOMAIN_##api##_API, CUPTI_##api##_TRACE_CBID_##function, CUPTI_API_ENTER, id); \
+    call(CUPTI_CB_DOMAIN_##api##_API, CUPTI_##api##_TRACE_CBID_##function, CUPTI_API_ENTER, &data); \
     __VA_ARGS__; \
-    call(CUPTI_CB_DOMAIN_##api##_API, CUPTI_##api##_TRACE_CBID_##function, CUPTI_API_EXIT, id)
-#define NEW_CALL uint32_t id = __atomic_add_fetch(&correlation, 1, __ATOMIC_RELAXED)
+    call(CUPTI_CB_DOMAIN_##api##_API, CUPTI_##api##_TRACE_CBID_##function, CUPTI_API_EXIT, &data)
+#define NEW_CALL \
+    uint32_t id = __atomic_add_fetch(&correlation, 1, __ATOMIC_RELAXED), status = 0; \
+    CUpti_CallbackData data = {.correlationId = id, .functionReturnValue = &status}
 
 void stand_in_launch(const char *name, uint64_t ns) {
     NEW_CALL;
-    AROUND(RUNTIME, cudaLaunchKernel_v7000, AROUND(DRIVER, cuLaunchKernel, run(name, ns, 0, id)));
+    data.symbolName = name;
+    data.functionParams = &(cuLaunchKernel_params){NULL, 4, 2, 1, 256, 1, 1};
+    status = strcmp(name, "refused") ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+    AROUND(RUNTIME, cudaLaunchKernel_v7000,
+           AROUND(DRIVER, cuLaunchKernel, if (!status && !is_capturing) run(name, ns, 0, id)));
+}
+
+void stand_in_capture(int begin) {
+    NEW_CALL;
+    if (begin) { AROUND(DRIVER, cuStreamBeginCapture_v2, is_capturing = 1); }
+    else { AROUND(DRIVER, cuStreamEndCapture, is_capturing = 0); }
+}
+
+// Replaying a graph runs only its first kernel, unless the profiler ran while it was made.
+static int graph_is_whole;
+
+void stand_in_instantiate(size_t kernels) {
+    NEW_CALL;
+    CUgraphExec made = (CUgraphExec)kernels;
+    data.functionParams = &(cuGraphInstantiateWithFlags_params){&made, (CUgraph)kernels};
+    AROUND(DRIVER, cuGraphInstantiateWithFlags, graph_is_whole = is_replaying());
+}
+
+void stand_in_update(size_t kernels) {
+    NEW_CALL;
+    data.functionParams = &(cuGraphExecUpdate_v2_params){(CUgraphExec)kernels};
+    AROUND(DRIVER, cuGraphExecUpdate_v2, graph_is_whole = 0);
+}
+
+void stand_in_graph(const char *name, size_t kernels) {
+    NEW_CALL;
+    data.functionParams = &(cuGraphLaunch_params){(CUgraphExec)kernels};
+    AROUND(DRIVER, cuGraphLaunch, for (size_t node = 1; node <= kernels; node++) {
+        if (node == 1 || graph_is_whole || !is_replaying()) run(name, 1000 * node, node, id);
+    });
+}
+
+void stand_in_destroy_context(void) {
+    NEW_CALL;
+    AROUND(DRIVER, cuCtxDestroy_v2, if (holds_counters()) abort());
 }
 
 void stand_in_replay(const char *name, uint64_t node) {
     NEW_CALL;
+    data.functionParams = &(cuGraphLaunch_params){NULL};
     AROUND(DRIVER, cuGraphLaunch, run(name, 1000, node, id));
 }
 

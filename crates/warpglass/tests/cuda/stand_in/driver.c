@@ -43,6 +43,10 @@ CUresult cuDeviceGetUuid_v2(CUuuid *uuid, CUdevice device) {
 CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice device) {
     static const int values[CU_DEVICE_ATTRIBUTE_MAX] = {
         [CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR] = 9,
+        [CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT] = 132,
+        [CU_DEVICE_ATTRIBUTE_CLOCK_RATE] = 1980000,
+        [CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE] = 2619000,
+        [CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH] = 5120,
         [CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR] = 2048,
         [CU_DEVICE_ATTRIBUTE_MAX_BLOCKS_PER_MULTIPROCESSOR] = 32,
         [CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR] = 65536,
@@ -51,3 +55,12 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
     *value = values[attribute];
     return CUDA_SUCCESS;
 }
+
+// There is one context, which every thread has. A graph's handle is the number of its kernels.
+CUresult cuCtxGetCurrent(CUcontext *context) { return *context = (CUcontext)1, CUDA_SUCCESS; }
+CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) { return cuCtxGetCurrent(context); }
+CUresult cuCtxPushCurrent_v2(CUcontext context) { return CUDA_SUCCESS; }
+CUresult cuCtxPopCurrent_v2(CUcontext *context) { return cuCtxGetCurrent(context); }
+CUresult cuCtxGetDevice(CUdevice *device) { return cuDeviceGet(device, 0); }
+CUresult cuGraphGetNodes(CUgraph graph, CUgraphNode *nodes, size_t *count) { return *count = (size_t)graph, 0; }
+CUresult cuGraphNodeGetType(CUgraphNode node, CUgraphNodeType *type) { return *type = CU_GRAPH_NODE_TYPE_KERNEL, 0; }

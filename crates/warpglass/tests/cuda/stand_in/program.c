@@ -96,6 +96,34 @@ static void own_profiler(void) {
     printf("%d %zu %zu\n", refused, flushed_by_others, own_records);
 }
 
+// Each launch has a duration of its own, which the counter gpu-time repeats.
+static void *launch_each(void *name) {
+    static unsigned long ns = 100000;
+    for (int i = 0; i < 150; i++) DRIVER(launch, name, __atomic_add_fetch(&ns, 1000, __ATOMIC_RELAXED));
+    return NULL;
+}
+
+static void counted(void) {
+    const char *names[] = {"_Z4copyPf", "gemm", "chase", "lone", "ncclDevKernel_AllReduce", "refused"};
+    nvtxRangePushA("measured");
+    for (int i = 0; i < 60; i++) DRIVER(launch, names[i % 6], 100000ul + 1000 * i);
+    nvtxRangePop();
+}
+
+static void graphs(void) {
+    launch("eager", 1);
+    DRIVER(capture, 1);
+    launch("node", 3);
+    DRIVER(capture, 0);
+    DRIVER(instantiate, 3ul);
+    for (int i = 0; i < 2; i++) DRIVER(graph, "node", 3ul);
+    DRIVER(instantiate, 2ul);
+    DRIVER(update, 2ul);
+    DRIVER(graph, "updated", 2ul);
+    launch("last", 1);
+    DRIVER(destroy_context);
+}
+
 int main(int count, char **arguments) {
 #define SCENARIO(name) if (!strcmp(arguments[1], name))
     SCENARIO("taken") subscribe();
@@ -108,6 +136,16 @@ int main(int count, char **arguments) {
     }
     SCENARIO("ranges") ranges();
     SCENARIO("own") nvtxRangePushA("zone"), own_profiler();
+    SCENARIO("counted") counted();
+    SCENARIO("graphs") graphs();
+    SCENARIO("threads") {
+        pthread_t other;
+        pthread_create(&other, NULL, launch_each, "gemm");
+        launch_each("chase");
+        pthread_join(other, NULL);
+    }
+    SCENARIO("idle") launch("gemm", 2), wait_for_test();
+    SCENARIO("steady") launch("gemm", 1), usleep(100000);
     SCENARIO("drops") DRIVER(drop, 12ul);
     SCENARIO("hang") {
         launch("finished", 5);
