@@ -40,7 +40,9 @@ def _load() -> ctypes.PyDLL | None:
 
 
 _library = _load()
-_recording = _library is not None
+# `record --capture` runs the program under Nsight Compute, which sees only real NVTX ranges.
+_capturing = "WARPGLASS_UNDER_NCU" in os.environ
+_recording = _library is not None or _capturing
 
 # The numbers of the open zones, for each thread and task, since one `zone` may serve several at once.
 _open: contextvars.ContextVar[tuple[tuple[zone, int], ...]] = contextvars.ContextVar(
@@ -56,6 +58,21 @@ def _is_active() -> bool:
     return not (hasattr(compiler, "is_compiling") and compiler.is_compiling())
 
 
+def _start(name: str) -> int | None:
+    if _library is not None:
+        text = name.encode(errors="replace")
+        return int(_library.warpglass_nvtx_start(text, len(text)))
+    torch: Any = sys.modules.get("torch")
+    return None if torch is None else int(torch.cuda.nvtx.range_start(name))
+
+
+def _end(number: int) -> None:
+    if _library is not None:
+        _library.warpglass_nvtx_end(number)
+    else:
+        sys.modules["torch"].cuda.nvtx.range_end(number)
+
+
 class zone:
     """Names the work inside a `with` block, or inside each call of a decorated function."""
 
@@ -67,18 +84,16 @@ class zone:
         self._name = name
 
     def __enter__(self) -> None:
-        if _is_active() and _library is not None:
-            name = self._name.encode(errors="replace")
-            number = _library.warpglass_nvtx_start(name, len(name))
+        if _is_active() and (number := _start(self._name)) is not None:
             _open.set((*_open.get(), (self, number)))
 
     def __exit__(self, *exception: object) -> None:
-        if _is_active() and _library is not None:
+        if _is_active():
             zones = _open.get()
             # The innermost, unless a generator has left a zone of its own open.
             for depth in reversed(range(len(zones))):
                 if zones[depth][0] is self:
-                    _library.warpglass_nvtx_end(zones[depth][1])
+                    _end(zones[depth][1])
                     _open.set(zones[:depth] + zones[depth + 1 :])
                     break
 
