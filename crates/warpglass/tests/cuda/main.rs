@@ -1,5 +1,7 @@
 //! CUDA from end to end, without a GPU. `scripts/check-cuda` runs the checks in `gpu/` on a real one.
 
+mod captures;
+mod counters;
 mod rig;
 #[path = "../support/mod.rs"]
 mod support;

@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
+import counters
 from harness import WARPGLASS, Trace, Worker, build_native, run, script
 
 STEPS = 20
@@ -245,7 +246,7 @@ SHARING = [
     torchrun,
     ten_million,
 ]
-ALONE = [static_program, window, sudden_ends]
+ALONE = [static_program, window, sudden_ends, *counters.CHECKS]
 TORCH_LOADS = ["large", "compiled", "triton_kernel", "generate"]
 OTHER_LOADS = ["jax_kernel", "cupy_kernel"]
 
@@ -267,7 +268,9 @@ def main(names):
             check = same_as_torch_profiler if load in TORCH_LOADS else one_kernel_a_step
             comparisons.append((load, check, load, trace, *sides))
             workers += sides
-        NATIVE = build_native()
+        with ThreadPoolExecutor() as pool:
+            pool.submit(build_native, "bounds")
+            NATIVE = build_native()
         sharing, alone = (
             [(c.__name__, c) for c in cs if c.__name__ in names]
             for cs in (SHARING, ALONE)
@@ -277,7 +280,10 @@ def main(names):
         passed += [
             attempt("warm-up", lambda: [w.wait_until_warm() for w in workers] and "")
         ]
-        passed += [attempt(*check) for check in comparisons + alone]
+        passed += [attempt(*check) for check in comparisons]
+        for worker in workers:
+            worker.kill()
+        passed += [attempt(*check) for check in alone]
     finally:
         for worker in workers:
             worker.kill()

@@ -53,15 +53,38 @@ static void take_back(CUcontext, uint32_t, uint8_t *buffer, size_t, size_t used)
     free(buffer);
 }
 
+static void trace(bool on) {
+    for (auto kind : {CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, CUPTI_ACTIVITY_KIND_MEMCPY, CUPTI_ACTIVITY_KIND_MEMSET})
+        (on ? cuptiActivityEnable : cuptiActivityDisable)(kind);
+}
+
+enum State { DETACHED, OFF, COUNTING, TRACING };
+unsigned long launches;
+
+// For switching.py, which loads this library itself.
+extern "C" void enter_state(State next) {
+    static State state;
+    static CUpti_SubscriberHandle counter;
+    if (state == next) return;
+    if (state == DETACHED) cuptiActivityRegisterCallbacks(lend, take_back), trace(true), state = TRACING;
+    if (state == COUNTING) cuptiUnsubscribe(counter);
+    if ((state == TRACING) != (next == TRACING)) trace(next == TRACING);
+    if (next == DETACHED) cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED), cuptiFinalize();
+    if (next == COUNTING) {
+        cuptiSubscribe(&counter, [](void *, CUpti_CallbackDomain, CUpti_CallbackId, const void *) { launches++; }, nullptr);
+        for (auto id : {CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel, CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx})
+            cuptiEnableCallback(1, counter, CUPTI_CB_DOMAIN_DRIVER_API, id);
+    }
+    state = next;
+}
+
 extern "C" int InitializeInjection() {
     if (const char *stem = getenv("SAVE_RECORDS")) {
         records = fopen((stem + std::string(".records")).c_str(), "w");
         text = fopen((stem + std::string(".txt")).c_str(), "w");
     }
     cuptiActivityRegisterCallbacks(lend, take_back);
-    cuptiActivityEnable(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
-    cuptiActivityEnable(CUPTI_ACTIVITY_KIND_MEMCPY);
-    cuptiActivityEnable(CUPTI_ACTIVITY_KIND_MEMSET);
+    trace(true);
     atexit([] { cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED); });
     return 1;
 }

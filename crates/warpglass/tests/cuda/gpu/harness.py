@@ -1,6 +1,7 @@
 """Building, recording and reading, for the checks and the benchmark."""
 
 import contextlib
+import functools
 import json
 import os
 import shutil
@@ -34,16 +35,11 @@ def run(*command, status=0, env=None):
     return done
 
 
-def build_native():
-    run(
-        "nvcc",
-        "-arch=native",
-        "-cudart=static",
-        "-o",
-        FOLDER / "native",
-        HERE / "native.cu",
-    )
-    return FOLDER / "native"
+@functools.cache
+def build_native(name="native"):
+    source = HERE / f"{name}.cu"
+    run("nvcc", "-arch=native", "-cudart=static", "-o", FOLDER / name, source)
+    return FOLDER / name
 
 
 def build_floor():

@@ -1,17 +1,10 @@
 // A statically linked CUDA program whose work is known exactly. Its argument picks a scenario.
+#include "check.h"
 #include <csignal>
-#include <cstdio>
-#include <cstdlib>
 #include <cuda_profiler_api.h>
 #include <nvtx3/nvToolsExt.h>
 #include <string>
 #include <unistd.h>
-
-#define CHECK(call)                                                                                \
-    if (cudaError_t error = (call)) {                                                              \
-        fprintf(stderr, "%s: %s\n", #call, cudaGetErrorName(error));                               \
-        exit(1);                                                                                   \
-    }
 
 const long MS = 1000000, MIB = 1 << 20;
 cudaStream_t stream, second;

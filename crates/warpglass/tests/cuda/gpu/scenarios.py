@@ -6,6 +6,7 @@ import time
 
 import torch
 import warpglass
+import workloads
 
 
 def add(times):
@@ -52,6 +53,28 @@ def rank():
         assert len([batch.cuda() for batch in loader]) == 4
 
 
+def matrix_product():
+    matrix = torch.randn(8192, 8192, device="cuda", dtype=torch.bfloat16)
+    for _ in range(6):
+        matrix @ matrix
+    torch.cuda.synchronize()
+
+
+def steps(load, count):
+    """Times steps between cudaProfilerStart and Stop, after some that are not profiled."""
+    step = getattr(workloads, load)()
+    for _ in range(2):
+        step()
+    torch.cuda.synchronize()
+    started = time.perf_counter()
+    torch.cuda.profiler.start()
+    for _ in range(int(count)):
+        step()
+    torch.cuda.synchronize()
+    torch.cuda.profiler.stop()
+    print("seconds", time.perf_counter() - started)
+
+
 def sudden_exit():
     add(100)
     time.sleep(0.5)
@@ -59,4 +82,4 @@ def sudden_exit():
 
 
 if __name__ == "__main__":
-    globals()[sys.argv[1]]()
+    globals()[sys.argv[1]](*sys.argv[2:])
