@@ -194,7 +194,8 @@ unsafe extern "system" fn create_device(
     let is_real = |&&name: &&*const c_char| !physical::is_added(CStr::from_ptr(name));
     let extensions: Vec<_> = extensions.iter().filter(is_real).copied().collect();
     let info = info.queue_create_infos(&only_queue).enabled_extension_names(&extensions);
-    let result = create(physical, &info, allocator, out);
+    let result =
+        counters::without_features(info.p_next, || create(physical, &info, allocator, out));
     if result == vk::Result::SUCCESS {
         let load =
             |name: &CStr| get_proc_addr(*out, name.as_ptr()).map_or(std::ptr::null(), |f| f as _);

@@ -1,6 +1,6 @@
 //! The counters that the device claims, its profiling lock, and its compiler's statistics.
 
-use std::ffi::CStr;
+use std::ffi::{CStr, c_void};
 
 use ash::vk::{
     self, PerformanceCounterResultKHR as Value, PerformanceCounterScopeKHR as Scope,
@@ -96,6 +96,26 @@ pub unsafe fn claim_features(node: *mut vk::BaseOutStructure) {
         }
         _ => {}
     }
+}
+
+/// Runs `create` with our features switched off in `chain`, since lavapipe would refuse them.
+pub unsafe fn without_features<R>(chain: *const c_void, create: impl FnOnce() -> R) -> R {
+    use vk::StructureType as Type;
+    let mut flags = Vec::new();
+    let mut node = chain.cast_mut().cast::<vk::BaseOutStructure>();
+    while FAULTS.counters && !node.is_null() {
+        let count = match (*node).s_type {
+            Type::PHYSICAL_DEVICE_PERFORMANCE_QUERY_FEATURES_KHR => 2,
+            Type::PHYSICAL_DEVICE_PIPELINE_EXECUTABLE_PROPERTIES_FEATURES_KHR => 1,
+            _ => 0,
+        };
+        let own = (0..count).map(|index| node.add(1).cast::<vk::Bool32>().add(index));
+        flags.extend(own.map(|flag| (flag, flag.replace(vk::FALSE))));
+        node = (*node).p_next;
+    }
+    let result = create();
+    flags.into_iter().for_each(|(flag, value)| flag.write(value));
+    result
 }
 
 unsafe extern "system" fn counters(

@@ -14,7 +14,7 @@ use ash::{khr, vk};
 
 use crate::{faults::FAULTS, loader::Device};
 
-pub use catalog::claim_features;
+pub use catalog::{claim_features, without_features};
 
 pub const EXTENSIONS: [&CStr; 2] =
     [khr::performance_query::NAME, khr::pipeline_executable_properties::NAME];
