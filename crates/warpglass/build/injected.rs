@@ -6,9 +6,11 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
-/// All that the library exports.
-const EXPORTS: &[&str] = &[
-    "warpglass_build_id",
+/// What the library exports on every system.
+const EXPORTS: &[&str] = &["warpglass_build_id", "vkNegotiateLoaderLayerInterfaceVersion"];
+
+/// What it also exports on Linux.
+const LINUX_EXPORTS: &[&str] = &[
     // Level Zero
     "zeLoaderGetTracingHandle",
     // OpenCL
@@ -22,17 +24,29 @@ const EXPORTS: &[&str] = &[
     "InitializeInjectionNvtx2",
     "warpglass_nvtx_start",
     "warpglass_nvtx_end",
-    // Vulkan
-    "vkNegotiateLoaderLayerInterfaceVersion",
 ];
 
 /// Crates of the workspace that are no part of the library.
 const NOT_INJECTED: &[&str] = &["warpglass", "report", "wgpu"];
 
 pub fn link() -> io::Result<()> {
-    let pass = |argument: &str| println!("cargo::rustc-link-arg-bin=warpglass-agent={argument}");
-    let script = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets it")).join("exports.map");
-    fs::write(&script, format!("{{ global: {}; local: *; }};\n", EXPORTS.join("; ")))?;
+    let list = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets it")).join("exports");
+    if env::var("CARGO_CFG_TARGET_VENDOR").is_ok_and(|vendor| vendor == "apple") {
+        link_mach_o(&list)?;
+    } else if env::var_os("CARGO_CFG_UNIX").is_some() {
+        link_elf(&list)?;
+    }
+    println!("cargo::rustc-env=WARPGLASS_BUILD_ID={}", build_id()?);
+    Ok(())
+}
+
+fn pass(argument: &str) {
+    println!("cargo::rustc-link-arg-bin=warpglass-agent={argument}");
+}
+
+fn link_elf(list: &Path) -> io::Result<()> {
+    let exports = [EXPORTS, LINUX_EXPORTS].concat();
+    fs::write(list, format!("{{ global: {}; local: *; }};\n", exports.join("; ")))?;
     // Zig, which links the wheel, refuses `-shared` beside the `-pie` that rustc has passed.
     if env::var("RUSTC_LINKER").is_ok_and(|linker| linker.contains("zigcc")) {
         pass("-no-pie");
@@ -42,11 +56,18 @@ pub fn link() -> io::Result<()> {
     pass("-Wl,-z,nodelete");
     pass("-Wl,-z,defs");
     pass("-Wl,-e,warpglass_not_a_program");
-    pass(&format!("-Wl,--version-script={}", script.display()));
-    for symbol in EXPORTS {
-        pass(&format!("-Wl,--undefined={symbol}"));
-    }
-    println!("cargo::rustc-env=WARPGLASS_BUILD_ID={}", build_id()?);
+    pass(&format!("-Wl,--version-script={}", list.display()));
+    exports.iter().for_each(|symbol| pass(&format!("-Wl,--undefined={symbol}")));
+    Ok(())
+}
+
+/// No flag keeps it loaded: dyld never unloads a library that has thread-local variables.
+fn link_mach_o(list: &Path) -> io::Result<()> {
+    fs::write(list, EXPORTS.iter().map(|symbol| format!("_{symbol}\n")).collect::<String>())?;
+    pass("-dynamiclib");
+    pass("-Wl,-install_name,@rpath/warpglass-agent");
+    pass(&format!("-Wl,-exported_symbols_list,{}", list.display()));
+    EXPORTS.iter().for_each(|symbol| pass(&format!("-Wl,-u,_{symbol}")));
     Ok(())
 }
 

@@ -3,7 +3,8 @@
 use anyhow::{Context, Result, ensure};
 use std::ffi::{CStr, c_char};
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::os::unix::fs::{MetadataExt, symlink};
+use std::io::Write;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 use warpglass_runtime::create_private_folder;
@@ -81,12 +82,9 @@ impl Agent {
         self.library.hash(&mut hasher);
         // SAFETY: this call cannot fail.
         let user = unsafe { libc::geteuid() };
-        let cache = env::var_os("XDG_CACHE_HOME")
-            .map(PathBuf::from)
-            .or_else(|| Some(env::home_dir()?.join(".cache")));
         let private = format!("warpglass-{user}");
         let candidates = [
-            cache.map(|cache| cache.join("warpglass")),
+            crate::platform::cache_folder().map(|cache| cache.join("warpglass")),
             Some(env::temp_dir().join(&private)),
             Some(Path::new("/dev/shm").join(&private)),
         ];
@@ -126,7 +124,11 @@ fn write_atomically(path: &Path, contents: &[u8]) -> io::Result<()> {
     }
     create_private_folder(path.parent().unwrap_or(path))?;
     let temporary = path.with_extension(std::process::id().to_string());
-    fs::write(&temporary, contents).and_then(|()| fs::rename(&temporary, path)).inspect_err(|_| {
-        let _ = fs::remove_file(&temporary);
-    })
+    let mut options = fs::File::options();
+    let file = options.write(true).create(true).truncate(true).mode(0o600).open(&temporary);
+    file.and_then(|mut file| file.write_all(contents))
+        .and_then(|()| fs::rename(&temporary, path))
+        .inspect_err(|_| {
+            let _ = fs::remove_file(&temporary);
+        })
 }

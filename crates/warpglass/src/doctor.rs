@@ -59,7 +59,10 @@ impl Doctor {
             .iter()
             .filter(|&&api| BACK_ENDS.iter().all(|back_end| back_end.api != api));
         for api in others {
-            writeln!(out, "\n{api}: cannot be recorded\n  this release has no back end for it")?;
+            writeln!(
+                out,
+                "\n{api}: cannot be recorded\n  there is no back end for it on this system"
+            )?;
         }
         Ok(status)
     }

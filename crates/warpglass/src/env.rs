@@ -2,10 +2,11 @@
 
 use crate::agent::Agent;
 use crate::record::{Destination, Options};
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::process::ExitCode;
+use warpglass_runtime::settings;
 
 /// Print the variables that record a program started by something else
 ///
@@ -20,6 +21,9 @@ pub struct Env {
     /// How to print them
     #[arg(long, value_enum, default_value_t = Format::Shell)]
     format: Format,
+    /// Only so that it can be refused with advice
+    #[arg(long, hide = true, env = settings::KEEP_LAST)]
+    keep_last: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -32,9 +36,14 @@ enum Format {
 
 impl Env {
     pub fn run(self) -> Result<ExitCode> {
+        ensure!(
+            self.keep_last.is_none(),
+            "--keep-last needs a process that trims the trace, which variables cannot start: leave \
+             it out here, and run `warpglass watch TRACE --keep-last ...` beside the program"
+        );
         let mut variables = self.options.variables(&Agent::locate()?)?;
         let mut destination = Destination::claim(&self.options, "warpglass")?;
-        variables.set(warpglass_runtime::settings::OUTPUT, destination.path());
+        variables.set(settings::OUTPUT, destination.path());
         destination.keep();
         if let Some(stream) = destination.stream() {
             stream.end();

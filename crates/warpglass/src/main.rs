@@ -1,21 +1,38 @@
-//! The `warpglass` command.
+//! The `warpglass` command. On Windows it only reads traces.
 
+#![cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "some helpers serve only Linux"))]
+
+#[cfg(unix)]
 mod agent;
+#[cfg(unix)]
 mod apis;
+#[cfg(unix)]
 mod budget;
+#[cfg(unix)]
 mod capture;
+#[cfg(unix)]
 mod counters;
+#[cfg(unix)]
 mod demo;
 mod destination;
 mod diff;
+#[cfg(unix)]
 mod doctor;
+#[cfg(unix)]
 mod env;
 mod export;
+#[cfg(unix)]
+mod flight;
 mod manual;
+#[cfg(unix)]
+mod platform;
+#[cfg(unix)]
 mod record;
 mod report;
 mod selection;
+#[cfg(unix)]
 mod self_test;
+#[cfg(unix)]
 mod variables;
 mod view;
 
@@ -36,14 +53,23 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    #[cfg(unix)]
     Record(record::Record),
+    #[cfg(unix)]
+    Snapshot(flight::Snapshot),
+    #[cfg(unix)]
+    Watch(flight::Watch),
     Report(report::Report),
     View(view::View),
     Diff(diff::Diff),
     Export(export::Export),
+    #[cfg(unix)]
     Counters(counters::Counters),
+    #[cfg(unix)]
     Doctor(doctor::Doctor),
+    #[cfg(unix)]
     Demo(demo::Demo),
+    #[cfg(unix)]
     Env(env::Env),
     Completions(manual::Completions),
     Man(manual::Man),
@@ -76,14 +102,23 @@ fn forget_empty_variables() {
 
 fn run(cli: Cli) -> anyhow::Result<ExitCode> {
     match cli.command {
+        #[cfg(unix)]
         Command::Record(command) => command.run(),
+        #[cfg(unix)]
+        Command::Snapshot(command) => command.run(),
+        #[cfg(unix)]
+        Command::Watch(command) => command.run(),
         Command::Report(command) => command.run(),
         Command::View(command) => command.run(),
         Command::Diff(command) => command.run(),
         Command::Export(command) => command.run(),
+        #[cfg(unix)]
         Command::Counters(command) => command.run(),
+        #[cfg(unix)]
         Command::Doctor(command) => command.run(),
+        #[cfg(unix)]
         Command::Demo(command) => command.run(),
+        #[cfg(unix)]
         Command::Env(command) => command.run(),
         Command::Completions(command) => command.run(),
         Command::Man(command) => command.run(),

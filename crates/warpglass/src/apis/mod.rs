@@ -1,7 +1,12 @@
 //! What the command knows of each API: how to get into a program, and whether that can work here.
 
+#[cfg(target_os = "linux")]
 pub mod cuda;
+#[cfg(target_os = "linux")]
 pub mod level_zero;
+#[allow(dead_code, reason = "its counters are not listed yet")]
+pub mod metal;
+#[cfg(target_os = "linux")]
 mod opencl;
 mod vulkan;
 
@@ -13,7 +18,18 @@ use warpglass_trace::Api;
 
 /// Every API that this build records.
 pub const BACK_ENDS: &[BackEnd] =
-    &[vulkan::BACK_END, cuda::BACK_END, opencl::BACK_END, level_zero::BACK_END];
+    if warpglass_metal::AVAILABLE { ALL } else { ALL.split_last().expect("Metal is last").1 };
+
+const ALL: &[BackEnd] = &[
+    vulkan::BACK_END,
+    #[cfg(target_os = "linux")]
+    cuda::BACK_END,
+    #[cfg(target_os = "linux")]
+    opencl::BACK_END,
+    #[cfg(target_os = "linux")]
+    level_zero::BACK_END,
+    metal::BACK_END,
+];
 
 /// One API's part in `record`, `env` and `doctor`.
 pub struct BackEnd {

@@ -3,6 +3,7 @@
 use std::ffi::CStr;
 
 use anyhow::{Context, Result};
+use ash::prelude::VkResult;
 use ash::{ext, khr, vk};
 
 /// An instance and its best physical device.
@@ -20,30 +21,10 @@ impl Adapter {
     /// Picks a real GPU if there is one, and a software driver otherwise.
     pub fn open(api_version: u32) -> Result<Self> {
         const ADVICE: &str = "no Vulkan device; `warpglass doctor` says what to install";
-        // SAFETY: the loader is kept for as long as the instance, the structures passed live
-        // until each call returns, and every handle comes from this instance.
+        let loader = loader().context(ADVICE)?;
+        let (instance, has_debug_utils) = instance(&loader, api_version).context(ADVICE)?;
+        // SAFETY: the loader is kept for as long as the instance, and every handle comes from it.
         unsafe {
-            let loader = ash::Entry::load().context(ADVICE)?;
-            let offered = loader.enumerate_instance_extension_properties(None)?;
-            let has_debug_utils = lists(&offered, ext::debug_utils::NAME);
-            let mut flags = vk::InstanceCreateFlags::empty();
-            let mut extensions = Vec::new();
-            if has_debug_utils {
-                extensions.push(ext::debug_utils::NAME.as_ptr());
-            }
-            if cfg!(target_vendor = "apple") && lists(&offered, khr::portability_enumeration::NAME)
-            {
-                flags |= vk::InstanceCreateFlags::ENUMERATE_PORTABILITY_KHR;
-                extensions.push(khr::portability_enumeration::NAME.as_ptr());
-                extensions.push(khr::get_physical_device_properties2::NAME.as_ptr());
-            }
-            let application = vk::ApplicationInfo::default().api_version(api_version);
-            let info = vk::InstanceCreateInfo::default()
-                .flags(flags)
-                .application_info(&application)
-                .enabled_extension_names(&extensions);
-            let instance = loader.create_instance(&info, None).context(ADVICE)?;
-
             let all = instance.enumerate_physical_devices().context(ADVICE)?;
             let usable = all.into_iter().filter_map(|physical| {
                 let families = instance.get_physical_device_queue_family_properties(physical);
@@ -97,6 +78,44 @@ impl Drop for Adapter {
         // SAFETY: a `Gpu` owns its adapter, and destroys its device first.
         unsafe { self.instance.destroy_instance(None) };
     }
+}
+
+/// The system's Vulkan loader.
+pub fn loader() -> Result<ash::Entry, ash::LoadingError> {
+    // macOS has no loader of its own, and searches none of the places where one is installed.
+    let sdk = std::env::var_os("VULKAN_SDK");
+    let roots = sdk.into_iter().chain(["/usr/local".into(), "/opt/homebrew".into()]);
+    let roots = roots.filter(|_| cfg!(target_vendor = "apple"));
+    let mut paths = roots.map(|root| std::path::Path::new(&root).join("lib/libvulkan.1.dylib"));
+    // SAFETY: loading the Vulkan loader is what every Vulkan program does.
+    unsafe {
+        ash::Entry::load()
+            .or_else(|error| paths.find_map(|path| ash::Entry::load_from(path).ok()).ok_or(error))
+    }
+}
+
+/// An instance that sees MoltenVK's devices too, and whether it has `VK_EXT_debug_utils`.
+pub fn instance(loader: &ash::Entry, api_version: u32) -> VkResult<(ash::Instance, bool)> {
+    // SAFETY: no layer is named.
+    let offered = unsafe { loader.enumerate_instance_extension_properties(None) }?;
+    let has_debug_utils = lists(&offered, ext::debug_utils::NAME);
+    let mut flags = vk::InstanceCreateFlags::empty();
+    let mut extensions = Vec::new();
+    if has_debug_utils {
+        extensions.push(ext::debug_utils::NAME.as_ptr());
+    }
+    if cfg!(target_vendor = "apple") && lists(&offered, khr::portability_enumeration::NAME) {
+        flags |= vk::InstanceCreateFlags::ENUMERATE_PORTABILITY_KHR;
+        extensions.push(khr::portability_enumeration::NAME.as_ptr());
+        extensions.push(khr::get_physical_device_properties2::NAME.as_ptr());
+    }
+    let application = vk::ApplicationInfo::default().api_version(api_version);
+    let info = vk::InstanceCreateInfo::default()
+        .flags(flags)
+        .application_info(&application)
+        .enabled_extension_names(&extensions);
+    // SAFETY: all that `info` points to is borrowed across the call.
+    Ok((unsafe { loader.create_instance(&info, None) }?, has_debug_utils))
 }
 
 fn lists(extensions: &[vk::ExtensionProperties], name: &CStr) -> bool {

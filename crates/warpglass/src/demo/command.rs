@@ -17,7 +17,8 @@ pub struct Demo {
 impl Demo {
     pub fn run(self) -> Result<ExitCode> {
         if self.program {
-            return super::run().map(|()| ExitCode::SUCCESS);
+            let run = if super::metal::is_chosen() { super::metal::run } else { super::run };
+            return run().map(|()| ExitCode::SUCCESS);
         }
         self.recorder
             .record("demo", Command::new(std::env::current_exe()?).args(["demo", "--program"]))

@@ -1,10 +1,11 @@
 //! The program that `warpglass demo` records: an ordinary Vulkan 1.0 image pipeline that knows
 //! nothing of the profiler.
 
-mod adapter;
+pub mod adapter;
 mod command;
 mod commands;
 mod gpu;
+mod metal;
 mod reference;
 
 pub use command::Demo;

@@ -1,9 +1,14 @@
 //! Running the program as if we were not there: its signals, its exit status, its children.
 
-use std::io;
+use super::witness::Witness;
+use std::io::{self, Read};
+use std::os::fd::AsRawFd;
+use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitStatus};
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::SeqCst};
+use std::time::Duration;
 
 const FORWARDED: [i32; 7] = [
     libc::SIGINT,
@@ -15,26 +20,35 @@ const FORWARDED: [i32; 7] = [
     libc::SIGALRM,
 ];
 
+/// How long a service manager gets to signal the rest of our group, which it does one by one.
+const GROUP_DELAY: Duration = Duration::from_millis(20);
+
+/// Set in a queued signal that the program is known to have.
+const HAS_IT_ALREADY: u8 = 0x80;
+/// Set in one that came while no program ran.
+const MISSED_IT: u8 = 0x40;
+
 /// The program's process id while it runs.
 static PROGRAM: AtomicI32 = AtomicI32::new(0);
-/// The last signal that came while no program ran.
-static UNDELIVERED: AtomicI32 = AtomicI32::new(0);
 static INTERRUPTED: AtomicBool = AtomicBool::new(false);
+/// The ends of a queue that holds a byte for each signal, from the handler to [`Child::wait`].
+static QUEUE: OnceLock<(UnixStream, UnixStream)> = OnceLock::new();
 
-extern "C" fn forward(signal: i32, info: *mut libc::siginfo_t, _: *mut libc::c_void) {
-    // SAFETY: the kernel passes a valid `info`; `kill` may be called in a handler.
-    unsafe {
-        let (program, sender) = (PROGRAM.load(SeqCst), (*info).si_pid());
-        INTERRUPTED
-            .fetch_or(![libc::SIGUSR1, libc::SIGUSR2, libc::SIGALRM].contains(&signal), SeqCst);
-        // The terminal's keys reach the whole process group, so the program has those already.
-        let has_it_already =
-            sender == program || (sender == 0 && [libc::SIGINT, libc::SIGQUIT].contains(&signal));
-        if program == 0 {
-            UNDELIVERED.store(signal, SeqCst);
-        } else if !has_it_already {
-            libc::kill(program, signal);
-        }
+extern "C" fn enqueue(signal: i32, info: *mut libc::siginfo_t, _: *mut libc::c_void) {
+    // SAFETY: the kernel passes a valid `info`.
+    let (program, sender) = (PROGRAM.load(SeqCst), unsafe { (*info).si_pid() });
+    let stops = [libc::SIGINT, libc::SIGQUIT, libc::SIGTERM, libc::SIGHUP].contains(&signal);
+    INTERRUPTED.fetch_or(stops, SeqCst);
+    // The terminal's keys reach the whole process group.
+    let is_key = sender == 0 && [libc::SIGINT, libc::SIGQUIT].contains(&signal);
+    let byte = match program {
+        0 => signal as u8 | MISSED_IT,
+        _ if sender == program || is_key => signal as u8 | HAS_IT_ALREADY,
+        _ => signal as u8,
+    };
+    if let Some((input, _)) = QUEUE.get() {
+        // SAFETY: `write` may be called in a handler, and this one never blocks.
+        unsafe { libc::write(input.as_raw_fd(), (&raw const byte).cast(), 1) };
     }
 }
 
@@ -66,46 +80,70 @@ pub fn was_interrupted() -> bool {
 }
 
 /// The running program.
-pub struct Child(i32);
+pub struct Child {
+    pid: i32,
+    signals: &'static UnixStream,
+    witness: Witness,
+}
 
 impl Child {
     /// Starts the program. From here on, signals go to it, and no longer end this command.
     pub fn spawn(command: &mut Command) -> io::Result<Self> {
-        FORWARDED.into_iter().for_each(|signal| handle(signal, forward));
-        handle(libc::SIGCHLD, disregard);
-        // SAFETY: this only makes us the parent of the program's orphans, so that we see them end.
-        #[cfg(target_os = "linux")]
-        unsafe {
-            libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1);
-        }
+        let ends = UnixStream::pair()?;
+        ends.0.set_nonblocking(true)?;
+        let (_, signals) = QUEUE.get_or_init(|| ends);
+        FORWARDED.into_iter().chain([libc::SIGCHLD]).for_each(|signal| handle(signal, enqueue));
+        crate::platform::adopt_orphans();
+        let witness = Witness::start();
         let pid = command.spawn()?.id() as i32;
         PROGRAM.store(pid, SeqCst);
-        if let signal @ 1.. = UNDELIVERED.swap(0, SeqCst) {
-            // SAFETY: the process is our child, and has not been waited for.
-            unsafe { libc::kill(pid, signal) };
-        }
-        Ok(Self(pid))
+        Ok(Self { pid, signals, witness })
     }
 
-    /// Waits for the program itself.
-    pub fn wait(self) -> io::Result<ExitStatus> {
+    /// Waits for the program itself, and passes on the signals that only we were sent.
+    pub fn wait(mut self) -> io::Result<ExitStatus> {
+        // If SIGCHLD came to us blocked, no signal tells of the end.
+        self.signals.set_read_timeout(Some(Duration::from_millis(250)))?;
         loop {
-            match reap(0) {
-                Ok((pid, status)) if pid == self.0 => {
+            match reap(-1, libc::WNOHANG)? {
+                (0, _) => self.forward(),
+                (pid, status) if pid == self.pid => {
                     PROGRAM.store(0, SeqCst);
                     return Ok(status);
                 }
-                Err(error) if error.kind() != io::ErrorKind::Interrupted => return Err(error),
-                _ => {}
+                (pid, status) => self.witness.child_ended(pid, status),
+            }
+        }
+    }
+
+    /// Waits for signals, and deals with them.
+    fn forward(&mut self) {
+        let mut queued = [0; 64];
+        let len = self.signals.read(&mut queued).unwrap_or(0);
+        let signal_of = |byte: u8| i32::from(byte & !(HAS_IT_ALREADY | MISSED_IT));
+        let mut queued = queued[..len].to_vec();
+        queued.retain(|&byte| signal_of(byte) != libc::SIGCHLD);
+        if queued.is_empty() {
+            return;
+        }
+        std::thread::sleep(GROUP_DELAY);
+        let seen = self.witness.take_seen();
+        // SAFETY: the process is our child, and has not been waited for.
+        unsafe {
+            let is_in_our_group = libc::getpgid(self.pid) == libc::getpgrp();
+            for byte in queued.into_iter().filter(|byte| byte & HAS_IT_ALREADY == 0) {
+                if byte & MISSED_IT != 0 || !is_in_our_group || !seen.contains(&signal_of(byte)) {
+                    libc::kill(self.pid, signal_of(byte));
+                }
             }
         }
     }
 }
 
-/// Whether any process that the program started is still running.
+/// Whether any child of ours is still running.
 pub fn has_descendants() -> bool {
     loop {
-        match reap(libc::WNOHANG) {
+        match reap(-1, libc::WNOHANG) {
             Ok((0, _)) => return true,
             Ok(_) => {}
             Err(_) => return false,
@@ -113,16 +151,11 @@ pub fn has_descendants() -> bool {
     }
 }
 
-/// Whether a process with this id exists.
-pub fn is_running(pid: u32) -> bool {
-    // SAFETY: signal 0 only checks.
-    i32::try_from(pid).is_ok_and(|pid| pid > 0 && unsafe { libc::kill(pid, 0) } == 0)
-}
-
-fn reap(options: i32) -> io::Result<(i32, ExitStatus)> {
+/// `waitpid`.
+pub fn reap(pid: i32, options: i32) -> io::Result<(i32, ExitStatus)> {
     let mut status = 0;
     // SAFETY: `status` is a valid out-pointer.
-    match unsafe { libc::waitpid(-1, &mut status, options) } {
+    match unsafe { libc::waitpid(pid, &mut status, options) } {
         -1 => Err(io::Error::last_os_error()),
         pid => Ok((pid, ExitStatus::from_raw(status))),
     }

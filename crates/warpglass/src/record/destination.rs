@@ -113,7 +113,9 @@ fn set_aside(path: &Path, force: bool) -> Result<Option<PathBuf>> {
     let Ok(metadata) = fs::symlink_metadata(path) else { return Ok(None) };
     if metadata.is_dir() {
         let belongs = |name: &str| {
-            name.ends_with(".wgs") || name.starts_with("packing-") || run_number(name).is_some()
+            warpglass_trace::is_part_of_folder(name)
+                || name == warpglass_metal::LOADED_MARKER
+                || run_number(name).is_some()
         };
         let mut entries = fs::read_dir(path).with_context(|| format!("cannot read {path:?}"))?;
         let is_trace = entries

@@ -1,31 +1,38 @@
 //! `warpglass record`: run a program, save a trace, print the summary.
 
+mod attendant;
 mod child;
 mod destination;
 mod live;
 mod options;
 mod repeat;
+mod rescue;
 #[cfg(feature = "tracy")]
 mod tracy;
+mod witness;
 
+pub use child::survive_file_size_limit;
 pub use destination::Destination;
 pub use options::{ALL_APIS, Options};
 
 use crate::agent::Agent;
 use crate::apis::BACK_ENDS;
-use anyhow::{Context, Result};
+use crate::flight::{Flight, FlightOptions};
+use anyhow::{Context, Result, bail};
+use attendant::Attendant;
 use child::Child;
 use live::{Listener, Live, Printer};
+use rescue::Held;
 use std::ffi::OsString;
 use std::io::ErrorKind;
 use std::num::NonZeroU32;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
-use std::process::{Command, ExitCode};
+use std::process::{Command, ExitCode, ExitStatus};
 use std::time::{Duration, Instant};
 use warpglass_runtime::settings::{self, parse_switch};
 use warpglass_runtime::warn;
-use warpglass_trace::{HostNs, Origin, Run, Trace};
+use warpglass_trace::{HostNs, Keep, Origin, Run, Trace};
 
 /// How long processes that outlive the program get to start using a GPU, or to end.
 const GRACE: Duration = Duration::from_secs(3);
@@ -37,7 +44,7 @@ pub struct Record {
     #[command(flatten)]
     recorder: Recorder,
     /// Run the program N times, for `diff`; the trace is then a folder of N traces
-    #[arg(long, env = "WARPGLASS_REPEAT", value_name = "N")]
+    #[arg(long, env = "WARPGLASS_REPEAT", value_name = "N", conflicts_with = "keep_last")]
     repeat: Option<NonZeroU32>,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
@@ -49,6 +56,8 @@ pub struct Record {
 pub struct Recorder {
     #[command(flatten)]
     pub options: Options,
+    #[command(flatten)]
+    flight: FlightOptions,
     /// Print no summary
     #[arg(short, long, env = "WARPGLASS_QUIET", value_parser = parse_switch)]
     pub quiet: bool,
@@ -79,7 +88,12 @@ impl Record {
 impl Recorder {
     /// Records `command`, known to the user as `program`, and gives its exit status.
     pub fn record(&self, program: &str, command: &mut Command) -> Result<ExitCode> {
+        let run_alone = |command: &mut Command| Child::spawn(command)?.wait();
+        if let Some(status) = self.options.capture.run_in_tool(&self.options, command, run_alone)? {
+            return Ok(exit_code(status));
+        }
         child::survive_file_size_limit();
+        let keep = self.flight.keep()?;
         let variables = self.options.variables(&Agent::locate()?)?;
         let mut destination = Destination::claim(&self.options, program)?;
         let mut run = Run {
@@ -89,6 +103,7 @@ impl Recorder {
             ..Run::default()
         };
         destination.stream().inspect(|stream| stream.run(run.clone()));
+        let flight = self.start_flight(keep, &destination)?;
 
         command.envs(variables.iter()).env(settings::OUTPUT, destination.path());
         let child =
@@ -106,6 +121,7 @@ impl Recorder {
             };
         destination.keep();
         let path = destination.path();
+        let attendant = Attendant::start(path, flight);
         let live = Live::start(path, self.listeners());
         let status = child.wait().context("lost track of the program")?;
         (run.ended, run.exit_code, run.signal) =
@@ -114,22 +130,38 @@ impl Recorder {
         if let Some(live) = live {
             live.finish();
         }
+        let deleted = attendant.finish();
+        if let Some(reason) = crate::apis::metal::explain_refusal(&self.options, path, program) {
+            warn(&reason);
+        }
 
         if let Some(stream) = destination.stream() {
             if let Some(reason) = self.explain_silence(path) {
                 stream.note("nothing-recorded", &reason);
             }
             self.options.counters.note_gaps(path, stream);
+            self.options.capture.explain_silence(path);
             stream.run(run);
             stream.end();
         }
         // Whatever goes wrong with the trace, the exit status is the program's.
-        if let Err(error) = self.deliver(path, all_ended) {
+        if let Err(error) = self.deliver(path, all_ended, deleted) {
             warn(&format!("{error:#}"));
         }
-        Ok(ExitCode::from(
-            status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8,
-        ))
+        Ok(exit_code(status))
+    }
+
+    fn start_flight(
+        &self,
+        keep: Option<Keep>,
+        destination: &Destination,
+    ) -> Result<Option<Flight>> {
+        // Where there is no room for a trace, the program runs all the same.
+        let Some(keep) = keep.filter(|_| destination.stream().is_some()) else { return Ok(None) };
+        let flight = Flight::new(destination.path(), keep, &self.flight);
+        flight.map(Some).with_context(|| {
+            format!("--keep-last cannot trim {:?} (-o names another place)", destination.path())
+        })
     }
 
     fn listeners(&self) -> Vec<Box<dyn Listener>> {
@@ -165,12 +197,14 @@ impl Recorder {
         Some(reason)
     }
 
-    fn deliver(&self, path: &Path, all_ended: bool) -> Result<()> {
-        anyhow::ensure!(
-            path.exists(),
-            "the trace's folder {path:?} is gone, and what was recorded with it"
-        );
-        if !all_ended {
+    fn deliver(&self, folder: &Path, all_ended: bool, deleted: Option<Held>) -> Result<()> {
+        let rescued = deleted.map(Held::rescue).transpose()?;
+        let path = rescued.as_deref().unwrap_or(folder);
+        if rescued.is_some() {
+            warn(&format!("what survived of the trace is saved to {path:?}"));
+        } else if !path.exists() {
+            bail!("the trace's folder {path:?} is gone, and what was recorded with it");
+        } else if !all_ended {
             warn(
                 "some processes are still running, so the trace stays a folder that they can add to",
             );
@@ -186,21 +220,25 @@ impl Recorder {
     }
 }
 
+/// What a shell would give.
+fn exit_code(status: ExitStatus) -> ExitCode {
+    ExitCode::from(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8)
+}
+
 /// Waits for processes that outlive the program for as long as one of them is recording, and says
 /// whether all have ended. A daemon that never touches a GPU must not hold us for ever.
 fn wait_for_descendants(folder: &Path) -> bool {
     let is_recording = || {
         Trace::open(folder).is_ok_and(|trace| {
-            trace.catalogs().iter().any(|catalog| {
-                catalog.process().origin != Origin::Recorder
-                    && !catalog.ended()
-                    && child::is_running(catalog.process().pid)
-            })
+            trace
+                .catalogs()
+                .iter()
+                .any(|catalog| catalog.process().origin != Origin::Recorder && catalog.is_running())
         })
     };
     let mut deadline = Instant::now() + GRACE;
     let mut announced = false;
-    while child::has_descendants() {
+    while child::has_descendants() || (!crate::platform::ADOPTS_ORPHANS && is_recording()) {
         if child::was_interrupted() {
             // They were most likely interrupted too, and need only a moment.
             deadline = deadline.min(Instant::now() + GRACE / 6);

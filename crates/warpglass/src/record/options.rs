@@ -42,8 +42,10 @@ pub struct Options {
     pub capture: crate::capture::CaptureOptions,
     #[command(flatten)]
     pub budget: crate::budget::BudgetOptions,
+    #[cfg(target_os = "linux")]
     #[command(flatten)]
     pub level_zero: crate::apis::level_zero::LevelZeroOptions,
+    #[cfg(target_os = "linux")]
     #[command(flatten)]
     pub cuda: crate::apis::cuda::CudaOptions,
 }
@@ -69,6 +71,7 @@ impl Options {
         }
         self.counters.prepare(self, &mut variables)?;
         self.budget.prepare(self, &mut variables)?;
+        #[cfg(target_os = "linux")]
         self.level_zero.prepare(self, &mut variables)?;
         for back_end in BACK_ENDS.iter().filter(|back_end| self.records(back_end.api)) {
             let injected = (back_end.inject)(agent, self, &mut variables);
@@ -89,7 +92,7 @@ impl Options {
     fn check_named_apis(&self) -> Result<()> {
         for &api in &self.api {
             let Some(back_end) = BACK_ENDS.iter().find(|back_end| back_end.api == api) else {
-                bail!("{api} cannot be recorded: this release has no back end for it");
+                bail!("{api} cannot be recorded: there is no back end for it on this system");
             };
             if let Some(Problem { cause, fix }) = (back_end.examine)().obstacle {
                 bail!("{api} cannot be recorded: {cause}. Fix: {fix}");

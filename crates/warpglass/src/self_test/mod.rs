@@ -1,13 +1,15 @@
 //! `warpglass doctor --self-test`: record a program with known answers, and check the trace.
 
+#[cfg(target_os = "linux")]
 mod cuda;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use std::collections::BTreeMap;
 use std::process::{Command, Stdio};
-use warpglass_level_zero::client as level_zero;
-use warpglass_opencl::client as opencl;
+use warpglass_metal::Work;
 use warpglass_trace::{Api, Event, HostNs, Interval, Kind, ReadError, Trace, Window};
+#[cfg(target_os = "linux")]
+use {warpglass_level_zero::client as level_zero, warpglass_opencl::client as opencl};
 
 /// What a program's last line starts with; the number of devices that it used follows.
 const DEVICES: &str = "devices: ";
@@ -27,10 +29,16 @@ fn answers(api: Api) -> Result<Answers> {
             let names = ["mandelbrot", "blur", "gradient", "histogram"];
             (names.map(|name| (name, steps, threads)).into(), 2 * steps)
         }
+        #[cfg(target_os = "linux")]
         Api::Cuda => (vec![(cuda::KERNEL, cuda::LAUNCHES, cuda::THREADS)], 2),
+        #[cfg(target_os = "linux")]
         Api::OpenCl => (vec![(opencl::KERNEL, opencl::LAUNCHES, opencl::THREADS)], 1),
+        #[cfg(target_os = "linux")]
         Api::LevelZero => {
             (vec![(level_zero::KERNEL, level_zero::LAUNCHES, level_zero::THREADS)], 2)
+        }
+        Api::Metal => {
+            (Work::KERNELS.map(|name| (name, Work::STEPS, Work::THREADS)).into(), Work::STEPS)
         }
         _ => bail!("there is no test program for {api}"),
     };
@@ -41,10 +49,14 @@ fn answers(api: Api) -> Result<Answers> {
 pub fn be_program(api: Api) -> Result<()> {
     let devices = match api {
         Api::Vulkan => crate::demo::run().map(|()| 1)?,
+        #[cfg(target_os = "linux")]
         Api::Cuda => cuda::run().map(|()| 1)?,
+        #[cfg(target_os = "linux")]
         Api::OpenCl => (opencl::Loader::open().and_then(|loader| loader.run_known_work()))
-            .map_err(|error| anyhow!(error))?,
-        Api::LevelZero => level_zero::run_known_work().map_err(|error| anyhow!(error))?,
+            .map_err(anyhow::Error::msg)?,
+        #[cfg(target_os = "linux")]
+        Api::LevelZero => level_zero::run_known_work().map_err(anyhow::Error::msg)?,
+        Api::Metal => warpglass_metal::run_known_work().map(|_| 1).map_err(anyhow::Error::msg)?,
         _ => bail!("there is no test program for {api}"),
     };
     println!("{DEVICES}{devices}");
