@@ -6,6 +6,7 @@
 
 mod output;
 mod process;
+pub mod subject;
 
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
@@ -21,16 +22,22 @@ pub use self::{
 
 /// The `warpglass` command, without any settings from the caller's environment.
 pub fn warpglass() -> Command {
-    warpglass_at(env!("CARGO_BIN_EXE_warpglass").as_ref())
+    without_settings(Command::new(env!("CARGO_BIN_EXE_warpglass")))
 }
 
-fn warpglass_at(path: &Path) -> Command {
-    let mut command = Command::new(path);
+fn without_settings(mut command: Command) -> Command {
     for (name, _) in std::env::vars_os() {
         if name.as_encoded_bytes().starts_with(b"WARPGLASS_") {
             command.env_remove(name);
         }
     }
+    command
+}
+
+/// A shell that runs `script`, in which `"$@"` is whatever arguments are added.
+pub fn shell(launcher: &[&str], script: &str) -> Command {
+    let mut command = Command::new(launcher[0]);
+    command.args(&launcher[1..]).args(["-c", script, "sh"]);
     command
 }
 
@@ -140,7 +147,22 @@ impl Record {
 
     /// The whole command line, for tests that start it themselves and then call [`Self::finish`].
     pub fn command(&self) -> Command {
-        let mut command = warpglass();
+        self.command_at(env!("CARGO_BIN_EXE_warpglass").as_ref())
+    }
+
+    /// The whole command line as the arguments of `launcher`, such as a [`shell`].
+    pub fn through(&self, mut launcher: Command) -> Command {
+        launcher.arg(env!("CARGO_BIN_EXE_warpglass"));
+        self.with_arguments(launcher)
+    }
+
+    /// The whole command line, for a copy of warpglass.
+    pub fn command_at(&self, warpglass: &Path) -> Command {
+        self.with_arguments(Command::new(warpglass))
+    }
+
+    fn with_arguments(&self, command: Command) -> Command {
+        let mut command = without_settings(command);
         command.arg("record").arg("-o").arg(self.trace());
         command.args(&self.options).arg("--").args(&self.program);
         self.prepare(command)
@@ -177,9 +199,8 @@ impl Record {
         let files = [built.to_owned(), built.with_file_name("warpglass-agent")];
         // A copy made by this process could still be open in another test's child, and not start.
         run(Command::new("cp").args(files).arg(&home)).assert_success();
-        let mut command = warpglass_at(&home.join("warpglass"));
-        command.args(self.command().get_args()).env_remove("XDG_CACHE_HOME");
-        command.env("HOME", &home).env("TMPDIR", self.folder());
+        let mut command = self.command_at(&home.join("warpglass"));
+        command.env_remove("XDG_CACHE_HOME").env("HOME", &home).env("TMPDIR", self.folder());
         let output = run(&mut self.prepare(command));
         output.assert_success();
         self.finish(output)
