@@ -1,0 +1,25 @@
+//! Every parser of an option's text.
+
+#![no_main]
+
+#[path = "../../crates/warpglass/src/flight/trigger.rs"]
+mod snapshot;
+
+use warpglass_runtime::{budget, counters, settings};
+use warpglass_trace::{Keep, Pattern};
+
+libfuzzer_sys::fuzz_target!(|text: &str| {
+    if let Ok(trigger) = text.parse::<warpglass_capture::Trigger>() {
+        assert_eq!(trigger.to_string().parse().ok(), Some(trigger));
+    }
+    if let Ok(share) = budget::parse_share(text) {
+        assert!(share > 0.0 && share <= 1.0);
+    }
+    match settings::parse_keep(text) {
+        Ok(Keep::Time(time)) => assert_eq!(settings::parse_duration(text), Ok(time)),
+        Ok(Keep::Bytes(bytes)) => assert!(bytes >= 1_000_000),
+        _ => {}
+    }
+    let _ = (text.parse::<snapshot::Trigger>(), counters::parse_list(text));
+    assert!(Pattern::from(text).matches(text));
+});
