@@ -20,12 +20,15 @@ pub const INVALID_OPERATION: i32 = -59;
 pub const PLATFORM_VERSION: u32 = 0x0901;
 pub const DEVICE_NAME: u32 = 0x102B;
 pub const DRIVER_VERSION: u32 = 0x102D;
+pub const DEVICE_PLATFORM: u32 = 0x1031;
 pub const DEVICE_UUID: u32 = 0x106A;
 pub const CONTEXT_REFERENCE_COUNT: u32 = 0x1080;
 pub const QUEUE_DEVICE: u32 = 0x1091;
 pub const QUEUE_REFERENCE_COUNT: u32 = 0x1092;
 pub const QUEUE_PROPERTIES: u32 = 0x1093;
 pub const QUEUE_PROPERTIES_ARRAY: u32 = 0x1098;
+pub const MEMORY_SIZE: u32 = 0x1102;
+pub const MEMORY_PARENT: u32 = 0x1107;
 pub const IMAGE_ELEMENT_SIZE: u32 = 0x1111;
 pub const KERNEL_FUNCTION_NAME: u32 = 0x1190;
 pub const EVENT_COMMAND_QUEUE: u32 = 0x11D0;
@@ -50,12 +53,14 @@ pub enum Info {
     Device = 3,
     Context = 8,
     Queue = 12,
+    Memory = 20,
     Image = 21,
     Kernel = 39,
     Event = 42,
     Profiling = 45,
 }
 
+const GET_DEVICE_IDS: usize = 2;
 pub const RELEASE_QUEUE: usize = 11;
 const RETAIN_EVENT: usize = 43;
 const RELEASE_EVENT: usize = 44;
@@ -173,6 +178,23 @@ impl Table {
             bytes
         };
         String::from_utf8_lossy(bytes.split(|&byte| byte == 0).next().unwrap_or(&[])).into_owned()
+    }
+
+    /// A device's place among those of its platform.
+    ///
+    /// # Safety
+    /// `device` is alive.
+    pub unsafe fn device_index(&self, device: Object) -> Option<usize> {
+        type List = unsafe extern "C" fn(Object, u64, u32, *mut Object, *mut u32) -> i32;
+        const ALL_TYPES: u64 = 0xFFFF_FFFF;
+        let mut all = [Object::NULL; 256];
+        // SAFETY: the slot has this type, and the array has the room that is claimed.
+        unsafe {
+            let platform = self.get(Info::Device, device, DEVICE_PLATFORM)?;
+            let list = self.function::<List>(GET_DEVICE_IDS)?;
+            list(platform, ALL_TYPES, all.len() as u32, all.as_mut_ptr(), null_mut());
+        }
+        all.iter().position(|&other| other == device)
     }
 
     /// # Safety

@@ -1,109 +1,87 @@
-//! Reading finished events, and writing their spans.
+//! Reading finished events.
 
-use crate::clock::{Bounds, Offset};
+use crate::clock::Bounds;
 use crate::ffi::{self, Info, Object};
-use crate::recorder::{Command, Inbox, Track};
-use rustc_hash::FxHashMap;
+use crate::registry::{Registry, Track};
+use crate::sampling::Subject;
 use std::collections::VecDeque;
-use std::sync::Arc;
 use warpglass_runtime::lock;
-use warpglass_trace::{
-    DeviceId, EventWriter, HostKind, HostNs, HostSpan, Interval, Member, Missing, Span, Stream,
-    Ticks, Zones,
-};
+use warpglass_trace::{HostNs, Interval, Launch, Member, Missing};
 
 /// How many of a stuck queue's commands are named, in case the process is killed.
 const MAX_NAMED_IN_FLIGHT: usize = 4096;
 
-/// A command's times on the device's clock.
+/// A command that has an event, of which we hold a reference until it is read.
 #[derive(Clone, Copy)]
-struct Times {
-    handed_over: Option<Interval<u64>>,
-    ran: Interval<u64>,
-    bounds: Bounds,
+pub struct Command {
+    pub event: Object,
+    pub subject: &'static Subject,
+    pub launch: Launch,
+    pub function: &'static str,
+    pub call: Interval<HostNs>,
+    pub thread: u32,
+    pub submission: u64,
+    pub chance: f32,
 }
 
+/// A command's times on the device's clock.
+#[derive(Clone, Copy)]
+pub struct Times {
+    pub handed_over: Option<Interval<u64>>,
+    pub ran: Interval<u64>,
+    pub bounds: Bounds,
+}
+
+/// News of a track, for the [ledger](crate::ledger) to write.
+pub enum Entry {
+    /// A command was enqueued.
+    Called(Command),
+    /// One that was enqueued earlier is over.
+    Finished(Command, Result<Times, Missing>),
+    /// Both at once, as is usual.
+    Whole(Command, Result<Times, Missing>),
+    /// Nothing has happened for a round, and these are waiting.
+    InFlight(Vec<Member>),
+}
+
+pub type Entries = Vec<(&'static Track, Entry)>;
+
 struct Line {
-    track: Arc<Track>,
+    track: &'static Track,
     waiting: VecDeque<Command>,
-    /// The latest end, on the device's clock and as it was written.
-    last_end: (u64, u64),
     /// Whether the trace knows what is in flight.
     announced: bool,
 }
 
+#[derive(Default)]
 pub struct Harvest {
-    writer: EventWriter,
     lines: Vec<Line>,
-    offsets: FxHashMap<DeviceId, Offset>,
-    /// The largest error bound that the trace has been given.
-    error_ns: Option<u64>,
     fresh: Vec<Command>,
-    finished: Vec<(Command, Result<Times, Missing>)>,
+    pub entries: Entries,
 }
 
 impl Harvest {
-    pub fn new(writer: EventWriter) -> Self {
-        let (offsets, error_ns) = (FxHashMap::default(), None);
-        Self {
-            writer,
-            lines: Vec::new(),
-            offsets,
-            error_ns,
-            fresh: Vec::new(),
-            finished: Vec::new(),
-        }
-    }
-
-    /// Writes every command that has finished, without waiting for any.
-    pub fn gather(&mut self, inbox: Inbox, stream: &Stream) {
-        inbox.calls.iter().for_each(|call| self.writer.host(call));
-        for track in inbox.tracks {
-            if !track.profiled {
-                stream.note(
-                    "opencl-unprofiled-queue",
-                    "An OpenCL queue was made by a route that does not let profiling be switched \
-                     on, so its commands are counted without times.",
-                );
-            }
-            let waiting = VecDeque::new();
-            self.lines.push(Line { track, waiting, last_end: (0, 0), announced: true });
-        }
-        let mut error_ns = self.error_ns;
+    /// Reads every command that has finished, without waiting for any, and says if there is news.
+    pub fn gather(&mut self, registry: &Registry) -> bool {
+        let new = registry.tracks_after(self.lines.len()).into_iter();
+        self.lines.extend(new.map(|track| Line {
+            track,
+            waiting: VecDeque::new(),
+            announced: true,
+        }));
+        let at_first = self.entries.len();
         for line in &mut self.lines {
+            let before = self.entries.len();
             std::mem::swap(&mut self.fresh, &mut lock(&line.track.fresh));
-            let quiet = self.fresh.is_empty();
-            for command in self.fresh.drain(..) {
-                self.writer.host(&submit_call(&line.track, &command));
-                line.waiting.push_back(command);
-            }
-            line.take_finished(&mut self.finished);
-            if !(quiet && self.finished.is_empty()) {
+            line.read_waiting(&mut self.entries);
+            self.entries.extend(self.fresh.drain(..).map(|command| line.read_fresh(command)));
+            if self.entries.len() > before {
                 line.announced = false;
-            } else if !std::mem::replace(&mut line.announced, true) {
-                line.announce_in_flight(&mut self.writer);
-            }
-
-            let offset = self.offsets.entry(line.track.device).or_default();
-            for times in self.finished.iter().filter_map(|(_, times)| times.ok()) {
-                offset.observe(times.bounds);
-            }
-            for (command, times) in self.finished.drain(..) {
-                let mut span = untimed(&line.track, &command, Missing::NotReported);
-                span.time = times.map(|times| {
-                    let placed = line.keep_order(times.ran, offset.within(times.bounds));
-                    error_ns = error_ns.max(Some(offset.error_ns(times.bounds, placed)));
-                    span.handed_over = times.handed_over.map(|time| shift(time, placed));
-                    shift(times.ran, placed)
-                });
-                self.writer.span(&span);
+            } else if !std::mem::replace(&mut line.announced, true) && !line.waiting.is_empty() {
+                self.entries.push((line.track, Entry::InFlight(line.members())));
             }
         }
-        if let Some(ns) = error_ns.filter(|_| error_ns > self.error_ns) {
-            stream.clock_error(ns);
-            self.error_ns = error_ns;
-        }
-        self.writer.flush();
+        self.entries.len() > at_first
     }
 
     /// Whether we hold a reference to `event`.
@@ -112,58 +90,60 @@ impl Harvest {
         waiting.any(|command| command.event == event)
     }
 
-    /// Writes what has not finished as missing.
+    /// Gives up on what has not finished.
     pub fn abandon(&mut self) {
         for line in &mut self.lines {
-            for command in line.waiting.drain(..) {
-                self.writer.span(&untimed(&line.track, &command, Missing::InFlight));
-            }
+            let lost = |command| (line.track, Entry::Finished(command, Err(Missing::InFlight)));
+            self.entries.extend(line.waiting.drain(..).map(lost));
         }
-        self.writer.flush();
     }
 }
 
 impl Line {
-    fn take_finished(&mut self, finished: &mut Vec<(Command, Result<Times, Missing>)>) {
+    fn read_waiting(&mut self, entries: &mut Entries) {
         for _ in 0..self.waiting.len() {
             let Some(command) = self.waiting.pop_front() else { break };
-            // SAFETY: we hold a reference to the event, and give it up only here.
-            match unsafe { read(&self.track, &command) } {
-                Some(times) => {
-                    // SAFETY: as above.
-                    unsafe { self.track.table.release_event(command.event) };
-                    finished.push((command, times));
-                }
+            match self.take_times(&command) {
+                Some(times) => entries.push((self.track, Entry::Finished(command, times))),
                 None if self.track.in_order => return self.waiting.push_front(command),
                 None => self.waiting.push_back(command),
             }
         }
     }
 
-    /// Raises `offset` as far as it takes for commands that followed each other to still do so.
-    fn keep_order(&mut self, ran: Interval<u64>, mut offset: i64) -> i64 {
-        let (device_end, host_end) = self.last_end;
-        if ran.start >= device_end {
-            let overlap = host_end.saturating_sub(ran.start.wrapping_add_signed(offset));
-            offset = offset.saturating_add_unsigned(overlap);
+    #[inline]
+    fn read_fresh(&mut self, command: Command) -> (&'static Track, Entry) {
+        let is_held_up = self.track.in_order && !self.waiting.is_empty();
+        match if is_held_up { None } else { self.take_times(&command) } {
+            Some(times) => (self.track, Entry::Whole(command, times)),
+            None => {
+                self.waiting.push_back(command);
+                (self.track, Entry::Called(command))
+            }
         }
-        if self.track.in_order || ran.end >= device_end {
-            self.last_end = (ran.end, ran.end.wrapping_add_signed(offset));
-        }
-        offset
     }
 
-    fn announce_in_flight(&self, writer: &mut EventWriter) {
-        let member =
-            |command: &Command| Member { kernel: command.kernel, count: 1, launch: command.launch };
-        let members: Vec<_> = self.waiting.iter().take(MAX_NAMED_IN_FLIGHT).map(member).collect();
-        if !members.is_empty() {
-            writer.in_flight(self.track.id, Zones::NONE, &members);
+    /// Reads a command if it has finished, and then lets go of its event.
+    #[inline]
+    fn take_times(&self, command: &Command) -> Option<Result<Times, Missing>> {
+        // SAFETY: we hold a reference to the event, and give it up only here.
+        unsafe {
+            read(self.track, command).inspect(|_| self.track.table.release_event(command.event))
         }
+    }
+
+    fn members(&self) -> Vec<Member> {
+        let member = |command: &Command| Member {
+            kernel: command.subject.kernel,
+            count: 1,
+            launch: command.launch,
+        };
+        self.waiting.iter().take(MAX_NAMED_IN_FLIGHT).map(member).collect()
     }
 }
 
 /// A command's times, or why it has none; `None` while it has not finished.
+#[inline]
 unsafe fn read(track: &Track, command: &Command) -> Option<Result<Times, Missing>> {
     // SAFETY: the caller holds the event.
     let stamp = |name| unsafe { track.table.get::<u64>(Info::Profiling, command.event, name) };
@@ -194,21 +174,4 @@ unsafe fn read(track: &Track, command: &Command) -> Option<Result<Times, Missing
     let handed_over = queued.zip(submitted).filter(|(queued, submitted)| queued <= submitted);
     let handed_over = handed_over.map(|(queued, submitted)| Interval::new(queued, submitted));
     Some(Ok(Times { handed_over, ran: Interval::new(start, end), bounds }))
-}
-
-fn shift(time: Interval<u64>, offset: i64) -> Interval<Ticks> {
-    let shift = |device_ns: u64| Ticks(device_ns.wrapping_add_signed(offset));
-    Interval::new(shift(time.start), shift(time.end))
-}
-
-fn untimed(track: &Track, command: &Command, reason: Missing) -> Span<'static, Ticks> {
-    let mut span = Span::new(track.id, command.kind, Some(command.kernel), Err(reason));
-    (span.launch, span.submission) = (command.launch, Some(command.submission));
-    span
-}
-
-fn submit_call(track: &Track, command: &Command) -> HostSpan<'static> {
-    let mut call = HostSpan::new(HostKind::Submit, command.function, command.thread, command.call);
-    (call.submission, call.queue) = (Some(command.submission), Some(track.id));
-    call
 }

@@ -4,7 +4,8 @@
 
 use super::Outcome;
 use crate::ffi::{self, Info, Object, Table};
-use crate::recorder::{Name, Recorder};
+use crate::recorder::{Plan, Recorder};
+use crate::registry::Name;
 use crate::route::beneath;
 use std::ffi::{CStr, c_void};
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -15,26 +16,34 @@ type Pointer = *mut c_void;
 type Sizes = *const usize;
 type Events = *const Object;
 
-/// Makes the program's call with an event to time it by, and hands that to the recorder.
+/// Makes the program's call with an event to time it by, and hands that to the recorder. Under a
+/// budget, the command may only be counted.
 ///
 /// # Safety
 /// `enqueue` makes a call of `table`'s driver that fills the event it is given if it succeeds, and
-/// `describe` is sound once it has.
+/// `launch` is sound once it has.
 #[inline(always)]
 unsafe fn timed<R: Outcome>(
     table: &'static Table,
     (function, queue, event): (&'static str, Object, *mut Object),
     enqueue: impl FnOnce(*mut Object) -> R,
-    describe: impl FnOnce() -> (Name, Launch),
+    (name, launch): (Name, impl FnOnce() -> Launch),
 ) -> R {
-    let recorder = guard(Recorder::get).flatten();
-    let start = HostNs::now();
-    let Some(recorder) = recorder.filter(|recorder| recorder.wants(start)) else {
-        return enqueue(event);
+    let plan = guard(|| Recorder::get().map(|recorder| (recorder, recorder.plan(queue, name))));
+    let (recorder, start, chance) = match plan.flatten() {
+        Some((recorder, Plan::Time(start, chance))) => (recorder, start, chance),
+        Some((_, Plan::Count(sampler, target))) => {
+            let result = enqueue(event);
+            if result.succeeded() {
+                guard(|| sampler.fixed(|| target.count(launch())));
+            }
+            return result;
+        }
+        _ => return enqueue(event),
     };
     let mut ours = Object::NULL;
     let result = enqueue(if event.is_null() { &raw mut ours } else { event });
-    let call = Interval::new(start, HostNs::now());
+    let time = Interval::new(start, HostNs::now());
     // SAFETY: a call that succeeded has made the event, and its arguments are still alive.
     guard(|| unsafe {
         if !event.is_null() && result.succeeded() && table.retain_event(*event) {
@@ -45,8 +54,9 @@ unsafe fn timed<R: Outcome>(
                 Object::NULL => table.get(Info::Event, ours, ffi::EVENT_COMMAND_QUEUE),
                 given => Some(given),
             };
-            let objects = (queue.unwrap_or_default(), ours);
-            recorder.add_command(table, objects, (function, call), describe());
+            let target = recorder.registry.target(table, queue.unwrap_or_default(), name);
+            recorder.add_command(target, ours, (function, time), (launch(), chance));
+            recorder.sampler.inspect(|sampler| sampler.charge_command(time.end, event.is_null()));
         }
     });
     result
@@ -57,7 +67,7 @@ unsafe fn timed<R: Outcome>(
 macro_rules! commands {
     ($table:ident; $(
         $slot:literal $name:ident($($arg:ident: $type:ty),*) $([$error:ident])? -> $result:ty
-            = $describe:expr;
+            = $called:expr, $launch:expr;
     )*) => {
         $(unsafe extern "C" fn $name(
             queue: Object, $($arg: $type,)* waits: u32, wait_list: Events, event: *mut Object,
@@ -70,7 +80,7 @@ macro_rules! commands {
                     Object, $($type,)* u32, Events, *mut Object, $(only!(*mut i32, $error))?
                 ) -> $result, $table, $slot) else { return Outcome::ABSENT };
                 let enqueue = |event| next(queue, $($arg,)* waits, wait_list, event, $($error)?);
-                timed($table, (stringify!($name), queue, event), enqueue, || $describe)
+                timed($table, (stringify!($name), queue, event), enqueue, ($called, || $launch))
             }
         })*
 
@@ -95,68 +105,70 @@ unsafe fn like<F: Copy>(_hook: F, table: &Table, slot: usize) -> Option<F> {
 
 commands! { table;
     48 clEnqueueReadBuffer(buffer: Object, blocking: u32, offset: usize, size: usize, to: Pointer)
-        -> i32 = bytes(Kind::Copy, "read buffer", size);
+        -> i32 = Name::Command(Kind::Copy, "read buffer"), bytes(size);
     49 clEnqueueWriteBuffer(buffer: Object, blocking: u32, offset: usize, size: usize,
-        from: Pointer) -> i32 = bytes(Kind::Copy, "write buffer", size);
+        from: Pointer) -> i32 = Name::Command(Kind::Copy, "write buffer"), bytes(size);
     50 clEnqueueCopyBuffer(from: Object, to: Object, from_at: usize, to_at: usize, size: usize)
-        -> i32 = bytes(Kind::Copy, "copy buffer", size);
+        -> i32 = Name::Command(Kind::Copy, "copy buffer"), bytes(size);
     51 clEnqueueReadImage(image: Object, blocking: u32, origin: Sizes, region: Sizes, row: usize,
         slice: usize, to: Pointer) -> i32
-        = bytes(Kind::Copy, "read image", image_bytes(table, image, region));
+        = Name::Command(Kind::Copy, "read image"), bytes(image_bytes(table, image, region));
     52 clEnqueueWriteImage(image: Object, blocking: u32, origin: Sizes, region: Sizes, row: usize,
         slice: usize, from: Pointer) -> i32
-        = bytes(Kind::Copy, "write image", image_bytes(table, image, region));
+        = Name::Command(Kind::Copy, "write image"), bytes(image_bytes(table, image, region));
     53 clEnqueueCopyImage(from: Object, to: Object, from_at: Sizes, to_at: Sizes, region: Sizes)
-        -> i32 = bytes(Kind::Copy, "copy image", image_bytes(table, from, region));
+        -> i32 = Name::Command(Kind::Copy, "copy image"), bytes(image_bytes(table, from, region));
     54 clEnqueueCopyImageToBuffer(from: Object, to: Object, from_at: Sizes, region: Sizes,
         to_at: usize) -> i32
-        = bytes(Kind::Copy, "copy image to buffer", image_bytes(table, from, region));
+        = Name::Command(Kind::Copy, "copy image to buffer"), bytes(image_bytes(table, from, region));
     55 clEnqueueCopyBufferToImage(from: Object, to: Object, from_at: usize, to_at: Sizes,
         region: Sizes) -> i32
-        = bytes(Kind::Copy, "copy buffer to image", image_bytes(table, to, region));
+        = Name::Command(Kind::Copy, "copy buffer to image"), bytes(image_bytes(table, to, region));
     56 clEnqueueMapBuffer(buffer: Object, blocking: u32, flags: u64, offset: usize, size: usize)
-        [error] -> Pointer = bytes(Kind::Map, "map buffer", size);
+        [error] -> Pointer = Name::Command(Kind::Map, "map buffer"), bytes(size);
     57 clEnqueueMapImage(image: Object, blocking: u32, flags: u64, origin: Sizes, region: Sizes,
         row: *mut usize, slice: *mut usize) [error] -> Pointer
-        = bytes(Kind::Map, "map image", image_bytes(table, image, region));
+        = Name::Command(Kind::Map, "map image"), bytes(image_bytes(table, image, region));
     58 clEnqueueUnmapMemObject(memory: Object, mapped: Pointer) -> i32
-        = bytes(Kind::Map, "unmap", None);
+        = Name::Command(Kind::Map, "unmap"), bytes(None);
     59 clEnqueueNDRangeKernel(kernel: Object, dimensions: u32, offset: Sizes, global: Sizes,
         local: Sizes) -> i32
-        = (Name::Kernel(kernel), launch(extent(global, dimensions), extent(local, dimensions)));
+        = Name::Kernel(kernel), launch(extent(global, dimensions), extent(local, dimensions));
     60 clEnqueueTask(kernel: Object) -> i32
-        = (Name::Kernel(kernel), launch(Some([1; 3]), Some([1; 3])));
+        = Name::Kernel(kernel), launch(Some([1; 3]), Some([1; 3]));
     61 clEnqueueNativeKernel(function: Pointer, arguments: Pointer, size: usize, count: u32,
-        buffers: Pointer, places: Pointer) -> i32 = bytes(Kind::Dispatch, "native kernel", None);
+        buffers: Pointer, places: Pointer) -> i32
+        = Name::Command(Kind::Dispatch, "native kernel"), bytes(None);
     86 clEnqueueReadBufferRect(buffer: Object, blocking: u32, at: Sizes, host_at: Sizes,
         region: Sizes, row: usize, slice: usize, host_row: usize, host_slice: usize, to: Pointer)
-        -> i32 = bytes(Kind::Copy, "read buffer rectangle", volume(region));
+        -> i32 = Name::Command(Kind::Copy, "read buffer rectangle"), bytes(volume(region));
     87 clEnqueueWriteBufferRect(buffer: Object, blocking: u32, at: Sizes, host_at: Sizes,
         region: Sizes, row: usize, slice: usize, host_row: usize, host_slice: usize, from: Pointer)
-        -> i32 = bytes(Kind::Copy, "write buffer rectangle", volume(region));
+        -> i32 = Name::Command(Kind::Copy, "write buffer rectangle"), bytes(volume(region));
     88 clEnqueueCopyBufferRect(from: Object, to: Object, from_at: Sizes, to_at: Sizes,
         region: Sizes, from_row: usize, from_slice: usize, to_row: usize, to_slice: usize)
-        -> i32 = bytes(Kind::Copy, "copy buffer rectangle", volume(region));
+        -> i32 = Name::Command(Kind::Copy, "copy buffer rectangle"), bytes(volume(region));
     102 clEnqueueFillBuffer(buffer: Object, pattern: Pointer, pattern_size: usize, offset: usize,
-        size: usize) -> i32 = bytes(Kind::Fill, "fill buffer", size);
+        size: usize) -> i32 = Name::Command(Kind::Fill, "fill buffer"), bytes(size);
     103 clEnqueueFillImage(image: Object, colour: Pointer, origin: Sizes, region: Sizes) -> i32
-        = bytes(Kind::Fill, "fill image", image_bytes(table, image, region));
+        = Name::Command(Kind::Fill, "fill image"), bytes(image_bytes(table, image, region));
     104 clEnqueueMigrateMemObjects(count: u32, objects: Pointer, flags: u64) -> i32
-        = bytes(Kind::Copy, "migrate", None);
+        = Name::Command(Kind::Copy, "migrate"), bytes(None);
     129 clEnqueueSVMMemcpy(blocking: u32, to: Pointer, from: Pointer, size: usize) -> i32
-        = bytes(Kind::Copy, "copy SVM", size);
+        = Name::Command(Kind::Copy, "copy SVM"), bytes(size);
     130 clEnqueueSVMMemFill(to: Pointer, pattern: Pointer, pattern_size: usize, size: usize)
-        -> i32 = bytes(Kind::Fill, "fill SVM", size);
+        -> i32 = Name::Command(Kind::Fill, "fill SVM"), bytes(size);
     131 clEnqueueSVMMap(blocking: u32, flags: u64, memory: Pointer, size: usize) -> i32
-        = bytes(Kind::Map, "map SVM", size);
-    132 clEnqueueSVMUnmap(memory: Pointer) -> i32 = bytes(Kind::Map, "unmap SVM", None);
+        = Name::Command(Kind::Map, "map SVM"), bytes(size);
+    132 clEnqueueSVMUnmap(memory: Pointer) -> i32
+        = Name::Command(Kind::Map, "unmap SVM"), bytes(None);
     139 clEnqueueSVMMigrateMem(count: u32, memory: Pointer, sizes: Sizes, flags: u64) -> i32
-        = bytes(Kind::Copy, "migrate SVM", None);
+        = Name::Command(Kind::Copy, "migrate SVM"), bytes(None);
 }
 
 /// Defines hooks for functions of extensions, which a program fetches by name.
 macro_rules! extensions {
-    ($($name:ident($($arg:ident: $type:ty),*) on $queue:expr => $describe:expr;)*) => {
+    ($($name:ident($($arg:ident: $type:ty),*) on $queue:expr => $called:expr, $launch:expr;)*) => {
         /// What to give a program that asked `table` for `name` and would have got `function`.
         /// Only the first driver to offer a function is hooked, as a hook has room for one.
         pub fn wrap_extension(table: &'static Table, name: &CStr, function: Pointer) -> Pointer {
@@ -173,7 +185,7 @@ macro_rules! extensions {
                     unsafe {
                         let next: Function = std::mem::transmute(NEXT.load(Ordering::Acquire));
                         let enqueue = |event| next($($arg,)* waits, wait_list, event);
-                        timed(table, (stringify!($name), $queue, event), enqueue, || $describe)
+                        timed(table, (stringify!($name), $queue, event), enqueue, ($called, || $launch))
                     }
                 }
                 let address = function as usize;
@@ -194,16 +206,15 @@ macro_rules! extensions {
 
 extensions! {
     clEnqueueCommandBufferKHR(count: u32, queues: Pointer, buffer: Object) on Object::NULL
-        => bytes(Kind::Group, "command buffer", None);
+        => Name::Command(Kind::Group, "command buffer"), bytes(None);
     clEnqueueMemcpyINTEL(queue: Object, blocking: u32, to: Pointer, from: Pointer, size: usize)
-        on queue => bytes(Kind::Copy, "copy USM", size);
+        on queue => Name::Command(Kind::Copy, "copy USM"), bytes(size);
     clEnqueueMemFillINTEL(queue: Object, to: Pointer, pattern: Pointer, pattern_size: usize,
-        size: usize) on queue => bytes(Kind::Fill, "fill USM", size);
+        size: usize) on queue => Name::Command(Kind::Fill, "fill USM"), bytes(size);
 }
 
-fn bytes(kind: Kind, name: &'static str, size: impl Into<Option<usize>>) -> (Name, Launch) {
-    let work = size.into().map(|size| size as u64);
-    (Name::Command(kind, name), Launch { work, ..Launch::default() })
+fn bytes(size: impl Into<Option<usize>>) -> Launch {
+    Launch { work: size.into().map(|size| size as u64), ..Launch::default() }
 }
 
 /// Reads an array of up to three sizes, which may be null.

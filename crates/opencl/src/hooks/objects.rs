@@ -1,45 +1,15 @@
 //! Making queues and kernels, and hiding from the program what we did to them.
 
-use super::{Outcome, commands};
+use super::{Outcome, commands, hooks};
 use crate::ffi::{self, Answer, Info, Object, SUCCESS, Table};
-use crate::recorder::{Disguise, Recorder};
+use crate::recorder::Recorder;
+use crate::registry::Disguise;
 use crate::route::beneath;
 use std::ffi::{CStr, c_char, c_void};
 use warpglass_runtime::guard;
 use warpglass_trace::{HostKind, HostNs};
 
 type Pointer = *mut c_void;
-
-/// Defines hooks from their slots and signatures. In each body `$table` holds the functions beneath
-/// the object after `on`, and `$next` calls the one that the hook replaces.
-macro_rules! hooks {
-    ($table:ident, $next:ident; $(
-        $slot:literal $name:ident($($arg:ident: $type:ty),*) -> $result:ty, on $object:expr, $body:block
-    )*) => {
-        $(unsafe extern "C" fn $name($($arg: $type),*) -> $result {
-            // SAFETY: the slot has this hook's type, the arguments are the program's own, and each
-            // body touches only what the driver has accepted or made.
-            unsafe {
-                let $table = beneath($object);
-                match $table.function::<unsafe extern "C" fn($($type),*) -> $result>($slot) {
-                    Some($next) => $body,
-                    None => Outcome::ABSENT,
-                }
-            }
-        })*
-
-        pub fn hooks() -> Vec<(usize, usize)> {
-            let infos = [
-                (Info::Context, get_context_info as *const ()),
-                (Info::Queue, get_queue_info as *const ()),
-                (Info::Event, get_event_info as *const ()),
-                (Info::Profiling, get_profiling_info as *const ()),
-            ];
-            let infos = infos.into_iter().map(|(info, hook)| (info as usize, hook as usize));
-            infos.chain([$(($slot, $name as *const () as usize)),*]).collect()
-        }
-    };
-}
 
 hooks! { table, next;
     6 retain_context(context: Object) -> i32, on context, {
@@ -165,13 +135,13 @@ unsafe fn create(
         disguised.filter(|(queue, _)| queue.succeeded()).unwrap_or_else(|| (as_asked(), None));
     if queue.succeeded() {
         // SAFETY: the driver has just made the queue.
-        guard(|| unsafe { recorder.add_queue(table, queue, disguise) });
+        guard(|| unsafe { recorder.registry.add_queue(table, queue, disguise) });
     }
     queue
 }
 
 fn new_kernels(kernels: &[Object]) {
-    guard(|| Recorder::existing().map(|recorder| recorder.forget_kernels(kernels)));
+    guard(|| Recorder::existing().map(|recorder| recorder.registry.forget_kernels(kernels)));
 }
 
 fn host_call(kind: HostKind, function: &'static str, call: impl FnOnce() -> i32) -> i32 {
@@ -188,8 +158,12 @@ fn settle() {
 
 /// Defines hooks of `clGet...Info` functions. `$ask` passes the question on.
 macro_rules! info_hooks {
-    ($($hook:ident($info:expr, $object:ident, $name:ident, $answer:pat, $ask:ident) $body:block)*) => {$(
-        unsafe extern "C" fn $hook(
+    ($($hook:ident($info:expr, $object:ident, $name:ident, $answer:pat, $ask:ident) $body:block)*) => {
+        pub fn info_hooks() -> Vec<(usize, usize)> {
+            vec![$(($info as usize, $hook as *const () as usize)),*]
+        }
+
+        $(unsafe extern "C" fn $hook(
             $object: Object, $name: u32, capacity: usize, value: Pointer, size: *mut usize,
         ) -> i32 {
             let answer = Answer { capacity, value, size };
@@ -200,8 +174,8 @@ macro_rules! info_hooks {
                 let $ask = || beneath($object).info($info, $object, $name, answer);
                 $body
             }
-        }
-    )*};
+        })*
+    };
 }
 
 info_hooks! {
@@ -213,7 +187,7 @@ info_hooks! {
     }
 
     get_queue_info(Info::Queue, queue, name, answer, ask) {
-        let disguise = || Recorder::existing()?.disguise(queue);
+        let disguise = || Recorder::existing()?.registry.disguise(queue);
         match name {
             ffi::QUEUE_REFERENCE_COUNT => settle(),
             ffi::QUEUE_PROPERTIES if disguise().is_some() => {
@@ -251,9 +225,9 @@ info_hooks! {
     }
 
     get_profiling_info(Info::Profiling, event, _name, _, ask) {
-        let queue = beneath(event).get(Info::Event, event, ffi::EVENT_COMMAND_QUEUE);
-        match Recorder::existing().zip(queue) {
-            Some((recorder, queue)) if recorder.is_disguised(queue) => {
+        let queue = || beneath(event).get(Info::Event, event, ffi::EVENT_COMMAND_QUEUE);
+        match Recorder::existing() {
+            Some(recorder) if recorder.registry.is_disguised(queue) => {
                 ffi::PROFILING_INFO_NOT_AVAILABLE
             }
             _ => ask(),

@@ -1,5 +1,6 @@
 //! OpenCL programs on PoCL, under real loaders.
 
+mod budget;
 #[path = "../support/mod.rs"]
 mod support;
 
@@ -166,6 +167,20 @@ fn warpglass_may_be_installed_at_a_path_with_a_colon() {
     for record in under_each_loader("no_events") {
         assert_eq!(record.run_from_an_awkward_path().report().row("add").calls, 300);
     }
+}
+
+#[test]
+fn peak_memory_counts_buffers_images_and_svm_while_the_program_holds_them() {
+    for record in under_each_loader("memory") {
+        assert_eq!(record_unharmed(record).report().other["peak_memory_bytes"], (5 << 20) + 4096);
+    }
+}
+
+#[test]
+fn identical_devices_without_a_uuid_stay_apart() {
+    let record = Record::new("clpeak").arg("--kernel-latency").options(["--budget", "1%"]);
+    let report = record.env("POCL_DEVICES", "basic basic").run().report();
+    assert_eq!(report.other["devices"].as_array().map(Vec::len), Some(2));
 }
 
 #[test]

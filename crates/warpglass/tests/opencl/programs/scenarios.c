@@ -258,6 +258,43 @@ static void with_child(void) {
     OK(system(command));
 }
 
+// Many launches of a quick kernel in two sizes, and a few of a long one.
+static void mixed(void) {
+    const char *source = "kernel void churn(global uint *v) { uint x = v[0];"
+                         "  for (int i = 0; i < 2000000; i++) x = (x ^ x >> 13) * 2654435761u + 1;"
+                         "  if (x == 7) v[1] = x; }";
+    cl_kernel add = kernel("add");
+    program = clCreateProgramWithSource(context, 1, &source, NULL, NULL);
+    OK(clBuildProgram(program, 0, NULL, NULL, NULL, NULL));
+    cl_kernel churn = kernel("churn");
+    cl_command_queue q = queue(0);
+    for (int round = 0; round < 100; round++) {
+        for (size_t i = 0, size; size = i % 2 ? N : N / 2, i < 200; i++)
+            OK(clEnqueueNDRangeKernel(q, add, 1, NULL, &size, NULL, NO_EVENTS));
+        OK(clEnqueueTask(q, churn, NO_EVENTS));
+        OK(clFinish(q));
+    }
+    print_result(q);
+}
+
+// At its peak it holds the first buffer, 3 MiB in a buffer and 1 MiB each in an image and in SVM.
+static void memory(void) {
+    enum { MIB = 1 << 20 };
+    OK(clReleaseMemObject(clCreateBuffer(context, 0, 4 * MIB, NULL, NULL)));
+    clSVMFree(context, clSVMAlloc(context, 0, 4 * MIB, 0));
+    cl_mem big = clCreateBuffer(context, 0, 3 * MIB, NULL, NULL);
+    OK(clRetainMemObject(big));
+    OK(clReleaseMemObject(big));
+    cl_buffer_region half = {0, MIB / 2};
+    OK(clReleaseMemObject(clCreateSubBuffer(big, 0, CL_BUFFER_CREATE_TYPE_REGION, &half, NULL)));
+    cl_image_desc shape = {CL_MEM_OBJECT_IMAGE2D, 512, 512};
+    cl_mem image = clCreateImage(context, 0, &(cl_image_format){CL_RGBA, CL_UNORM_INT8}, &shape, NULL, NULL);
+    clSVMFree(context, clSVMAlloc(context, 0, MIB, 0));
+    OK(clReleaseMemObject(image));
+    OK(clReleaseMemObject(big));
+    print_result(queue(0));
+}
+
 int main(int count, char **words) {
 #define SCENARIO(name) if (count > 1 && !strcmp(words[1], #name)) return set_up(), name(), 0
     arguments = words;
@@ -270,5 +307,7 @@ int main(int count, char **words) {
     SCENARIO(failed_user_event);
     SCENARIO(command_buffer);
     SCENARIO(with_child);
+    SCENARIO(mixed);
+    SCENARIO(memory);
     return 2;
 }
