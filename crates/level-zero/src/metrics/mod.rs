@@ -55,9 +55,32 @@ impl Meter {
         gpu: &Gpu,
         wanted: &[Wanted],
     ) -> Result<Self, String> {
+        Self::open_chosen(ze, context, gpu, |_| wanted.to_vec())
+    }
+
+    /// As [`Self::open`], from a list in which some may be meant for other APIs.
+    pub(crate) fn open_offered(
+        ze: &'static Loader,
+        context: Handle,
+        gpu: &Gpu,
+        wanted: &[Wanted],
+    ) -> Result<Self, String> {
+        Self::open_chosen(ze, context, gpu, |offers| {
+            let ours = counters::offered(offers, wanted);
+            // With none of ours, the whole list makes the better error.
+            if ours.is_empty() { wanted.to_vec() } else { ours }
+        })
+    }
+
+    fn open_chosen(
+        ze: &'static Loader,
+        context: Handle,
+        gpu: &Gpu,
+        wanted: impl FnOnce(&[Offer]) -> Vec<Wanted>,
+    ) -> Result<Self, String> {
         let mut groups = catalog::groups(ze, gpu.handle).map_err(|error| error.to_string())?;
         let offers: Vec<Offer> = groups.iter().flat_map(|group| group.offers(gpu)).collect();
-        let selected = counters::select(&offers, wanted)?;
+        let selected = counters::select(&offers, &wanted(&offers))?;
         let (_, first) = selected.first().ok_or("no counter was asked for")?;
         groups.retain(|group| group.name == first.group && group.samples(first.sampling));
         let group = groups.into_iter().next().ok_or("the metric group has gone")?;

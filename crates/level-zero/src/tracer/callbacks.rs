@@ -1,34 +1,37 @@
 //! What happens before and after each call of the program that concerns us.
 //!
 //! The layer gives a prologue a pointer to each argument, which it may rewrite. A prologue may leave
-//! a closure for after the call. Calls that we make from either are not traced.
+//! something for after the call. Calls that we make from either are not traced.
 
 #![allow(non_snake_case, reason = "callbacks keep the specification's names")]
 
+use super::pending::After;
 use crate::ffi::{
     self, CopyRegion, CounterEventDesc, EventPoolDesc, Handle, KernelDesc, ListDesc, QueueDesc,
     Status,
 };
 use crate::tracker::{Tracker, Work, with_tracker};
 use std::ffi::{CStr, c_void};
+use std::num::NonZeroUsize;
 use warpglass_trace::{HostKind, HostNs, Kind};
 
-/// What to do after a call, given whether it succeeded.
-pub(crate) type After = Option<Box<dyn FnOnce(&mut Tracker, bool)>>;
-
+/// The last argument is a word that the layer keeps for one call. It starts as 0.
 pub(super) type Callback =
-    unsafe extern "C" fn(*const *mut c_void, Status, *mut c_void, *mut *mut After);
+    unsafe extern "C" fn(*const *mut c_void, Status, *mut c_void, *mut usize);
 
 pub(super) unsafe extern "C" fn epilogue(
     _: *const *mut c_void,
     status: Status,
     _: *mut c_void,
-    instance: *mut *mut After,
+    instance: *mut usize,
 ) {
-    // SAFETY: the layer keeps this place for one call, null unless our prologue left a box there.
-    let after = unsafe { (!(*instance).is_null()).then(|| *Box::from_raw(*instance)) };
-    if let Some(Some(after)) = after {
-        with_tracker(|tracker| after(tracker, status.is_ok()));
+    // SAFETY: the layer gives the same place to the prologue and to us.
+    if let Some(token) = NonZeroUsize::new(unsafe { *instance }) {
+        with_tracker(|tracker| {
+            if let Some(after) = tracker.pending.take(token) {
+                after.run(tracker, status.is_ok());
+            }
+        });
     }
 }
 
@@ -39,15 +42,16 @@ macro_rules! prologues {
         $function:ident($($name:ident: $type:ty = $field:ident $place:literal),* $(,)?) $body:block
     )*) => {
         $(unsafe extern "C" fn $function(
-            arguments: *const *mut c_void, _: Status, _: *mut c_void, instance: *mut *mut After,
+            arguments: *const *mut c_void, _: Status, _: *mut c_void, instance: *mut usize,
         ) {
             // SAFETY: the places and types are the header's. A body follows a pointer of the
             // program's only if it is not null, and as the specification allows the driver to.
             unsafe {
                 $(let $name = &mut *(*arguments.add($place)).cast::<$type>();)*
-                if let Some(after @ Some(_)) = with_tracker(|#[allow(unused_variables)] $tracker| -> After { $body }) {
-                    *instance = Box::into_raw(Box::new(after));
-                }
+                #[allow(unused_variables, unused_mut)]
+                let mut prologue = |$tracker: &mut Tracker| -> Option<After> { $body };
+                let token = with_tracker(|tracker| prologue(tracker).map(|after| tracker.pending.keep(after)));
+                *instance = token.flatten().map_or(0, NonZeroUsize::get);
             }
         })*
 
@@ -65,23 +69,27 @@ macro_rules! prologues {
 type Made = *mut Handle;
 
 /// After a call that makes an object, gives that to `then`.
-unsafe fn created(made: Made, then: impl FnOnce(&mut Tracker, Handle) + 'static) -> After {
+unsafe fn created(made: Made, then: impl FnOnce(&mut Tracker, Handle) + 'static) -> Option<After> {
     // SAFETY: the caller gives the program's place for the handle, which a success has filled.
-    Some(Box::new(move |tracker, succeeded| unsafe {
+    Some(After::call(move |tracker, succeeded| unsafe {
         if succeeded {
             then(tracker, *made);
         }
     }))
 }
 
-fn host_call(kind: HostKind, function: &'static str) -> After {
+fn host_call(kind: HostKind, function: &'static str) -> Option<After> {
     let start = HostNs::now();
-    Some(Box::new(move |tracker, _| tracker.host_call(kind, function, start, None)))
+    Some(After::HostCall(kind, function, start))
 }
 
 /// A wait without a timeout is a poll, of which a program may make millions.
-fn wait(function: &'static str, timeout_ns: u64) -> After {
+fn wait(function: &'static str, timeout_ns: u64) -> Option<After> {
     host_call(HostKind::Wait, function).filter(|_| timeout_ns > 0)
+}
+
+fn append(tracker: &mut Tracker, list: Handle, signal: &mut Handle, work: Work) -> Option<After> {
+    tracker.append(list, signal, work).map(After::Appended)
 }
 
 fn copy(name: &'static str, bytes: impl Into<Option<usize>>) -> Work {
@@ -123,12 +131,7 @@ prologues! { tracker;
         kernel: Handle = phKernel 0,
         x: u32 = pgroupSizeX 1, y: u32 = pgroupSizeY 2, z: u32 = pgroupSizeZ 3,
     ) {
-        let (kernel, size) = (*kernel, [*x, *y, *z]);
-        Some(Box::new(move |tracker, succeeded| {
-            if succeeded {
-                tracker.set_group_size(kernel, size);
-            }
-        }))
+        Some(After::GroupSize(*kernel, [*x, *y, *z]))
     }
     KernelDestroy(kernel: Handle = phKernel 0) {
         tracker.remove_kernel(*kernel);
@@ -190,7 +193,7 @@ prologues! { tracker;
     }
     EventPoolGetFlags(pool: Handle = phEventPool 0, flags: *mut u32 = ppFlags 1) {
         let (added, flags) = (tracker.added_flags(*pool), *flags);
-        Some(Box::new(move |_, succeeded| {
+        Some(After::call(move |_, succeeded| {
             if succeeded {
                 *flags &= !added;
             }
@@ -265,19 +268,19 @@ prologues! { tracker;
         list: Handle = phCommandList 0, kernel: Handle = phKernel 1,
         groups: Groups = ppLaunchFuncArgs 2, signal: Handle = phSignalEvent 3,
     ) {
-        tracker.append(*list, signal, launch(*kernel, groups.as_ref()))
+        append(tracker, *list, signal, launch(*kernel, groups.as_ref()))
     }
     CommandListAppendLaunchCooperativeKernel(
         list: Handle = phCommandList 0, kernel: Handle = phKernel 1,
         groups: Groups = ppLaunchFuncArgs 2, signal: Handle = phSignalEvent 3,
     ) {
-        tracker.append(*list, signal, launch(*kernel, groups.as_ref()))
+        append(tracker, *list, signal, launch(*kernel, groups.as_ref()))
     }
     CommandListAppendLaunchKernelWithParameters(
         list: Handle = phCommandList 0, kernel: Handle = phKernel 1,
         groups: Groups = ppGroupCounts 2, signal: Handle = phSignalEvent 4,
     ) {
-        tracker.append(*list, signal, launch(*kernel, groups.as_ref()))
+        append(tracker, *list, signal, launch(*kernel, groups.as_ref()))
     }
     CommandListAppendLaunchKernelWithArguments(
         list: Handle = phCommandList 0, kernel: Handle = phKernel 1,
@@ -285,36 +288,36 @@ prologues! { tracker;
         groups: [u32; 3] = pgroupCounts 2, size: [u32; 3] = pgroupSizes 3,
     ) {
         let work = Work::Kernel { kernel: *kernel, groups: Some(*groups), group_size: Some(*size) };
-        tracker.append(*list, signal, work)
+        append(tracker, *list, signal, work)
     }
     CommandListAppendLaunchKernelIndirect(
         list: Handle = phCommandList 0, kernel: Handle = phKernel 1,
         signal: Handle = phSignalEvent 3,
     ) {
-        tracker.append(*list, signal, launch(*kernel, None))
+        append(tracker, *list, signal, launch(*kernel, None))
     }
     CommandListAppendLaunchMultipleKernelsIndirect(
         list: Handle = phCommandList 0, signal: Handle = phSignalEvent 5,
     ) {
-        tracker.append(*list, signal, Work::Command(Kind::Group, "indirect kernels", None))
+        append(tracker, *list, signal, Work::Command(Kind::Group, "indirect kernels", None))
     }
     CommandListAppendGraphExt(list: Handle = phCommandList 0, signal: Handle = phSignalEvent 3) {
-        tracker.append(*list, signal, Work::Command(Kind::Group, "graph", None))
+        append(tracker, *list, signal, Work::Command(Kind::Group, "graph", None))
     }
     CommandListAppendMemoryCopy(
         list: Handle = phCommandList 0, size: usize = psize 3, signal: Handle = phSignalEvent 4,
     ) {
-        tracker.append(*list, signal, copy("copy memory", *size))
+        append(tracker, *list, signal, copy("copy memory", *size))
     }
     CommandListAppendMemoryCopyWithParameters(
         list: Handle = phCommandList 0, size: usize = psize 3, signal: Handle = phSignalEvent 5,
     ) {
-        tracker.append(*list, signal, copy("copy memory", *size))
+        append(tracker, *list, signal, copy("copy memory", *size))
     }
     CommandListAppendMemoryCopyFromContext(
         list: Handle = phCommandList 0, size: usize = psize 4, signal: Handle = phSignalEvent 5,
     ) {
-        tracker.append(*list, signal, copy("copy memory from context", *size))
+        append(tracker, *list, signal, copy("copy memory from context", *size))
     }
     CommandListAppendMemoryCopyRegion(
         list: Handle = phCommandList 0, region: *const CopyRegion = psrcRegion 6,
@@ -325,45 +328,45 @@ prologues! { tracker;
         let volume = |sides: [u32; 3]| {
             sides.into_iter().try_fold(1usize, |bytes, side| bytes.checked_mul(side as usize))
         };
-        tracker.append(*list, signal, copy("copy memory region", sides.and_then(volume)))
+        append(tracker, *list, signal, copy("copy memory region", sides.and_then(volume)))
     }
     CommandListAppendMemoryFill(
         list: Handle = phCommandList 0, size: usize = psize 4, signal: Handle = phSignalEvent 5,
     ) {
-        tracker.append(*list, signal, fill(*size))
+        append(tracker, *list, signal, fill(*size))
     }
     CommandListAppendMemoryFillWithParameters(
         list: Handle = phCommandList 0, size: usize = psize 4, signal: Handle = phSignalEvent 6,
     ) {
-        tracker.append(*list, signal, fill(*size))
+        append(tracker, *list, signal, fill(*size))
     }
     CommandListAppendImageCopy(list: Handle = phCommandList 0, signal: Handle = phSignalEvent 3) {
-        tracker.append(*list, signal, copy("copy image", None))
+        append(tracker, *list, signal, copy("copy image", None))
     }
     CommandListAppendImageCopyRegion(
         list: Handle = phCommandList 0, signal: Handle = phSignalEvent 5,
     ) {
-        tracker.append(*list, signal, copy("copy image", None))
+        append(tracker, *list, signal, copy("copy image", None))
     }
     CommandListAppendImageCopyToMemory(
         list: Handle = phCommandList 0, signal: Handle = phSignalEvent 4,
     ) {
-        tracker.append(*list, signal, copy("copy image to memory", None))
+        append(tracker, *list, signal, copy("copy image to memory", None))
     }
     CommandListAppendImageCopyToMemoryExt(
         list: Handle = phCommandList 0, signal: Handle = phSignalEvent 6,
     ) {
-        tracker.append(*list, signal, copy("copy image to memory", None))
+        append(tracker, *list, signal, copy("copy image to memory", None))
     }
     CommandListAppendImageCopyFromMemory(
         list: Handle = phCommandList 0, signal: Handle = phSignalEvent 4,
     ) {
-        tracker.append(*list, signal, copy("copy memory to image", None))
+        append(tracker, *list, signal, copy("copy memory to image", None))
     }
     CommandListAppendImageCopyFromMemoryExt(
         list: Handle = phCommandList 0, signal: Handle = phSignalEvent 6,
     ) {
-        tracker.append(*list, signal, copy("copy memory to image", None))
+        append(tracker, *list, signal, copy("copy memory to image", None))
     }
 }
 
@@ -374,7 +377,7 @@ unsafe fn execute(
     queue: Handle,
     count: &mut u32,
     lists: &mut *const Handle,
-) -> After {
+) -> Option<After> {
     if lists.is_null() {
         return None;
     }
@@ -382,5 +385,5 @@ unsafe fn execute(
     let given = unsafe { std::slice::from_raw_parts(*lists, *count as usize) };
     let execution = tracker.execute(queue, given)?;
     (*count, *lists) = (execution.lists.len() as u32, execution.lists.as_ptr());
-    Some(Box::new(move |tracker, succeeded| tracker.executed(function, execution, succeeded)))
+    Some(After::call(move |tracker, succeeded| tracker.executed(function, execution, succeeded)))
 }

@@ -5,8 +5,9 @@
 //! the tracing layer directly, and only once the program has a loader.
 
 mod callbacks;
+mod pending;
 
-pub(crate) use callbacks::After;
+pub(crate) use pending::Pending;
 
 #[cfg(test)]
 pub(crate) use callbacks::ARGUMENTS;

@@ -8,10 +8,10 @@ use crate::tracer::SKIP_EXECUTION;
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use warpglass_runtime::counters::{self, Sampling, Wanted};
-use warpglass_runtime::settings::{parse_duration, variable};
+use warpglass_runtime::counters::{Request, Rotation, Sampling};
+use warpglass_runtime::settings::variable;
 use warpglass_runtime::warn;
-use warpglass_trace::{Counter, CounterId, HostNs, Kind, Pattern, Sample};
+use warpglass_trace::{Counter, CounterId, HostNs, KernelId, Kind, Pattern, Sample};
 
 /// How long a kernel's span is held back for the reports of its time to arrive.
 const REPORT_PATIENCE_NS: u64 = 200_000_000;
@@ -36,8 +36,9 @@ struct Measuring {
 type Place = (Handle, Handle);
 
 pub(super) struct Counting {
-    wanted: Vec<Wanted>,
-    period: Duration,
+    request: Request,
+    /// How often each kernel has been measured; None for one that `--only` leaves out.
+    turns: FxHashMap<KernelId, Option<Rotation>>,
     measuring: FxHashMap<Place, Measuring>,
     values: Vec<f64>,
     /// For each list, the query that was ended last.
@@ -53,8 +54,8 @@ pub(super) struct Counting {
 impl Counting {
     pub fn from_env() -> Self {
         Self {
-            wanted: variable(counters::VARIABLE, counters::parse_list).unwrap_or_default(),
-            period: variable(counters::PERIOD, parse_duration).unwrap_or(counters::DEFAULT_PERIOD),
+            request: Request::from_env().unwrap_or_else(|| Request::new(Vec::new())),
+            turns: FxHashMap::default(),
             measuring: FxHashMap::default(),
             values: Vec::new(),
             last_queries: FxHashMap::default(),
@@ -86,7 +87,7 @@ impl Tracker {
 
     /// Sets counters up for a place on its first work, and again after its context was replaced.
     fn measuring(&mut self, place: Place) -> Option<&mut Measuring> {
-        if self.counting.wanted.is_empty() || self.counting.streamer(place.1).is_some() {
+        if self.counting.request.wanted.is_empty() || self.counting.streamer(place.1).is_some() {
             return None;
         }
         if !self.counting.measuring.contains_key(&place) {
@@ -101,15 +102,16 @@ impl Tracker {
     }
 
     fn set_up(&mut self, (context, device): Place) -> Result<Measuring, String> {
-        let unit = self.calibrated_unit(device).ok_or("the device has no properties")?;
+        let unit =
+            self.calibrated_unit(device, HostNs::now()).ok_or("the device has no properties")?;
         let (gpu, device) = (unit.gpu.clone(), Some(unit.id));
-        let meter = Meter::open(self.ze, context, &gpu, &self.counting.wanted)?;
+        let meter = Meter::open_offered(self.ze, context, &gpu, &self.counting.request.wanted)?;
         let define = |counter| self.stream.counter(Counter { device, ..counter });
         let ids = meter.counters().into_iter().map(define).collect();
         let source = if meter.sampling() == Sampling::Event {
             Queries::new(meter).map(Source::Queries)
         } else {
-            Streamer::open(meter, self.counting.period).map(Source::Streamer)
+            Streamer::open(meter, self.counting.request.period).map(Source::Streamer)
         };
         if let Ok(Source::Streamer(Streamer { period_ns, .. })) = &source {
             let message = format!(
@@ -121,17 +123,32 @@ impl Tracker {
         Ok(Measuring { source: source.map_err(|obstacle| obstacle.to_string())?, ids })
     }
 
+    #[inline]
     pub(super) fn start_streamer(&mut self, context: Handle, device: Handle) {
-        self.measuring((context, device));
+        if !self.counting.request.wanted.is_empty() {
+            self.measuring((context, device));
+        }
+    }
+
+    /// Whether `--only` and `--counter-limit` allow `kernel` another measurement, which this counts.
+    fn takes_turn(&mut self, kernel: KernelId) -> bool {
+        let Counting { request, turns, .. } = &mut self.counting;
+        let is_covered = || self.names.get(&kernel).is_some_and(|name| request.covers(name));
+        let rotation = turns.entry(kernel).or_insert_with(|| is_covered().then(Rotation::default));
+        rotation.as_mut().is_some_and(|rotation| rotation.next(1, request.limit).is_some())
     }
 
     pub(super) fn begin_query(
         &mut self,
-        context: Handle,
-        device: Handle,
+        (context, device): Place,
         list: Handle,
+        kernel: KernelId,
     ) -> Option<Arc<Query>> {
-        self.measuring((context, device))?;
+        if !matches!(self.measuring((context, device))?.source, Source::Queries(_))
+            || !self.takes_turn(kernel)
+        {
+            return None;
+        }
         let events = self.context(context).events.clone();
         let Source::Queries(queries) = &self.counting.measuring.get(&(context, device))?.source
         else {
@@ -158,7 +175,7 @@ impl Tracker {
         let Some(last) = self.counting.last_queries.remove(&list) else { return };
         let is_last = |query: &Arc<Query>| Arc::as_ptr(query) == last.as_ptr();
         let mut queries =
-            self.flights.all.values().filter_map(|flight| flight.command.query.as_ref());
+            self.flights.all.from(0).filter_map(|(_, flight)| flight.command.query.as_ref());
         if let Some(query) = queries.rfind(|query| is_last(query)) {
             wait_briefly(|| query.done.is_signalled());
         }
@@ -166,7 +183,7 @@ impl Tracker {
 
     /// Reads a flight's query if it is done, and says whether none is left to wait for.
     fn read_query(&mut self, id: u64) -> bool {
-        let Some(flight) = self.flights.all.get_mut(&id) else { return true };
+        let Some(flight) = self.flights.all.get_mut(id) else { return true };
         let Some(query) = &flight.command.query else { return true };
         if !(flight.gate.iter().all(|gate| gate.done.is_signalled()) && query.done.is_signalled()) {
             return false;
@@ -186,7 +203,7 @@ impl Tracker {
     /// The flight's list is about to run again, or to go, and takes the query's values with it.
     pub(super) fn read_query_or_give_up(&mut self, id: u64) {
         if !self.read_query(id)
-            && let Some(flight) = self.flights.all.get_mut(&id)
+            && let Some(flight) = self.flights.all.get_mut(id)
         {
             flight.command.query = None;
             self.counting.unmeasured += 1;
@@ -195,7 +212,7 @@ impl Tracker {
 
     /// Gives a flight that has its time its counters too, and says whether it is ready.
     pub(super) fn read_counters(&mut self, id: u64) -> bool {
-        self.counting.wanted.is_empty() || self.read_query(id) && self.attribute(id, true)
+        self.counting.request.wanted.is_empty() || self.read_query(id) && self.attribute(id, true)
     }
 
     pub(super) fn read_last_counters(&mut self, id: u64) {
@@ -204,7 +221,10 @@ impl Tracker {
     }
 
     fn attribute(&mut self, id: u64, may_wait: bool) -> bool {
-        let Some(flight) = self.flights.all.get_mut(&id) else { return true };
+        let Some(flight) = self.flights.all.get(id).filter(|flight| flight.counters.is_empty())
+        else {
+            return true;
+        };
         let device = flight.ticket.engine.device;
         let (Some(Ok(time)), Some((streamer, ids))) = (flight.time, self.counting.streamer(device))
         else {
@@ -216,17 +236,23 @@ impl Tracker {
             let patience_ns = REPORT_PATIENCE_NS + 2 * u64::from(streamer.period_ns);
             return !may_wait || ended.is_none_or(|ended| HostNs::now().since(ended) > patience_ns);
         }
-        if flight.command.kind == Kind::Dispatch {
-            let mut values = Vec::new();
+        let (kind, kernel, mut values) = (flight.command.kind, flight.command.kernel, Vec::new());
+        if kind == Kind::Dispatch {
             streamer.attribute(time, &mut values);
-            flight.counters = known(ids, &values);
+        }
+        let counters = known(ids, &values);
+        if !counters.is_empty()
+            && self.takes_turn(kernel)
+            && let Some(flight) = self.flights.all.get_mut(id)
+        {
+            flight.counters = counters;
         }
         true
     }
 
     /// Before `flights` are written for good, lets the counters of the finished ones catch up.
     pub(super) fn await_last_counters(&mut self, flights: &[u64]) {
-        if !self.counting.wanted.is_empty() {
+        if !self.counting.request.wanted.is_empty() {
             wait_briefly(|| {
                 self.read_streamers();
                 flights.iter().all(|&id| !self.read_time(id) || self.read_counters(id))
@@ -238,7 +264,7 @@ impl Tracker {
         let mut measuring = std::mem::take(&mut self.counting.measuring);
         for (&(_, device), Measuring { source, ids }) in &mut measuring {
             let Source::Streamer(streamer) = source else { continue };
-            self.calibrated_unit(device);
+            self.calibrated_unit(device, HostNs::now());
             let Some(unit) = self.units.get(&device) else { continue };
             let read = streamer.read(&unit.timebase, |index, at, value| {
                 if self.session.settings().in_window(at) {

@@ -1,20 +1,26 @@
 //! Executions whose results have not been written yet.
 
+use super::roster::Roster;
 use super::{Engine, Tracker};
 use crate::ffi::{self, Handle, Loader, Timestamps};
 use crate::gpu::with_tile;
 use crate::metrics::Query;
 use crate::pools::Lease;
 use rustc_hash::FxHashMap;
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use warpglass_trace::{
     CounterId, HostNs, Interval, Kernel, KernelId, Kind, Launch, Marks, Member, Missing,
-    NameSource, Span, Ticks, Zones,
+    NameSource, QueueId, Span, Ticks, Zones,
 };
 
 /// How many flights are looked at under one hold of the lock.
 const BATCH: usize = 64;
+
+/// The collector is woken early when this many flights wait for it.
+const BACKLOG: usize = 4096;
+
+/// If it gets no CPU, the program's thread does its job each time that this many more have piled up.
+const NEGLECT: usize = 1 << 16;
 
 /// How many of the commands in flight are named, in case the process is killed.
 const MAX_NAMED_IN_FLIGHT: usize = 4096;
@@ -51,6 +57,8 @@ pub(super) struct Command {
 pub(super) struct Ticket {
     pub context: Handle,
     pub engine: Engine,
+    /// None for a device without properties.
+    pub track: Option<QueueId>,
     pub at: HostNs,
     pub submission: u64,
 }
@@ -100,8 +108,8 @@ pub(super) struct Flight {
     /// Until this rescue is done, the command's events show an earlier execution.
     pub gate: Option<Arc<Save>>,
     /// The copy made before the program's reset of the event, and the one made by a rescue.
-    saved: Option<Saved>,
-    rescued: Option<Saved>,
+    saved: Option<Box<Saved>>,
+    rescued: Option<Box<Saved>>,
     /// Whether the call that submits it has returned.
     confirmed: bool,
     pub time: Option<Result<Interval<Ticks>, Missing>>,
@@ -112,8 +120,9 @@ pub(super) struct Flight {
 
 #[derive(Default)]
 pub(super) struct Flights {
-    pub all: BTreeMap<u64, Flight>,
-    next: u64,
+    pub all: Roster<Flight>,
+    /// How many were left when the program's thread last gathered them, or fewer since.
+    left_over: usize,
     /// Saves that the device may still write, with their contexts.
     unfinished: Vec<(Handle, Arc<Save>)>,
     tile_rows: FxHashMap<(KernelId, usize), KernelId>,
@@ -135,8 +144,11 @@ impl Tracker {
         ticket: Ticket,
         gate: Option<Arc<Save>>,
     ) -> u64 {
-        let id = self.flights.next;
-        (self.flights.next, self.flights.changed.0) = (id + 1, true);
+        let id = self.flights.all.next_number();
+        self.flights.changed.0 = true;
+        if self.flights.all.len() == BACKLOG {
+            self.session.wake();
+        }
         self.start_streamer(ticket.context, ticket.engine.device);
         if let Timer::Theirs(event) = command.timer {
             if !self.before_signal(event) {
@@ -145,7 +157,7 @@ impl Tracker {
                 watched.waiting.push_back(id);
             }
         }
-        let flight = Flight {
+        self.flights.all.push(Flight {
             time: if let Timer::None(reason) = command.timer { Some(Err(reason)) } else { None },
             marks: Marks::NONE.with_if(Marks::SERIALISED, command.query.is_some()),
             command,
@@ -156,43 +168,56 @@ impl Tracker {
             confirmed: false,
             tiles: Vec::new(),
             counters: Vec::new(),
-        };
-        self.flights.all.insert(id, flight);
+        });
         id
+    }
+
+    /// Keeps memory and the number of events bounded. Call it between submissions.
+    pub(super) fn relieve_collector(&mut self) {
+        let waiting = self.flights.all.len();
+        self.flights.left_over = self.flights.left_over.min(waiting);
+        if waiting > self.flights.left_over + NEGLECT {
+            let mut next = Some(0);
+            while let Some(from) = next {
+                next = self.gather(from);
+            }
+            self.flights.left_over = self.flights.all.len();
+        }
     }
 
     /// The call that submits a flight has returned. One that failed ran nothing.
     pub(super) fn confirm(&mut self, id: u64, succeeded: bool, keeps_query: bool) {
         if !succeeded {
             self.set_time(id, Err(Missing::Failed));
-            self.flights.all.remove(&id);
-        } else if let Some(flight) = self.flights.all.get_mut(&id) {
+            self.flights.all.remove(id);
+        } else if let Some(flight) = self.flights.all.get_mut(id) {
             flight.confirmed = true;
             flight.command.query.take_if(|_| !keeps_query);
         }
     }
 
     pub(super) fn is_saved(&self, id: u64) -> bool {
-        self.is_rescued(id)
-            || self.flights.all.get(&id).is_some_and(|flight| flight.saved.is_some())
+        self.is_rescued(id) || self.flights.all.get(id).is_some_and(|flight| flight.saved.is_some())
     }
 
     pub(super) fn is_rescued(&self, id: u64) -> bool {
-        self.flights.all.get(&id).is_some_and(|flight| flight.rescued.is_some())
+        self.flights.all.get(id).is_some_and(|flight| flight.rescued.is_some())
     }
 
     pub(super) fn set_rescued(&mut self, id: u64, saved: Saved) {
-        self.flights.all.entry(id).and_modify(|flight| flight.rescued = Some(saved));
+        if let Some(flight) = self.flights.all.get_mut(id) {
+            flight.rescued = Some(Box::new(saved));
+        }
     }
 
     /// The device will reset `event`, after any copy in `saved`. Gives the flight that this saves.
     pub(super) fn on_device_reset(&mut self, event: Handle, saved: Option<Saved>) -> Option<u64> {
         let exposed = self.drain_event(event).filter(|&id| !self.is_saved(id));
         self.events.watched.get_mut(&event)?.contested = false;
-        let flight = exposed.and_then(|id| self.flights.all.get_mut(&id));
+        let flight = exposed.and_then(|id| self.flights.all.get_mut(id));
         match (flight, saved) {
             (Some(flight), saved @ Some(_)) => {
-                flight.saved = saved;
+                flight.saved = saved.map(Box::new);
                 return exposed;
             }
             (Some(_), None) => self.set_time(exposed?, Err(Missing::Forbidden)),
@@ -202,7 +227,7 @@ impl Tracker {
     }
 
     pub(super) fn set_time(&mut self, id: u64, time: Result<Interval<Ticks>, Missing>) {
-        let Some(flight) = self.flights.all.get_mut(&id) else { return };
+        let Some(flight) = self.flights.all.get_mut(id) else { return };
         flight.time = Some(time);
         let context = flight.ticket.context;
         if let Some(saved) = flight.saved.take().filter(|saved| saved.read().is_none()) {
@@ -217,20 +242,26 @@ impl Tracker {
             }
             // The device may still signal it, so it must never be lent again.
             Timer::Ours(event) if time == Err(Missing::InFlight) => std::mem::forget(event),
+            Timer::Ours(event) if Arc::strong_count(&event) == 1 => {
+                if let Some(context) = self.contexts.get_mut(&context) {
+                    context.used_events.push(event);
+                }
+            }
             _ => {}
         }
     }
 
     /// Gives a flight its time if the device has one, and says whether it is settled.
     pub(super) fn read_time(&mut self, id: u64) -> bool {
-        let Some(flight) = self.flights.all.get(&id).filter(|flight| flight.time.is_none()) else {
+        let Some(flight) = self.flights.all.get(id).filter(|flight| flight.time.is_none()) else {
             return true;
         };
         let (Some(event), device) = (flight.command.timer.event(), flight.ticket.engine.device)
         else {
             return true;
         };
-        let watched = self.events.watched.get_mut(&event);
+        let is_theirs = matches!(flight.command.timer, Timer::Theirs(_));
+        let watched = if is_theirs { self.events.watched.get_mut(&event) } else { None };
         if watched.as_ref().is_some_and(|watched| watched.waiting.front() != Some(&id)) {
             return false;
         }
@@ -244,8 +275,8 @@ impl Tracker {
         if is_fresh && !tile_devices.is_empty() {
             tiles = read_tiles(self.ze, event, device, tile_devices);
         }
-        let saved = flight.saved.as_ref().and_then(Saved::read);
-        let raw = match (flight.rescued.as_ref().and_then(Saved::read).or(saved), status) {
+        let saved = flight.saved.as_deref().and_then(Saved::read);
+        let raw = match (flight.rescued.as_deref().and_then(Saved::read).or(saved), status) {
             (Some(copy), _) => Ok(copy),
             _ if is_fresh => Ok(times.global),
             (_, None | Some(ffi::RESULT_SUCCESS | ffi::RESULT_NOT_READY)) => return false,
@@ -261,16 +292,19 @@ impl Tracker {
 
         let (during, stream) = (Interval::new(flight.ticket.at, HostNs::now()), self.stream);
         let mut place = |device, raw| {
-            self.calibrated_unit(device)
+            self.calibrated_unit(device, during.end)
                 .ok_or(Missing::NoClock)?
                 .timebase
                 .place(raw, during, stream)
         };
         let time = raw.and_then(|raw| place(device, raw));
-        let tiles =
-            tiles.into_iter().filter_map(|(tile, raw)| Some((tile, place(tile, raw).ok()?)));
-        let tiles = tiles.collect();
-        self.flights.all.entry(id).and_modify(|flight| flight.tiles = tiles);
+        if !tiles.is_empty() {
+            let placed = |(tile, raw)| Some((tile, place(tile, raw).ok()?));
+            let tiles = tiles.into_iter().filter_map(placed).collect();
+            if let Some(flight) = self.flights.all.get_mut(id) {
+                flight.tiles = tiles;
+            }
+        }
         self.set_time(id, time);
         true
     }
@@ -279,7 +313,8 @@ impl Tracker {
     pub(super) fn gather(&mut self, from: u64) -> Option<u64> {
         let mut next = from;
         for _ in 0..BATCH {
-            let (&id, flight) = self.flights.all.range(next..).next()?;
+            let found = self.flights.all.get(next).map(|flight| (next, flight));
+            let (id, flight) = found.or_else(|| self.flights.all.from(next).next())?;
             next = id + 1;
             if flight.confirmed && self.read_time(id) && self.read_counters(id) {
                 self.land(id);
@@ -289,19 +324,23 @@ impl Tracker {
     }
 
     fn land(&mut self, id: u64) {
-        let Some(flight) = self.flights.all.remove(&id) else { return };
-        let Flight { command: Command { kind, kernel, launch, .. }, ticket, .. } = flight;
+        let Some(flight) = self.flights.all.get_mut(id) else { return };
+        let (Command { kind, kernel, launch, .. }, ticket) = (&flight.command, flight.ticket);
+        let kernel = *kernel;
+        if let Some(track) = ticket.track {
+            let time = flight.time.unwrap_or(Err(Missing::InFlight));
+            let mut span = Span::new(track, *kind, Some(kernel), time);
+            (span.launch, span.submission) = (*launch, Some(ticket.submission));
+            (span.counters, span.marks) = (&flight.counters, flight.marks);
+            self.writer.span(&span);
+        } else {
+            self.stream.loss(1, "Level Zero gave no properties for the device");
+        }
+        let tiles = std::mem::take(&mut flight.tiles);
+        self.flights.all.remove(id);
         self.flights.changed.0 = true;
-        let Some(track) = self.track(ticket.engine) else {
-            return self.stream.loss(1, "Level Zero gave no properties for the device");
-        };
-        let time = flight.time.unwrap_or(Err(Missing::InFlight));
-        let mut span = Span::new(track, kind, Some(kernel), time);
-        (span.launch, span.submission) = (launch, Some(ticket.submission));
-        (span.counters, span.marks) = (&flight.counters, flight.marks);
-        self.writer.span(&span);
         // A tile's share is a zone, so that the command still counts once.
-        for (tile, &(device, time)) in flight.tiles.iter().enumerate() {
+        for (tile, &(device, time)) in tiles.iter().enumerate() {
             if let Some(track) = self.track(Engine { device, ..ticket.engine }) {
                 let row = self.tile_row(kernel, tile);
                 let mut span = Span::new(track, Kind::Zone, Some(row), Ok(time));
@@ -329,8 +368,8 @@ impl Tracker {
         self.flights.changed = (false, changed.0);
         if changed == (false, true) {
             let mut members = FxHashMap::<Engine, Vec<Member>>::default();
-            for Flight { command, ticket, .. } in
-                self.flights.all.values().take(MAX_NAMED_IN_FLIGHT)
+            for (_, Flight { command, ticket, .. }) in
+                self.flights.all.from(0).take(MAX_NAMED_IN_FLIGHT)
             {
                 let member = Member { kernel: command.kernel, count: 1, launch: command.launch };
                 members.entry(ticket.engine).or_default().push(member);
@@ -346,8 +385,8 @@ impl Tracker {
 
     /// Writes every flight of the chosen contexts, finished or not.
     pub(super) fn close(&mut self, chosen: impl Fn(Handle) -> bool) {
-        let flights = self.flights.all.iter().filter(|(_, flight)| chosen(flight.ticket.context));
-        let ids: Vec<u64> = flights.map(|(&id, _)| id).collect();
+        let flights = self.flights.all.from(0).filter(|(_, flight)| chosen(flight.ticket.context));
+        let ids: Vec<u64> = flights.map(|(id, _)| id).collect();
         self.await_last_counters(&ids);
         for id in ids {
             if !self.read_time(id) {

@@ -1,18 +1,37 @@
 //! Command lists, and what we add to them.
 
-use super::flights::{Command, Save, Saved, Timer};
+use super::flights::{Command, Save, Saved, Ticket, Timer};
 use super::{Engine, Tracker};
 use crate::ffi::{self, Handle, ListDesc, QueueDesc, Status, Timestamps};
+use crate::metrics::Query;
 use crate::pools::{Lease, Pool, Stock};
-use crate::tracer::After;
 use std::ptr::null;
 use std::sync::Arc;
-use warpglass_trace::{HostKind, Kernel, KernelId, Kind, Launch, Missing, NameSource};
+use warpglass_trace::{Kernel, KernelId, Kind, Launch, Missing, NameSource};
 
 /// What the program is appending.
 pub(crate) enum Work {
     Kernel { kernel: Handle, groups: Option<[u32; 3]>, group_size: Option<[u32; 3]> },
     Command(Kind, &'static str, Option<usize>),
+}
+
+/// What is left to do once the program's call has appended a command.
+pub(crate) struct Appended {
+    list: Handle,
+    /// The program's event, if another took its place.
+    owed: Handle,
+    /// The queries that have begun: to skip it, and to measure it.
+    skip: Option<Handle>,
+    query: Option<Arc<Query>>,
+    goes_to: Place,
+}
+
+enum Place {
+    Flight(u64, Ticket),
+    /// The last step of its regular list, which no other thread may use meanwhile.
+    Step,
+    /// It runs outside the window of the recording.
+    Nowhere,
 }
 
 /// Something in a regular list that each execution must follow.
@@ -129,7 +148,7 @@ impl Tracker {
     }
 
     /// Prepares a command that the program is about to append, and may replace its `signal` event.
-    pub fn append(&mut self, handle: Handle, signal: &mut Handle, work: Work) -> After {
+    pub fn append(&mut self, handle: Handle, signal: &mut Handle, work: Work) -> Option<Appended> {
         let &List { context, device, in_order, untouchable, .. } = self.lists.get(&handle)?;
         let engine = self.queues.get(&handle).copied();
         if engine.is_some() && self.is_capturing(handle) {
@@ -151,37 +170,50 @@ impl Tracker {
                 *signal = event.handle;
             }
             if command.kind == Kind::Dispatch {
-                command.query = self.begin_query(context, device, handle);
+                command.query = self.begin_query((context, device), handle, command.kernel);
             }
         }
         let owed = if *signal == theirs { Handle::NULL } else { theirs };
-        let flight = ticket.map(|ticket| self.take_off(command.clone(), ticket, None));
-
-        Some(Box::new(move |tracker, succeeded| {
-            let owed = if succeeded { owed } else { Handle::NULL };
-            let is_paid =
-                skip.is_some_and(|query| tracker.ze.end_query(handle, query, owed).is_ok());
-            if !is_paid && owed != Handle::NULL {
-                tracker.ze.zeCommandListAppendSignalEvent(handle, owed);
+        let query = command.query.clone();
+        let goes_to = match (ticket, engine) {
+            (Some(ticket), _) => Place::Flight(self.take_off(command, ticket, None), ticket),
+            (None, Some(_)) => Place::Nowhere,
+            (None, None) => {
+                self.lists.get_mut(&handle)?.steps.push(Step::Command(command));
+                Place::Step
             }
-            if let Some(query) = command.query.take() {
-                command.query = tracker.end_query(query, handle);
+        };
+        Some(Appended { list: handle, owed, skip, query, goes_to })
+    }
+
+    /// The call that [`Self::append`] prepared has returned.
+    pub fn appended(&mut self, appended: Appended, succeeded: bool) {
+        let Appended { list, owed, skip, query, goes_to } = appended;
+        let owed = if succeeded { owed } else { Handle::NULL };
+        let is_paid = skip.is_some_and(|query| self.ze.end_query(list, query, owed).is_ok());
+        if !is_paid && owed != Handle::NULL {
+            self.ze.zeCommandListAppendSignalEvent(list, owed);
+        }
+        let mut query = query.and_then(|query| self.end_query(query, list));
+        if !succeeded {
+            // It is in the list all the same, so it must never be lent again.
+            std::mem::forget(query.take());
+        }
+        match goes_to {
+            Place::Flight(flight, ticket) => {
+                self.confirm(flight, succeeded, query.is_some());
+                self.submit_call("zeCommandListAppend", &ticket);
+            }
+            Place::Step => {
+                let Some(List { steps, .. }) = self.lists.get_mut(&list) else { return };
                 if !succeeded {
-                    // It is in the list all the same, so it must never be lent again.
-                    std::mem::forget(command.query.take());
+                    steps.pop();
+                } else if let Some(Step::Command(command)) = steps.last_mut() {
+                    command.query = query;
                 }
             }
-            if let Some((flight, ticket)) = flight.zip(ticket) {
-                tracker.confirm(flight, succeeded, command.query.is_some());
-                let submitted = Some((ticket.submission, ticket.engine));
-                tracker.host_call(HostKind::Submit, "zeCommandListAppend", ticket.at, submitted);
-            } else if succeeded
-                && engine.is_none()
-                && let Some(list) = tracker.lists.get_mut(&handle)
-            {
-                list.steps.push(Step::Command(command));
-            }
-        }))
+            Place::Nowhere => {}
+        }
     }
 
     /// An event of the program's that has no timestamps can make way for ours only where the order
@@ -194,8 +226,8 @@ impl Tracker {
                 _ => return Timer::None(Missing::Forbidden),
             }
         }
-        match self.context(context).events.take() {
-            Ok(event) => Timer::Ours(Arc::new(event)),
+        match self.context(context).timer() {
+            Ok(event) => Timer::Ours(event),
             Err(Status(ffi::RESULT_ERROR_UNSUPPORTED_FEATURE)) => Timer::None(Missing::Unsupported),
             Err(_) => Timer::None(Missing::NoResources),
         }

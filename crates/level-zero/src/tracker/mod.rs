@@ -9,12 +9,14 @@ mod events;
 mod flights;
 mod lists;
 mod replay;
+mod roster;
 
-pub(crate) use lists::Work;
+pub(crate) use lists::{Appended, Work};
 
-use crate::ffi::{DriverProperties, Handle, Loader, QueueDesc};
+use crate::ffi::{DriverProperties, Handle, Loader, QueueDesc, Status};
 use crate::gpu::{Gpu, Timebase, with_tile};
-use crate::pools::{Pool, Stock};
+use crate::pools::{Lease, Pool, Stock};
+use crate::tracer::Pending;
 use rustc_hash::FxHashMap;
 use std::cell::Cell;
 use std::sync::{Arc, Mutex};
@@ -97,8 +99,20 @@ pub(crate) struct Engine {
 /// What we have made in one of the program's contexts.
 struct Context {
     events: Arc<Pool>,
+    /// Events whose commands have been read. Lending them again takes no allocation or lock.
+    used_events: Vec<Arc<Lease>>,
     /// Blocks of memory, by their size.
     memory: FxHashMap<usize, Arc<Pool>>,
+}
+
+impl Context {
+    /// An event to time a command by.
+    fn timer(&mut self) -> Result<Arc<Lease>, Status> {
+        match self.used_events.pop() {
+            Some(event) => event.reset().map(|()| event),
+            None => self.events.take().map(Arc::new),
+        }
+    }
 }
 
 struct KernelInfo {
@@ -127,6 +141,7 @@ pub(crate) struct Tracker {
     flights: flights::Flights,
     counting: counting::Counting,
     submissions: u64,
+    pub pending: Pending,
 }
 
 impl Tracker {
@@ -149,6 +164,7 @@ impl Tracker {
             flights: flights::Flights::default(),
             counting: counting::Counting::from_env(),
             submissions: 0,
+            pending: Pending::default(),
         }
     }
 
@@ -164,6 +180,7 @@ impl Tracker {
     fn context(&mut self, handle: Handle) -> &mut Context {
         self.contexts.entry(handle).or_insert_with(|| Context {
             events: Pool::new(self.ze, handle, Stock::Events),
+            used_events: Vec::new(),
             memory: FxHashMap::default(),
         })
     }
@@ -173,7 +190,8 @@ impl Tracker {
         self.close(|context| context == handle);
         self.lists.retain(|_, list| list.context != handle);
         self.release_counting(handle);
-        if let Some(Context { events, memory }) = self.contexts.remove(&handle) {
+        if let Some(Context { events, used_events, memory }) = self.contexts.remove(&handle) {
+            drop(used_events);
             memory.values().chain([&events]).for_each(|pool| pool.destroy());
         }
     }
@@ -190,10 +208,10 @@ impl Tracker {
     }
 
     /// The unit, with its clock freshly calibrated.
-    fn calibrated_unit(&mut self, device: Handle) -> Option<&mut Unit> {
+    fn calibrated_unit(&mut self, device: Handle, now: HostNs) -> Option<&mut Unit> {
         let (ze, stream) = (self.ze, self.stream);
         let unit = self.unit(device)?;
-        unit.timebase.calibrate(ze, &unit.gpu, stream, HostNs::now());
+        unit.timebase.calibrate(ze, &unit.gpu, stream, now);
         Some(unit)
     }
 
@@ -231,28 +249,28 @@ impl Tracker {
         self.kernels.remove(&kernel);
     }
 
-    /// Records a call that began at `start` and has just returned, and what it submitted where.
-    pub fn host_call(
-        &mut self,
-        kind: HostKind,
-        function: &str,
-        start: HostNs,
-        submitted: Option<(u64, Engine)>,
-    ) {
+    /// Records a call that began at `start` and has just returned.
+    pub fn host_call(&mut self, kind: HostKind, function: &str, start: HostNs) {
         if self.session.settings().in_window(start) {
             let time = Interval::new(start, HostNs::now());
-            let mut call = HostSpan::new(kind, function, thread_id(), time);
-            call.submission = submitted.map(|(submission, _)| submission);
-            call.queue = submitted.and_then(|(_, engine)| self.track(engine));
-            self.writer.host(&call);
+            self.writer.host(&HostSpan::new(kind, function, thread_id(), time));
         }
+    }
+
+    /// Records the call that `ticket` was for, which has just returned.
+    fn submit_call(&mut self, function: &str, ticket: &flights::Ticket) {
+        let time = Interval::new(ticket.at, HostNs::now());
+        let mut call = HostSpan::new(HostKind::Submit, function, thread_id(), time);
+        (call.submission, call.queue) = (Some(ticket.submission), ticket.track);
+        self.writer.host(&call);
     }
 
     /// A new submission to `engine`, unless the present lies outside the window of the recording.
     fn ticket(&mut self, context: Handle, engine: Engine) -> Option<flights::Ticket> {
+        self.relieve_collector();
         let at = Some(HostNs::now()).filter(|&now| self.session.settings().in_window(now))?;
         self.submissions += 1;
-        self.unit(engine.device);
-        Some(flights::Ticket { context, engine, at, submission: self.submissions })
+        let track = self.track(engine);
+        Some(flights::Ticket { context, engine, track, at, submission: self.submissions })
     }
 }

@@ -12,7 +12,7 @@ use crate::ffi::{self, Handle, ListDesc, Status, Timestamps};
 use crate::pools::Lease;
 use std::ptr::null;
 use std::sync::Arc;
-use warpglass_trace::{HostKind, Missing};
+use warpglass_trace::Missing;
 
 /// The latest execution of a list.
 #[derive(Clone, Default)]
@@ -73,12 +73,11 @@ impl Tracker {
         for flight in execution.flights {
             self.confirm(flight, succeeded, true);
         }
-        if let Some(Ticket { at, submission, engine, .. }) = execution.ticket {
-            self.host_call(HostKind::Submit, function, at, Some((submission, engine)));
-        }
+        execution.ticket.inspect(|ticket| self.submit_call(function, ticket));
     }
 
     fn follow_steps(&mut self, list: &List, run: &mut Run, execution: &mut Execution) {
+        run.flights.reserve(list.steps.len());
         for step in &list.steps {
             run.flights.push(match step {
                 Step::Command(command) => execution.ticket.map(|ticket| {

@@ -46,7 +46,8 @@ impl LevelZeroOptions {
                 bail!("--skip-execution needs metrics: {cause}. Fix: {fix}")
             }
         };
-        let selected = select(&offers, &options.counters.wanted()?).unwrap_or_default();
+        let wanted = warpglass_runtime::counters::offered(&offers, &options.counters.wanted()?);
+        let selected = select(&offers, &wanted).unwrap_or_default();
         ensure!(
             selected.iter().all(|(_, offer)| offer.sampling == Sampling::Event),
             "--skip-execution uses a query, and the hardware cannot serve queries while it streams \

@@ -53,6 +53,15 @@ fn a_query_gives_each_tiles_values_and_the_right_total() {
 }
 
 #[test]
+fn only_the_chosen_kernels_are_measured_and_no_more_often_than_the_limit() {
+    for (options, measured) in [(["--only", "other*"], 0), (["--counter-limit", "2"], 2)] {
+        let record = with_counters(Loader::Old, "every_command", "r", "gpu-time");
+        let values = values(&record.options(options).run(), "work", "gpu-time");
+        assert_eq!((values.len(), values.iter().flatten().count()), (3, measured));
+    }
+}
+
+#[test]
 fn queries_are_reused_and_metrics_are_released_and_set_up_again_on_the_root_and_on_tiles() {
     let growing = (1..=20).map(|step| Some(f64::from(step) * 10_000.0));
     for (loader, scenario) in [(Loader::Old, "replay"), (Loader::New, "host_reset")] {

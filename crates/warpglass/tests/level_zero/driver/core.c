@@ -10,6 +10,7 @@ pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
 Device devices[TILES + 1] = {{0}, {1}, {ROOT}};
 static List *engines;
+static bool is_instant;
 
 bool mode(const char *word) { return strstr(getenv("TEST_DRIVER") ?: "", word); }
 
@@ -58,6 +59,7 @@ static void run(List *engine, Command *command) {
         // Skipped work signals nothing.
         if (engine->skipping) return;
         length = TICKS_A_GROUP * (command->groups + (command->size ? *command->counter : 0));
+        if (is_instant) length = 0;
         if (command->counter) ++*command->counter;
         if (tile != ROOT) count_kernel(tile, start, start + length, command->threads, 50);
         if (tile == ROOT) count_kernel(0, start, start + length, command->threads / 4 * 3, 80);
@@ -134,6 +136,7 @@ ze_result_t append(List *list, Command command, Event *signal, uint32_t wait_cou
 }
 
 static ze_result_t init(ze_init_flags_t flags) {
+    is_instant = mode("instant");
     return getenv("ZET_ENABLE_METRICS") && mode("no-metrics") ? FAIL(DEPENDENCY_UNAVAILABLE) : OK;
 }
 static ze_result_t get_driver(uint32_t *count, ze_driver_handle_t *drivers) {

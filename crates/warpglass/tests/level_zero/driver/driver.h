@@ -5,7 +5,7 @@
 // TEST_DRIVER holds any of these words:
 //   minimal     no optional calls, and no timestamps    uncalibrated  no global timestamps
 //   no-metrics  the metrics libraries are missing       paranoid      metrics are denied
-//   overflow    a streamer drops data once
+//   overflow    a streamer drops data once           instant       kernels take no time
 #pragma once
 #include <level_zero/ze_ddi.h>
 #include <level_zero/zet_ddi.h>
