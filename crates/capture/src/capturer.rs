@@ -19,6 +19,11 @@ pub trait Tool: Send {
     /// Ends the capture, and leaves nothing of it.
     fn discard(&mut self, path: &Path);
 
+    /// The application that gets the capture, if it goes to one and not to a file.
+    fn place(&self) -> Option<&str> {
+        None
+    }
+
     /// Whether another capturer has fired in this process. A program that links the zones library
     /// and runs under `record` has two.
     fn is_claimed(&self) -> bool {
@@ -87,14 +92,21 @@ impl<T: Tool> Capturer<T> {
             }
             Some(Action::Start) => self.start(),
             Some(Action::Discard) => return self.tool.discard(&self.path),
-            Some(Action::Stop) => self
-                .tool
-                .stop(&self.path)
-                .map(|()| self.engine.saved(&self.path).announce(self.stream)),
+            Some(Action::Stop) => self.stop(),
         };
         if let Err(cause) = done {
             self.engine.failed(&cause).announce(self.stream);
         }
+    }
+
+    fn stop(&mut self) -> Result<(), String> {
+        self.tool.stop(&self.path)?;
+        let outcome = match self.tool.place() {
+            Some(place) => self.engine.delivered(format!("capture sent to {place}")),
+            None => self.engine.saved(&self.path),
+        };
+        outcome.announce(self.stream);
+        Ok(())
     }
 
     fn start(&mut self) -> Result<(), String> {

@@ -9,7 +9,11 @@ use std::time::Duration;
 impl Engine {
     /// Where the file went, and where in it the target is.
     pub fn saved(&self, path: &Path) -> Outcome {
-        let mut message = format!("capture saved to {path:?}");
+        self.delivered(format!("capture saved to {path:?}"))
+    }
+
+    /// Adds the target's position to a message that says where the capture went.
+    pub(crate) fn delivered(&self, mut message: String) -> Outcome {
         if let Some(Position { name, kind, number, submission }) = &self.position {
             let (target, submissions) = (self.target(self.wanted), self.contents.submissions);
             let _ = write!(

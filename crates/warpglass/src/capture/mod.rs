@@ -1,5 +1,6 @@
 //! `--capture`: firing a frame capture on a trigger.
 
+mod nsight;
 mod renderdoc;
 
 use crate::apis::Problem;
@@ -14,9 +15,11 @@ use warpglass_capture::{Outcome, RenderDoc, Request, Trigger, parse_limit};
 use warpglass_runtime::warn;
 use warpglass_trace::{Api, Trace};
 
+const NSIGHT: &str = "ncu-rep";
+
 /// The APIs that have a capture tool, each with the extension of its files.
 const TOOLS: [(Api, &str); 3] =
-    [(Api::Vulkan, RenderDoc::EXTENSION), (Api::Cuda, "ncu-rep"), (Api::Metal, "gputrace")];
+    [(Api::Vulkan, RenderDoc::EXTENSION), (Api::Cuda, NSIGHT), (Api::Metal, "gputrace")];
 
 #[derive(clap::Args)]
 pub struct CaptureOptions {
@@ -27,7 +30,8 @@ pub struct CaptureOptions {
     /// End the capture after this many dispatches and draws [default: with its target]
     #[arg(long, env = warpglass_capture::LIMIT, value_name = "N", value_parser = parse_limit, requires = "capture")]
     capture_limit: Option<NonZeroU64>,
-    /// Where the capture goes; {host}, {pid} and {rank} expand [default: beside the trace]
+    /// Where the capture goes; {host}, {pid} and {rank} expand, and Metal also takes `xcode`
+    /// [default: beside the trace]
     #[arg(long, env = warpglass_capture::PATH, value_name = "PATH", requires = "capture")]
     capture_to: Option<PathBuf>,
 }
@@ -64,14 +68,21 @@ impl CaptureOptions {
     pub fn run_in_tool(
         &self,
         options: &Options,
-        _program: &Command,
-        _run: impl FnOnce(&mut Command) -> io::Result<ExitStatus>,
+        program: &Command,
+        run: impl FnOnce(&mut Command) -> io::Result<ExitStatus>,
     ) -> Result<Option<ExitStatus>> {
-        let Some(_request) = self.request()? else { return Ok(None) };
+        let Some(mut request) = self.request()? else { return Ok(None) };
         if self.api(options)? != Api::Cuda {
             return Ok(None);
         }
-        bail!("this build cannot drive Nsight Compute")
+        let name = Path::new(program.get_program()).file_name().unwrap_or_default();
+        let beside_trace = options.output.as_ref().map(|trace| trace.with_extension(NSIGHT));
+        let default = || format!("{}-{{pid}}", name.to_string_lossy()).into();
+        request.path = request.path.or(beside_trace).or_else(|| Some(default()));
+        let file = request.destination(NSIGHT);
+        let folder = file.parent().unwrap_or(&file);
+        std::fs::create_dir_all(folder).with_context(|| format!("cannot make {folder:?}"))?;
+        nsight::run(&request, &file, program, run).map(Some)
     }
 
     #[allow(dead_code)]
@@ -94,6 +105,10 @@ impl CaptureOptions {
         let Some(trigger) = &self.capture else { return Ok(None) };
         let mut request = Request::new(trigger.clone());
         request.limit = self.capture_limit;
+        if self.goes_to_xcode() {
+            request.path.clone_from(&self.capture_to);
+            return Ok(Some(request));
+        }
         request.path = self.capture_to.as_ref().map(std::path::absolute).transpose()?;
         // Better now than when the trigger fires, hours later.
         if let Some(path) = &request.path
@@ -105,9 +120,16 @@ impl CaptureOptions {
         Ok(Some(request))
     }
 
+    fn goes_to_xcode(&self) -> bool {
+        self.capture_to.as_ref().is_some_and(|to| to.as_os_str().eq_ignore_ascii_case("xcode"))
+    }
+
     /// The API to capture, which decides the tool: the one that `--api` or the file's extension
     /// names, or else the one whose tool is installed.
     fn api(&self, options: &Options) -> Result<Api> {
+        if self.goes_to_xcode() {
+            return Ok(Api::Metal);
+        }
         let extension = self.capture_to.as_deref().and_then(Path::extension).unwrap_or_default();
         let implied = TOOLS.into_iter().find(|(_, own)| extension.eq_ignore_ascii_case(own));
         if let Some((api, own)) = implied {
@@ -118,7 +140,7 @@ impl CaptureOptions {
             TOOLS.into_iter().map(|(api, _)| api).filter(|&api| options.records(api)).collect();
         let is_installed = |api: &Api| match api {
             Api::Vulkan => renderdoc::obstacle().is_none(),
-            Api::Cuda => false,
+            Api::Cuda => nsight::locate().is_ok(),
             _ => cfg!(target_os = "macos"),
         };
         let installed: Vec<_> = allowed.iter().copied().filter(is_installed).collect();
