@@ -10,6 +10,7 @@ use std::env;
 use std::path::Path;
 use warpglass_cuda::options::{self, Between};
 use warpglass_cuda::{Obstacle, counters};
+use warpglass_runtime::counters::Offer;
 use warpglass_runtime::settings::parse_switch;
 use warpglass_trace::Api;
 
@@ -20,7 +21,7 @@ pub const COUNTERS: Source = Source {
     api: Api::Cuda,
     is_installed: counters::has_driver,
     variables: &[],
-    list: || counters::offers(&|_| false).map_err(problem),
+    list: || offers(&|_| false),
 };
 
 const INJECTIONS: [&str; 2] = ["CUDA_INJECTION64_PATH", "NVTX_INJECTION64_PATH"];
@@ -75,6 +76,11 @@ fn other_profiler() -> Option<Problem> {
             )
         })
     })
+}
+
+/// The counters. Finding one's passes is slow, so that is done only for those that are sought.
+pub fn offers(is_sought: &dyn Fn(&Offer) -> bool) -> Result<Vec<Offer>, Problem> {
+    counters::offers(is_sought).map_err(problem)
 }
 
 fn problem(Obstacle { cause, fix, .. }: Obstacle) -> Problem {
