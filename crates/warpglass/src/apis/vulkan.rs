@@ -2,6 +2,7 @@
 
 use super::{BackEnd, Diagnosis, Problem};
 use crate::agent::Agent;
+use crate::demo::adapter;
 use crate::record::Options;
 use crate::variables::Variables;
 use anyhow::{Context, Result};
@@ -81,18 +82,15 @@ fn examine() -> Diagnosis {
             "install your GPU's Vulkan driver, or mesa-vulkan-drivers for one that runs on the CPU",
         )
     };
-    // SAFETY: loading the system's Vulkan loader is what every Vulkan program does.
-    let Ok(entry) = (unsafe { ash::Entry::load() }) else {
+    let Ok(entry) = adapter::loader() else {
         return Problem::new(
             "the Vulkan loader is not installed",
             "install libvulkan1, or vulkan-loader",
         )
         .into();
     };
-    // SAFETY: the create info is valid.
-    let instance = match unsafe { entry.create_instance(&vk::InstanceCreateInfo::default(), None) }
-    {
-        Ok(instance) => instance,
+    let instance = match adapter::instance(&entry, vk::API_VERSION_1_0) {
+        Ok((instance, _)) => instance,
         Err(error) => return no_driver(format!("no Vulkan driver works ({error:?})")).into(),
     };
     let mut diagnosis = Diagnosis { obstacle: switched_off(), ..Diagnosis::default() };

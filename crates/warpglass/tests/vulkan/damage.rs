@@ -7,18 +7,9 @@ use crate::trial::*;
 
 /// The same command, started through a shell script that ends by running `"$@"`.
 fn through(launcher: &[&str], script: &str, record: &Record) -> Command {
-    let inner = record.command();
-    let mut command = Command::new(launcher[0]);
-    command.args(&launcher[1..]).args(["-c", script, "sh"]);
-    command.arg(inner.get_program()).args(inner.get_args());
-    for (name, value) in inner.get_envs() {
-        match value {
-            Some(value) => command.env(name, value),
-            None => command.env_remove(name),
-        };
-    }
+    let mut command = record.through(support::shell(launcher, script));
     // Mesa's shader cache would be the one to hit the limit.
-    command.env("MESA_SHADER_CACHE_DISABLE", "true").current_dir(record.folder());
+    command.env("MESA_SHADER_CACHE_DISABLE", "true");
     command
 }
 

@@ -5,6 +5,7 @@ use std::ffi::OsStr;
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
 
+use crate::support::subject::lavapipe_in;
 use crate::support::{self, Event, Record, Recording, Report};
 
 pub const VALIDATION: &str = "VK_LAYER_KHRONOS_validation";
@@ -45,21 +46,9 @@ pub fn readbacks() -> impl Iterator<Item = Mode> {
     modes(&["auto"])
 }
 
-fn lavapipe_in(share: &Path) -> PathBuf {
-    let manifests = std::fs::read_dir(share.join("icd.d")).into_iter().flatten().flatten();
-    (manifests.map(|entry| entry.path()))
-        .find(|path| {
-            path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"lvp_"))
-        })
-        .unwrap_or_else(|| panic!("no lavapipe in {share:?}: run `scripts/setup test`"))
-}
-
 /// Records a program on the system's lavapipe, even where there is a real GPU.
 pub fn on_lavapipe(program: impl AsRef<OsStr>) -> Record {
-    Record::new(program)
-        .env("VK_DRIVER_FILES", lavapipe_in(Path::new(SYSTEM)))
-        // Without worker threads, timestamps are far cheaper and steadier.
-        .env("LP_NUM_THREADS", "0")
+    Record::new(program).on_lavapipe()
 }
 
 pub fn scenarios() -> PathBuf {
