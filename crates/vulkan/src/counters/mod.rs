@@ -18,6 +18,7 @@ mod totals;
 pub use catalog::{Choice, Set, choose, decode};
 pub use support::{lock_refusal, offers};
 
+pub(crate) use compiler::Compilation;
 pub(crate) use plan::{Features, Plan};
 pub(crate) use queries::{Buffer, Queries, Subject};
 pub(crate) use reading::{Reading, Values};
@@ -44,7 +45,7 @@ pub(crate) struct Counters {
     stream: &'static Stream,
     request: Request,
     families: Vec<Family>,
-    many_pools: bool,
+    pub features: Features,
     /// Given while we hold the profiling lock.
     locked: Option<performance_query::DeviceFn>,
     compiler: Option<pipeline_executable_properties::DeviceFn>,
@@ -137,11 +138,6 @@ impl Family {
 }
 
 impl Counters {
-    /// Whether any command will have a query round it.
-    pub fn makes_queries(&self) -> bool {
-        self.families.iter().any(Family::counts)
-    }
-
     /// Comes after the program has made a query pool.
     pub fn add_own_pool(&self, pool: vk::QueryPool, query_type: vk::QueryType) {
         if query_type == vk::QueryType::PIPELINE_STATISTICS {

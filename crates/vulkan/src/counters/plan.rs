@@ -31,6 +31,13 @@ pub struct Features {
     pub compiler: bool,
 }
 
+impl Features {
+    /// Whether command buffers will hold queries of ours.
+    pub fn has_queries(self) -> bool {
+        self.statistics || self.performance
+    }
+}
+
 /// Counters for a device that is about to be made.
 pub struct Plan {
     pub features: Features,
@@ -42,12 +49,12 @@ impl Plan {
     /// `None` unless the user has asked for counters.
     ///
     /// # Safety
-    /// `physical` belongs to `instance`, whose functions `look_up` gives. `features2` is the name of
-    /// `vkGetPhysicalDeviceFeatures2` there, if it may be used.
+    /// `physical` belongs to `instance`, whose functions `look_up` gives. `features2` is given if
+    /// extensions that depend on it may be used.
     pub unsafe fn new(
         instance: &ash::Instance,
         physical: vk::PhysicalDevice,
-        features2: Option<&CStr>,
+        features2: Option<vk::PFN_vkGetPhysicalDeviceFeatures2>,
         look_up: impl Fn(&CStr) -> vk::PFN_vkVoidFunction,
     ) -> Option<Self> {
         let request = Request::from_env()?;
@@ -114,7 +121,7 @@ impl Plan {
             stream,
             request,
             families,
-            many_pools: features.many_pools,
+            features,
             locked,
             compiler: features
                 .compiler

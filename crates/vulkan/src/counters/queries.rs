@@ -59,8 +59,6 @@ struct Draft {
     is_for_whole: bool,
     /// The blocks that are being filled.
     filling: Vec<usize>,
-    command: Option<usize>,
-    pass: Option<usize>,
 }
 
 /// A command buffer that has just been begun.
@@ -92,7 +90,6 @@ pub struct Turn {
     views: u32,
     subset: Option<usize>,
     gap: Option<Gap>,
-    is_pass: bool,
 }
 
 impl Queries {
@@ -251,8 +248,7 @@ impl Counters {
         let subsets = family.of_commands.len().max(1);
         let subset = lock(&self.turns).entry(key).or_default().next(subsets, self.request.limit)?;
 
-        let is_pass = matches!(subject, Subject::Pass { .. });
-        let mut turn = Turn { statistics, views, subset: None, gap: None, is_pass };
+        let mut turn = Turn { statistics, views, subset: None, gap: None };
         if buffer.is_secondary && buffer.is_simultaneous {
             return Some(Turn { statistics: Statistics::empty(), gap: Some(Gap::Repeats), ..turn });
         }
@@ -265,7 +261,7 @@ impl Counters {
                 turn.gap = Some(Gap::OwnPerformance)
             }
             Subject::Pass { is_plain: false, .. } => turn.gap = Some(Gap::ScatteredPass),
-            _ if self.many_pools => turn.subset = Some(subset),
+            _ if self.features.many_pools => turn.subset = Some(subset),
             _ if buffer.is_secondary || queries.whole.performance.is_some() => {
                 turn.gap = Some(Gap::OnePool)
             }
@@ -289,7 +285,7 @@ impl Counters {
         let mut probe = Probe { gap: turn.gap, ..Probe::default() };
         if let Some(subset) = turn.subset {
             let stock = &family.of_commands[subset];
-            probe.performance = queries.take(&self.device, stock, 1, self.many_pools);
+            probe.performance = queries.take(&self.device, stock, 1, self.features.many_pools);
             probe.gap = probe.gap.or(probe.performance.is_none().then_some(Gap::NoResources));
         }
         if !turn.statistics.is_empty() {
@@ -307,28 +303,13 @@ impl Counters {
             self.begin_query(queries, probe.performance);
             self.begin_query(queries, probe.statistics);
         }
-        let (number, draft) = (queries.probes.len(), &mut queries.draft);
-        *(if turn.is_pass { &mut draft.pass } else { &mut draft.command }) = Some(number);
         queries.probes.push(probe);
-        number as u32
+        queries.probes.len() as u32 - 1
     }
 
-    /// Comes just after a command for which [`Self::open`] was called.
-    pub unsafe fn close_command(&self, queries: &mut Queries) {
-        let probe = queries.draft.command.take();
-        // SAFETY: as the caller promises.
-        unsafe { self.close(queries, probe) };
-    }
-
-    /// Comes after any pass, or piece of one.
-    pub unsafe fn close_pass(&self, queries: &mut Queries) {
-        let probe = queries.draft.pass.take();
-        // SAFETY: as the caller promises.
-        unsafe { self.close(queries, probe) };
-    }
-
-    unsafe fn close(&self, queries: &Queries, probe: Option<usize>) {
-        let Some(probe) = probe.map(|number| queries.probes[number]) else { return };
+    /// Comes just after it, with the number that [`Self::open`] gave.
+    pub unsafe fn close(&self, queries: &Queries, number: u32) {
+        let probe = queries.probes[number as usize];
         // SAFETY: as the caller promises, and `open` began these.
         unsafe {
             self.end_query(queries, probe.statistics);

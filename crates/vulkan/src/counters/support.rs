@@ -29,11 +29,11 @@ pub(super) struct Support {
 impl Support {
     /// # Safety
     /// `physical` belongs to `instance`, whose functions `look_up` gives, and outlives the result.
-    /// `features2` is the name of `vkGetPhysicalDeviceFeatures2` there, if it may be used.
+    /// `features2` is given if extensions that depend on it may be used.
     pub unsafe fn of(
         instance: &ash::Instance,
         physical: vk::PhysicalDevice,
-        features2: Option<&CStr>,
+        features2: Option<vk::PFN_vkGetPhysicalDeviceFeatures2>,
         look_up: impl Fn(&CStr) -> vk::PFN_vkVoidFunction,
     ) -> Self {
         let mut queries = vk::PhysicalDevicePerformanceQueryFeaturesKHR::default();
@@ -51,8 +51,7 @@ impl Support {
             if offers(pipeline_executable_properties::NAME) {
                 features = features.push_next(&mut compiler);
             }
-            let get = features2.and_then(&look_up);
-            if let Some(get) = crate::loader::cast::<vk::PFN_vkGetPhysicalDeviceFeatures2>(get) {
+            if let Some(get) = features2 {
                 get(physical, &mut features);
             }
             (
@@ -126,7 +125,12 @@ pub unsafe fn offers(
     // SAFETY: as the caller promises.
     let support = unsafe {
         let look_up = |name: &CStr| entry.get_instance_proc_addr(instance.handle(), name.as_ptr());
-        Support::of(instance, physical, Some(c"vkGetPhysicalDeviceFeatures2"), look_up)
+        Support::of(
+            instance,
+            physical,
+            Some(instance.fp_v1_1().get_physical_device_features2),
+            look_up,
+        )
     };
     let mut offers: Vec<_> = support.catalogs().flat_map(Catalog::into_offers).collect();
     offers.extend(support.compiler.then(|| Offer {
