@@ -7,7 +7,7 @@ mod vulkan;
 pub use listing::Counters;
 pub use options::CounterOptions;
 
-use crate::apis::{Problem, level_zero};
+use crate::apis::Problem;
 use crate::variables::Variables;
 use anyhow::Result;
 use std::process::{Command, Stdio};
@@ -15,7 +15,11 @@ use warpglass_runtime::counters::Offer;
 use warpglass_trace::Api;
 
 /// Every API whose counters this build reads.
-const SOURCES: &[Source] = &[vulkan::COUNTERS, level_zero::COUNTERS];
+const SOURCES: &[Source] = &[
+    vulkan::COUNTERS,
+    #[cfg(target_os = "linux")]
+    crate::apis::level_zero::COUNTERS,
+];
 
 /// One API's part in `counters` and `--counters`.
 pub struct Source {
