@@ -35,8 +35,10 @@ fn main() -> Result<()> {
         "growing" => growing(),
         "rounds" => rounds(),
         "own-statistics" => own_statistics(),
-        "compile" => compile(),
-        _ => bail!("name a scenario: sizes, growing, rounds, own-statistics, compile"),
+        "own-performance" => own_performance(),
+        "compile" => compile(false),
+        "compile-wide" => compile(true),
+        _ => bail!("name a scenario, such as sizes"),
     }
 }
 
@@ -139,10 +141,59 @@ fn own_statistics() -> Result<()> {
     Ok(())
 }
 
-/// Makes `spin` and `triangle`, and submits nothing.
-fn compile() -> Result<()> {
-    let gpu = kit::plain()?;
-    gpu.kernel(kit::spirv!("spin"), "spin", Some(b"spin"))?;
-    Canvas::new(&gpu, 1)?.triangle("triangle")?;
-    Ok(())
+/// Makes pipeline `spin` and nothing more, which is all that RADV's null device can do. With
+/// `wide_flags`, its flags stand in a structure that overrides the usual ones.
+fn compile(wide_flags: bool) -> Result<()> {
+    let adapter = adapter::Adapter::open(vk::API_VERSION_1_3)?;
+    let mut features = vk::PhysicalDeviceMaintenance5FeaturesKHR::default().maintenance5(true);
+    let info = vk::DeviceCreateInfo::default();
+    let device = match wide_flags {
+        true => {
+            adapter.create_device(&[ash::khr::maintenance5::NAME], info.push_next(&mut features))
+        }
+        false => adapter.create_device(&[], info),
+    }?;
+    let bindings = [vk::DescriptorSetLayoutBinding::default()
+        .descriptor_type(vk::DescriptorType::STORAGE_BUFFER)
+        .descriptor_count(1)
+        .stage_flags(vk::ShaderStageFlags::COMPUTE)];
+    let code = ash::util::read_spv(&mut std::io::Cursor::new(kit::spirv!("spin")))?;
+    unsafe {
+        let info = vk::DescriptorSetLayoutCreateInfo::default().bindings(&bindings);
+        let sets = [device.create_descriptor_set_layout(&info, None)?];
+        let info = vk::PipelineLayoutCreateInfo::default()
+            .set_layouts(&sets)
+            .push_constant_ranges(&[Commands::CONSTANT]);
+        let layout = device.create_pipeline_layout(&info, None)?;
+        let info = vk::ShaderModuleCreateInfo::default().code(&code);
+        let stage = vk::PipelineShaderStageCreateInfo::default()
+            .stage(vk::ShaderStageFlags::COMPUTE)
+            .module(device.create_shader_module(&info, None)?)
+            .name(c"spin");
+        let mut flags = vk::PipelineCreateFlags2CreateInfoKHR::default();
+        let info = vk::ComputePipelineCreateInfo::default().stage(stage).layout(layout);
+        let infos = [if wide_flags { info.push_next(&mut flags) } else { info }];
+        device
+            .create_compute_pipelines(Default::default(), &infos, None)
+            .map_err(|(_, error)| error)?;
+    }
+    // The null device crashes if it is waited for.
+    std::process::exit(0)
+}
+
+/// `before` runs, then the program makes a pool of performance queries, and then `after` runs.
+fn own_performance() -> Result<()> {
+    let mut features = vk::PhysicalDevicePerformanceQueryFeaturesKHR::default()
+        .performance_counter_query_pools(true);
+    let info = vk::DeviceCreateInfo::default().push_next(&mut features);
+    let gpu = kit::open(vk::API_VERSION_1_1, &[ash::khr::performance_query::NAME], info)?;
+    let (before, after) = (gpu.empty("before")?, gpu.empty("after")?);
+    gpu.once(|commands| launch(commands, before, [2, 1, 1]))?;
+    let mut counters = vk::QueryPoolPerformanceCreateInfoKHR::default().counter_indices(&[0]);
+    let info = vk::QueryPoolCreateInfo::default()
+        .query_type(vk::QueryType::PERFORMANCE_QUERY_KHR)
+        .query_count(1)
+        .push_next(&mut counters);
+    gpu.own(unsafe { gpu.device.create_query_pool(&info, None) }, ash::Device::destroy_query_pool)?;
+    gpu.once(|commands| launch(commands, after, [3, 1, 1]))
 }

@@ -4,8 +4,6 @@
 //! the layer's: `plan` at device creation, `compiler` at pipeline creation, `queries` while a command
 //! buffer is recorded, `reading` at its submission and collection, and `totals` as spans are written.
 
-#![allow(dead_code, unused_imports, reason = "the layer does not call it yet")]
-
 mod catalog;
 mod compiler;
 mod plan;

@@ -19,7 +19,7 @@ const QUERIES_AMONG_MANY: u32 = 64;
 const QUERIES_ALONE: u32 = 1024;
 
 /// The features that counters need. Whoever makes the device clears those that stay off.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Features {
     /// `pipelineStatisticsQuery`.
     pub statistics: bool,
@@ -41,6 +41,7 @@ impl Features {
 /// Counters for a device that is about to be made.
 pub struct Plan {
     pub features: Features,
+    needed: Features,
     request: Request,
     support: Support,
 }
@@ -66,7 +67,7 @@ impl Plan {
             features.performance |= !found.hardware.is_empty();
         }
         features.many_pools = features.performance && support.many_pools;
-        Some(Self { features, request, support })
+        Some(Self { features, needed: features, request, support })
     }
 
     /// Takes the profiling lock if it is needed, and tells the user what will and will not be read.
@@ -80,7 +81,7 @@ impl Plan {
         stream: &'static Stream,
         id: DeviceId,
     ) -> Counters {
-        let Self { features, request, mut support } = self;
+        let Self { features, needed, request, mut support } = self;
         let load = |name: &CStr| address(look_up(name));
         let mut locked = features.performance.then(|| performance_query::DeviceFn::load(load));
         if let Some(functions) = &locked {
@@ -94,7 +95,8 @@ impl Plan {
                 locked = None;
             }
         }
-        let hidden = support.hidden_by();
+        let refusal = "The features that it needs could not be switched on";
+        let hidden = support.hidden_by().or((features != needed).then(|| refusal.to_owned()));
         support.statistics &= features.statistics;
         support.performance = support.performance.filter(|_| features.performance);
 
@@ -111,10 +113,6 @@ impl Plan {
             let (name, absent) = (&support.name, absent.join(", "));
             let message = format!("Through Vulkan, {name} has no counter for {absent}. {hint}.");
             stream.note("counters-unavailable", &message);
-        }
-        if families.iter().any(Family::counts) {
-            let message = "Each Vulkan dispatch with counters was timed alone, so it overlapped less than it would.";
-            stream.note("counters-serialised", message);
         }
         Counters {
             device: device.clone(),

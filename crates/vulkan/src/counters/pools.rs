@@ -2,7 +2,7 @@
 
 use super::reading::Harvest;
 use ash::vk;
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex};
 use warpglass_runtime::lock;
 use warpglass_trace::CounterId;
 
@@ -36,7 +36,7 @@ pub struct Lease {
     pub stock: Arc<Stock>,
     pub pool: vk::QueryPool,
     /// The last execution that was submitted, if the host reads its results.
-    pub reader: Mutex<Weak<Harvest>>,
+    pub reader: Mutex<Option<Arc<Harvest>>>,
 }
 
 impl Stock {

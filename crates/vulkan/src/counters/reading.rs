@@ -3,6 +3,7 @@
 //! A command buffer of ours resets the queries before it. Another copies pipeline statistics to mapped
 //! memory after it, and then sets a marker there. Drivers forbid copying performance queries, so the
 //! host reads those, once the marker shows that what the pool holds is not from an earlier execution.
+//! It resets them too where it can: validation takes a reset in the same call for one in the same buffer.
 
 use super::catalog::decode;
 use super::pools::Layout;
@@ -29,7 +30,7 @@ pub struct Reading {
 
 enum Place {
     Copied(Vec<Cell>),
-    Host(Arc<Harvest>),
+    Host { harvest: Arc<Harvest>, is_reset: bool },
 }
 
 /// One execution's results in a pool of performance queries.
@@ -91,34 +92,51 @@ impl Counters {
             })
         };
         // Whatever becomes of this execution, it overwrites the last one's results.
-        for block in &queries.blocks {
-            if let Some(earlier) = lock(&block.lease.reader).upgrade() {
-                self.harvest(&earlier, block, Gap::Overwritten);
-            }
-        }
+        let has_finished = |block: &Block| {
+            lock(&block.lease.reader).as_ref().is_none_or(|earlier| {
+                !matches!(
+                    self.harvest(earlier, block, Gap::Overwritten),
+                    Err(Gap::Overwritten | Gap::Unfinished)
+                )
+            })
+        };
+        let are_idle: Vec<_> = queries.blocks.iter().map(has_finished).collect();
         let marker = take(1)?[0];
-        let place = |block: &Block| match block.lease.stock.layout {
+        let place = |(block, is_idle): (&Block, bool)| match block.lease.stock.layout {
             Layout::Statistics(_) => {
                 take((block.used as usize).div_ceil(copy_shape(block).1)).map(Place::Copied)
             }
             Layout::Performance { .. } => {
                 let harvest = Arc::new(Harvest { marker, table: OnceLock::new() });
-                *lock(&block.lease.reader) = Arc::downgrade(&harvest);
-                Some(Place::Host(harvest))
+                *lock(&block.lease.reader) = Some(Arc::clone(&harvest));
+                // SAFETY: no execution is using the queries, and no reader is left.
+                let reset = gpu.reset_on_host.filter(|_| is_idle).map(|reset| unsafe {
+                    reset(self.device.handle(), block.lease.pool, 0, block.used)
+                });
+                Some(Place::Host { harvest, is_reset: reset.is_some() })
             }
         };
-        Some(Reading { marker, places: queries.blocks.iter().map(place).collect::<Option<_>>()? })
+        let places = queries.blocks.iter().zip(are_idle).map(place).collect::<Option<_>>()?;
+        Some(Reading { marker, places })
     }
 
     /// Records what precedes each execution, with or without a [`Reading`].
     ///
     /// # Safety
     /// `buffer` is ours, is recording outside any render pass, and is of the recording's family.
-    pub unsafe fn record_before(&self, queries: &Queries, buffer: vk::CommandBuffer) {
+    pub unsafe fn record_before(
+        &self,
+        queries: &Queries,
+        reading: Option<&Reading>,
+        buffer: vk::CommandBuffer,
+    ) {
         // SAFETY: as the caller promises.
         unsafe {
-            for Block { lease, used } in &queries.blocks {
-                self.device.cmd_reset_query_pool(buffer, lease.pool, 0, *used);
+            for (index, Block { lease, used }) in queries.blocks.iter().enumerate() {
+                let place = reading.map(|reading| &reading.places[index]);
+                if !matches!(place, Some(Place::Host { is_reset: true, .. })) {
+                    self.device.cmd_reset_query_pool(buffer, lease.pool, 0, *used);
+                }
             }
             if queries.whole.performance.is_some() {
                 full_barrier(&self.device, buffer);
@@ -179,7 +197,9 @@ impl Counters {
             None => Err(Gap::NoResources),
             Some(_) if is_contested => Err(Gap::Overwritten),
             Some(reading) => match &reading.places[index] {
-                Place::Host(harvest) => self.harvest(harvest, block, Gap::Unfinished).clone(),
+                Place::Host { harvest, .. } => {
+                    self.harvest(harvest, block, Gap::Unfinished).clone()
+                }
                 Place::Copied(cells) if is_set(reading.marker) => Ok(unpack(block, cells)),
                 Place::Copied(_) => Err(Gap::Unfinished),
             },

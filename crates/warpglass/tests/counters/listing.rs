@@ -4,7 +4,7 @@ use crate::support::{self, Record, run, warpglass};
 use crate::{counting, program};
 use serde_json::{Value, json};
 use std::process::Command;
-use warpglass_trace::Trace;
+use warpglass_trace::{Attributes, Trace};
 
 /// RADV without hardware: it lists counters and compiles, but runs nothing.
 fn on_null_radv(record: Record) -> Record {
@@ -67,20 +67,25 @@ fn a_real_drivers_counters_are_listed_under_portable_names_and_true_units() {
 #[test]
 fn a_real_compilers_registers_and_spills_become_kernel_attributes() {
     let record = Record::new(support::example("vulkan-counters")).arg("compile");
-    let recording = on_null_radv(record).options(["--counters", "compiler-statistics"]).run();
+    // The null device has no clock either, and crashes if it is read.
+    let trial = counting(on_null_radv(record), "compiler-statistics").faults("no-calibration");
+    let attributes = attributes_of_spin(&trial.run());
+    let number = |key: &str| attributes[key].parse::<u32>().unwrap();
+    assert!((1..=256).contains(&number("compiler-VGPRs")), "{attributes:#?}");
+    assert_eq!(number("compiler-Spilled VGPRs"), 0);
+}
+
+#[test]
+fn statistics_are_asked_for_in_the_flags_that_count() {
+    let trial = counting(program("compile-wide"), "compiler-statistics").newer();
+    assert_eq!(attributes_of_spin(&trial.faults("counters").run())["compiler-Registers"], "24");
+}
+
+/// It never runs, so no report has a row for it.
+fn attributes_of_spin(recording: &support::Recording) -> Attributes {
     let trace = Trace::open(&recording.trace).unwrap();
-    let number = |kernel: &str, key: &str| -> u32 {
-        let mut kernels = trace.catalogs().iter().flat_map(|catalog| catalog.kernels());
-        let attributes = &kernels.find(|other| other.name == kernel).unwrap().attributes;
-        attributes
-            .get(key)
-            .unwrap_or_else(|| panic!("no {key} in {attributes:#?}"))
-            .parse()
-            .unwrap()
-    };
-    assert!((1..=256).contains(&number("spin", "compiler-VGPRs")));
-    assert_eq!(number("spin", "compiler-Spilled VGPRs"), 0);
-    assert!((1..=256).contains(&number("triangle", "compiler-Fragment Shader: VGPRs")));
+    let mut kernels = trace.catalogs().iter().flat_map(|catalog| catalog.kernels());
+    kernels.find(|kernel| kernel.name == "spin").unwrap().attributes.clone()
 }
 
 #[test]

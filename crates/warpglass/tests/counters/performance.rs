@@ -1,7 +1,7 @@
 //! Performance queries, against the test layer's known values and under the real validation layer.
 
 use crate::support::Event;
-use crate::trial::{Outcome, scenario};
+use crate::trial::{Outcome, scenario, validation_messages};
 use crate::{counting, launched, program, value, values};
 use std::collections::BTreeMap;
 
@@ -82,7 +82,8 @@ fn reports_sum_counts_and_average_shares() {
 #[test]
 fn each_scope_is_read_where_it_may_be() {
     let list = "Groups,Pass groups,Buffer groups";
-    let outcome = counting(program("rounds"), list).faults("counters").run();
+    // The older validation layer miscounts the commands that follow a query.
+    let outcome = counting(program("rounds"), list).newer().faults("counters").run();
     let (buffers, firsts) = (outcome.events_of("submit"), outcome.named("first"));
     let mut wholes = 0;
     for (round, (buffer, first)) in (1..).map(f64::from).zip(buffers.iter().zip(&firsts)) {
@@ -106,7 +107,13 @@ fn a_resubmitted_buffer_is_read_every_time_unless_it_is_still_running() {
     let outcome = counting(scenario("resubmit"), "Groups").faults("counters").run();
     assert_eq!(values(&outcome.named("again"), "Groups"), [Some(1.0); 1000]);
 
-    let outcome = counting(scenario("simultaneous"), "Groups").faults("counters").run();
+    // Only the GPU can reset queries that are pending, and validation takes a reset anywhere in a call
+    // for one in the same command buffer. The test layer checks the rule as it is written.
+    let trial = counting(scenario("simultaneous"), "Groups").faults("counters");
+    let outcome = Outcome::of(trial.into_record().run());
+    let messages = validation_messages(&outcome.output.stdout);
+    assert!(messages.iter().all(|it| it.ends_with("None-02863")), "{messages:?}");
+    assert!(!outcome.output.stdout.contains("says the fault layer"));
     let read = Vec::from_iter(values(&outcome.named("again"), "Groups").into_iter().flatten());
     assert!(!read.is_empty() && read.iter().all(|&groups| groups == 1.0), "{read:?}");
     assert_eq!(read.len() as u64 + outcome.report.dropped, 30);
@@ -126,6 +133,13 @@ fn secondaries_are_read_where_the_driver_allows_it_and_counted_as_unmeasured_els
     }
     let outcome = counting(scenario("secondary-pass"), "Buffer groups").faults("counters").run();
     assert_eq!(outcome.report.dropped, 2);
+}
+
+#[test]
+fn the_hardware_is_left_to_a_program_that_makes_performance_queries_itself() {
+    let outcome = counting(program("own-performance"), "Groups").faults("counters").run();
+    assert_eq!(values(&outcome.events_of("dispatch"), "Groups"), [Some(2.0), None]);
+    outcome.output.assert_says("program's own performance queries");
 }
 
 #[test]
