@@ -2,6 +2,7 @@
 
 use crate::capture::Capture;
 use crate::collect::{Collection, Ending};
+use crate::counters::Counters;
 use crate::gpu::Gpu;
 use crate::handle_map::HandleMap;
 use crate::names::Names;
@@ -36,6 +37,7 @@ pub struct Profiler {
     pub slots: Slots,
     pub cells: Cells,
     pub shader_clocks: Option<ShaderClocks>,
+    pub counters: Option<Box<Counters>>,
     pub sampler: Option<Sampler>,
     pub capture: Option<Capture>,
     /// Those that the collector had no room for, since it last looked.
@@ -53,6 +55,7 @@ pub struct Profiler {
 #[derive(Clone)]
 pub struct RenderPass {
     pub name: Option<KernelId>,
+    pub subpasses: u32,
     /// The number of views of each subpass, under multiview.
     pub subpass_views: Option<Arc<[u32]>>,
 }
@@ -118,8 +121,8 @@ impl Timeline {
 impl Profiler {
     pub fn start(
         session: &'static Session,
-        gpu: Gpu,
-        device: Device,
+        (gpu, device): (Gpu, Device),
+        (detail, counters): (Detail, Option<Box<Counters>>),
         instance: usize,
     ) -> Arc<Self> {
         static EPILOGUE: PerProcess<()> = PerProcess::new();
@@ -138,14 +141,24 @@ impl Profiler {
             session.stream().note(code, &message);
             support.as_ref().ok().copied().map(ShaderClocks::new)
         });
+        let has_queries = counters.as_ref().is_some_and(|counters| counters.features.has_queries());
+        if has_queries && (detail != session.settings().detail || Budget::from_env().is_some()) {
+            let message = format!(
+                "Counters need each dispatch timed alone, so Vulkan was timed at --detail {}, with no budget.",
+                detail.as_str()
+            );
+            session.stream().note("counters-override", &message);
+        }
+        let budget = Budget::from_env().filter(|_| !has_queries);
         let profiler = Arc::new(Self {
+            counters,
             shader_clocks,
-            sampler: Budget::from_env().map(|budget| Sampler::new(budget, session.stream())),
+            sampler: budget.map(|budget| Sampler::new(budget, session.stream())),
             capture: Watch::get(session.stream()).map(|watch| Capture { watch, instance }),
             dropped_commands: AtomicU64::new(0),
             session,
             timeline: TIMELINE.get_or_init(Timeline::default),
-            detail: session.settings().detail,
+            detail,
             collection: Mutex::new(Collection::new(session.stream(), &gpu, device)),
             gpu,
             names: Names::new(session.stream()),
@@ -240,6 +253,7 @@ impl Profiler {
             lock(&self.queues)
                 .iter()
                 .for_each(|queue| lock(&queue.submitter).copier.destroy(&self.gpu));
+            self.counters.iter().for_each(|counters| counters.destroy());
             self.slots.destroy(&self.gpu);
             self.cells.destroy(&self.gpu);
             self.shader_clocks.iter().for_each(|clocks| clocks.destroy(&self.gpu));

@@ -1,5 +1,6 @@
 //! A queue, and what the program's thread hands to the collector.
 
+use crate::counters::Reading;
 use crate::gpu::Family;
 use crate::recording::Recording;
 use crate::results::{Cell, Transfer};
@@ -50,6 +51,7 @@ pub struct Run {
     pub submitted: HostNs,
     pub frame: Option<u64>,
     pub results: Results,
+    pub reading: Option<Box<Reading>>,
 }
 
 /// Where an execution's timestamps will be.

@@ -200,6 +200,7 @@ impl<'a> Submission<'a> {
                     submitted: self.started,
                     frame: self.profiler.timeline.frame(),
                     results: Results::Host,
+                    reading: None,
                 };
                 self.submitter.runs.push(run);
             }
@@ -230,7 +231,9 @@ impl<'a> Submission<'a> {
         for index in 0..runs.len() {
             let recording = &runs[index].recording;
             recording.enter(queue.handle.as_raw());
+            let counters = profiler.counters.as_ref().filter(|_| !recording.queries.is_empty());
             let on_host = recording.records.is_empty()
+                && counters.is_none()
                 && gpu.reads_on_host(queue.family, recording.shares_slots());
             for source in &recording.sources {
                 // SAFETY: only executions of recordings that are not for simultaneous use are read by the host.
@@ -238,7 +241,7 @@ impl<'a> Submission<'a> {
                     block.hand_over(gpu, source.used, on_host.then_some(runs[index].number))
                 });
             }
-            if on_host || recording.sources.is_empty() {
+            if on_host || (recording.sources.is_empty() && counters.is_none()) {
                 continue;
             }
             if self.transfer.is_none() {
@@ -252,6 +255,11 @@ impl<'a> Submission<'a> {
                 .any(|(other, run)| other != index && Arc::ptr_eq(&run.recording, recording));
             let transfer = self.transfer.as_mut().filter(|_| !repeats);
             let copied = transfer.and_then(|transfer| profiler.take_cells(recording, transfer));
+            let transfer = self.transfer.as_mut().filter(|_| copied.is_some());
+            let reading = counters.zip(transfer).and_then(|(counters, transfer)| {
+                counters.submit(&recording.queries, (gpu, &profiler.cells), &mut transfer.cells)
+            });
+            runs[index].reading = reading.map(Box::new);
             let reason = if repeats { Missing::Contested } else { Missing::NoResources };
             runs[index].results = copied.unwrap_or(Results::Lost(reason));
         }
@@ -262,9 +270,12 @@ impl<'a> Submission<'a> {
         // recordings would have no slots. The chain writes every slot before the copies.
         let (before, after) = unsafe {
             let before = copier.record(gpu, transfer, |buffer, _| {
-                for Run { recording, .. } in on_gpu() {
+                for Run { recording, reading, .. } in on_gpu() {
                     record_reset(gpu, buffer, &recording.sources);
                     record_zeroing(gpu, buffer, &recording.records);
+                    if let Some(counters) = &profiler.counters {
+                        counters.record_before(&recording.queries, reading.as_deref(), buffer);
+                    }
                 }
             });
             let after = before.and_then(|_| {
@@ -272,6 +283,12 @@ impl<'a> Submission<'a> {
                     for run in on_gpu().filter(|run| matches!(run.results, Results::Copied { .. }))
                     {
                         let (recording, (cells, records)) = (&run.recording, run.cells(transfer));
+                        if let Some((counters, reading)) =
+                            profiler.counters.as_ref().zip(run.reading.as_ref())
+                        {
+                            let is_shared = recording.is_simultaneous && queue.family.queues > 1;
+                            counters.record_after(&recording.queries, reading, buffer, is_shared);
+                        }
                         let target = |index: usize| (records[index].buffer, records[index].offset);
                         record_saving(gpu, buffer, &recording.records, target);
                         record_copy(

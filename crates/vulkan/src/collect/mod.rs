@@ -128,6 +128,7 @@ impl Collection {
             let mut sink = Sink { profiler, derived, writer, queue, context: Context::default() };
             tracks[index].collect(&mut sink, clock, ending);
         }
+        profiler.counters.iter().for_each(|counters| counters.flush());
         self.writer.flush();
     }
 

@@ -4,6 +4,7 @@ use super::clocked::OwnTime;
 use super::derived::DerivedNames;
 use super::labels::{Labels, Time, Zone, between};
 use super::tally::Tally;
+use crate::counters::{Totals, Values};
 use crate::profiler::Profiler;
 use crate::queue::Run;
 use crate::recording::{Op, Pass};
@@ -90,6 +91,7 @@ pub struct Resolver {
     zones: Zones,
     /// Whether it also holds dispatches that timed themselves.
     has_clocked: bool,
+    totals: Totals,
     pass: Option<OpenPass>,
     /// The pass's commands that have no interval of their own, and its zones.
     pub pass_members: Tally,
@@ -108,6 +110,7 @@ impl Resolver {
             kind: Kind::Other,
             zones: Zones::new(),
             has_clocked: false,
+            totals: Totals::default(),
             pass: None,
             pass_members: Tally::default(),
             pass_zones: Zones::new(),
@@ -124,6 +127,7 @@ impl Resolver {
         range: std::ops::Range<usize>,
         mut times: impl Iterator<Item = Time>,
         own_times: &[OwnTime],
+        values: &Values,
     ) {
         let (recording, names) = (&*run.recording, &sink.profiler.names);
         let mut next_time = || times.next().unwrap_or(Err(Missing::NotReported));
@@ -131,7 +135,9 @@ impl Resolver {
         for index in range {
             match &recording.ops[index] {
                 Op::Clock(_) => own_time = own_times.next().copied().flatten(),
+                &Op::Measured(probe) => self.totals.expect(values, probe),
                 Op::Command(command) => {
+                    self.totals.command(command.kind);
                     let member = sink.derived.command(names, recording, index, command);
                     if let Some(pass) = &mut self.pass {
                         pass.commands += 1;
@@ -153,6 +159,7 @@ impl Resolver {
                 &Op::OpenLabel(start, end) => self.labels.open(recording.label(start, end), false),
                 Op::CloseLabel => self.labels.close(false, |zone| sink.zone(zone)),
                 &Op::OpenPass(mut pass) => {
+                    self.totals.open_pass();
                     pass.named =
                         pass.named.or_else(|| sink.derived.labelled_pass(names, recording, index));
                     self.pass = Some(OpenPass {
@@ -237,9 +244,10 @@ impl Resolver {
     fn write_commands(&mut self, sink: &mut Sink<'_>, time: Result<Interval<Ticks>, Missing>) {
         let detail = sink.context.detail;
         let mut span = sink.span(self.kind, None, time, &self.zones);
-        span.count = self.commands.count;
+        (span.count, span.counters) =
+            (self.commands.count, self.totals.of_commands(self.commands.count));
         span.marks = Marks::NONE
-            .with_if(Marks::SERIALISED, detail == Detail::Command)
+            .with_if(Marks::SERIALISED, detail == Detail::Command || !span.counters.is_empty())
             .with_if(Marks::INSIDE_PASS, self.pass.is_some());
         // Beside dispatches that timed themselves, the interval is no other command's own.
         match self.commands.uniform().filter(|_| !self.has_clocked) {
@@ -266,12 +274,14 @@ impl Resolver {
         let mut span =
             sink.span(Kind::Pass, Some(kernel), between(open.start, end), &self.pass_zones);
         (span.count, span.members) = (open.commands, &self.pass_members.members);
+        span.counters = self.totals.of_pass();
+        span.marks = Marks::NONE.with_if(Marks::SERIALISED, !span.counters.is_empty());
         sink.write(&span);
         self.pass_members.clear();
     }
 
     /// Comes after an execution's last op. A suspended pass ties it to the next.
-    pub fn end_run(&mut self, sink: &mut Sink<'_>) {
+    pub fn end_run(&mut self, sink: &mut Sink<'_>, values: &Values) {
         if self.pass.is_some() {
             return;
         }
@@ -284,7 +294,8 @@ impl Resolver {
                 between(first, last),
                 Zones::NONE,
             );
-            span.count = self.buffer_commands;
+            (span.count, span.counters) = (self.buffer_commands, values.of_buffer());
+            span.marks = Marks::NONE.with_if(Marks::SERIALISED, !span.counters.is_empty());
             sink.write(&span);
         }
         self.buffer_commands = 0;

@@ -5,6 +5,7 @@ use super::clock::DeviceClock;
 use super::clocked::ShaderTimes;
 use super::resolve::{Context, Resolver, Sink};
 use super::tally::Tally;
+use crate::counters::Values;
 use crate::gpu::Gpu;
 use crate::queue::{Item, Queue, Results, Run};
 use crate::recording::Op;
@@ -139,7 +140,10 @@ impl Track {
     ) -> bool {
         let gpu = &sink.profiler.gpu;
         let Some(Item::Run(run)) = self.items.front() else { return true };
-        let is_slow = HostNs::now().since(run.submitted) > SLOW_NS;
+        // Counters are read once, when the execution has finished.
+        let counters =
+            sink.profiler.counters.as_ref().filter(|_| !run.recording.queries.is_empty());
+        let is_slow = HostNs::now().since(run.submitted) > SLOW_NS && counters.is_none();
         let ((cells, record_cells), has_finished) = match (
             run.results,
             transfer.map(|(position, is_signalled)| (&self.items[position], is_signalled)),
@@ -233,16 +237,22 @@ impl Track {
         };
         sink.context = self.context;
         self.listed.1 &= end == self.cursor;
+        let is_readable = sink.context.is_wanted && ending != Some(Ending::DeviceLost);
+        let values = counters.filter(|_| is_readable).map_or_else(Values::default, |counters| {
+            let recording = &run.recording;
+            counters.read(&recording.queries, run.reading.as_deref(), recording.is_contested())
+        });
         self.resolver.follow(
             sink,
             run,
             self.cursor..end,
             self.stamps.iter().map(|stamp| stamp.map(Ticks)),
             &self.shader_times.times,
+            &values,
         );
         let is_done = end == ops.len();
         if is_done {
-            self.resolver.end_run(sink);
+            self.resolver.end_run(sink, &values);
         }
         self.cursor = if is_done { 0 } else { end };
         is_done

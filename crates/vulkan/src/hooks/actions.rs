@@ -17,7 +17,7 @@ macro_rules! actions {
             $names (buffer: CommandBuffer $(, $parameter: $type)*) -> () = |device, next, name| {
                 let recorder = device.with(|profiler| {
                     let mut recorder = profiler.recorder(buffer)?;
-                    recorder.before_command($point);
+                    recorder.before_command(Kind::$kind, $point);
                     Some(recorder)
                 });
                 if let (None, Some(Compute)) = (&recorder, $point) {

@@ -94,7 +94,11 @@ hooks! { buffers;
     [vkAllocateCommandBuffers] (handle: vk::Device, info: &vk::CommandBufferAllocateInfo<'static>, buffers: *mut CommandBuffer) -> vk::Result = |device, next, _| {
         let result = next(handle, info, buffers);
         if result == vk::Result::SUCCESS {
-            device.with(|profiler| profiler.registry.add_buffers(info, array(buffers, info.command_buffer_count)));
+            device.with(|profiler| {
+                profiler.registry.add_buffers(info, array(buffers, info.command_buffer_count));
+                let counters = profiler.counters.as_ref().filter(|_| info.level == vk::CommandBufferLevel::SECONDARY);
+                counters.inspect(|counters| counters.expect_secondaries());
+            });
         }
         result
     };
@@ -105,7 +109,7 @@ hooks! { buffers;
     [vkBeginCommandBuffer] (buffer: CommandBuffer, info: &vk::CommandBufferBeginInfo<'static>) -> vk::Result = |device, next, _| {
         let result = next(buffer, info);
         if result == vk::Result::SUCCESS {
-            device.with(|profiler| profiler.begin(buffer, info.flags, || inherited_views(profiler, &*info.p_inheritance_info)));
+            device.with(|profiler| profiler.begin(buffer, info, || inherited_views(profiler, &*info.p_inheritance_info)));
         }
         result
     };

@@ -87,9 +87,10 @@ mod formats;
 mod objects;
 mod passes;
 mod pipelines;
+mod queries;
 mod queues;
 
-groups!(actions buffers clocked objects passes pipelines queues);
+groups!(actions buffers clocked objects passes pipelines queries queues);
 
 pub use formats::TexelBlock;
 
@@ -116,7 +117,9 @@ fn timed(
 
 /// Whether a function that has a hook needs it on this device.
 pub fn is_needed(profiler: &Profiler, name: &CStr) -> bool {
-    profiler.shader_clocks.is_some() || name.to_str().ok().and_then(clocked::find).is_none()
+    let name = name.to_str().unwrap_or_default();
+    (profiler.shader_clocks.is_some() || clocked::find(name).is_none())
+        && (profiler.counters.is_some() || queries::find(name).is_none())
 }
 
 /// Tells the user of a function without a hook that looks like an action command newer than us.

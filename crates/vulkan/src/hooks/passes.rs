@@ -11,17 +11,25 @@ type Data = *const std::ffi::c_void;
 fn add_render_pass(
     device: &Device,
     handle: vk::RenderPass,
+    subpasses: u32,
     view_masks: impl Iterator<Item = u32> + Clone,
 ) {
     device.with(|profiler| {
         let is_multiview = view_masks.clone().any(|mask| mask != 0);
         let subpass_views = is_multiview.then(|| view_masks.map(u32::count_ones).collect());
-        profiler.render_passes.insert(handle.as_raw(), RenderPass { name: None, subpass_views });
+        profiler
+            .render_passes
+            .insert(handle.as_raw(), RenderPass { name: None, subpasses, subpass_views });
     });
 }
 
-fn start_of_render_pass(profiler: &Profiler, info: &vk::RenderPassBeginInfo<'_>) -> PassStart {
+fn start_of_render_pass(
+    profiler: &Profiler,
+    info: &vk::RenderPassBeginInfo<'_>,
+    contents: vk::SubpassContents,
+) -> PassStart {
     let known = profiler.render_passes.get(info.render_pass.as_raw());
+    let is_single = known.as_ref().is_some_and(|pass| pass.subpasses == 1);
     let (named, subpass_views) =
         known.map(|pass| (pass.name, pass.subpass_views)).unwrap_or_default();
     let extent = [info.render_area.extent.width, info.render_area.extent.height];
@@ -30,6 +38,7 @@ fn start_of_render_pass(profiler: &Profiler, info: &vk::RenderPassBeginInfo<'_>)
         subpass_views,
         views: 0,
         flags: vk::RenderingFlags::empty(),
+        is_plain: is_single && contents == vk::SubpassContents::INLINE,
     }
 }
 
@@ -40,6 +49,7 @@ fn start_of_rendering(info: &vk::RenderingInfo<'_>) -> PassStart {
         subpass_views: None,
         views: info.view_mask.count_ones(),
         flags: info.flags,
+        is_plain: info.flags.is_empty(),
     }
 }
 
@@ -49,14 +59,14 @@ hooks! { passes;
         if result == vk::Result::SUCCESS {
             let multiview = find_in_chain::<vk::RenderPassMultiviewCreateInfo<'_>>(info.p_next);
             let masks = multiview.map_or(&[][..], |multiview| array(multiview.p_view_masks, multiview.subpass_count));
-            add_render_pass(device, *pass, masks.iter().copied());
+            add_render_pass(device, *pass, info.subpass_count, masks.iter().copied());
         }
         result
     };
     [vkCreateRenderPass2 vkCreateRenderPass2KHR] (handle: vk::Device, info: &vk::RenderPassCreateInfo2<'static>, allocator: Data, pass: *mut vk::RenderPass) -> vk::Result = |device, next, _| {
         let result = next(handle, info, allocator, pass);
         if result == vk::Result::SUCCESS {
-            add_render_pass(device, *pass, array(info.p_subpasses, info.subpass_count).iter().map(|subpass| subpass.view_mask));
+            add_render_pass(device, *pass, info.subpass_count, array(info.p_subpasses, info.subpass_count).iter().map(|subpass| subpass.view_mask));
         }
         result
     };
@@ -65,12 +75,12 @@ hooks! { passes;
         next(handle, pass, allocator);
     };
 
-    [vkCmdBeginRenderPass] (buffer: CommandBuffer, info: &vk::RenderPassBeginInfo<'static>, contents: u32) -> () = |device, next, _| {
-        record!(device, buffer, |recorder| recorder.before_pass(start_of_render_pass(recorder.profiler, info)));
+    [vkCmdBeginRenderPass] (buffer: CommandBuffer, info: &vk::RenderPassBeginInfo<'static>, contents: vk::SubpassContents) -> () = |device, next, _| {
+        record!(device, buffer, |recorder| recorder.before_pass(start_of_render_pass(recorder.profiler, info, contents)));
         next(buffer, info, contents);
     };
-    [vkCmdBeginRenderPass2 vkCmdBeginRenderPass2KHR] (buffer: CommandBuffer, info: &vk::RenderPassBeginInfo<'static>, subpass: Data) -> () = |device, next, _| {
-        record!(device, buffer, |recorder| recorder.before_pass(start_of_render_pass(recorder.profiler, info)));
+    [vkCmdBeginRenderPass2 vkCmdBeginRenderPass2KHR] (buffer: CommandBuffer, info: &vk::RenderPassBeginInfo<'static>, subpass: &vk::SubpassBeginInfo<'static>) -> () = |device, next, _| {
+        record!(device, buffer, |recorder| recorder.before_pass(start_of_render_pass(recorder.profiler, info, subpass.contents)));
         next(buffer, info, subpass);
     };
     [vkCmdBeginRendering vkCmdBeginRenderingKHR] (buffer: CommandBuffer, info: &vk::RenderingInfo<'static>) -> () = |device, next, _| {

@@ -4,6 +4,7 @@
 use super::clocked::{private_cache, with_clocks};
 use super::timed;
 use crate::array;
+use crate::counters::Compilation;
 use crate::loader::find as find_in_chain;
 use crate::names::Type;
 use crate::profiler::Profiler;
@@ -42,6 +43,19 @@ fn twin_attributes(
     refusal.map(|reason| (FALLBACK.to_owned(), reason)).into_iter().collect()
 }
 
+/// # Safety
+/// `pipeline` was made from `compilation`'s info number `index`.
+unsafe fn compiler_attributes<Info>(
+    profiler: &Profiler,
+    compilation: Option<&Compilation<Info>>,
+    (index, pipeline): (usize, vk::Pipeline),
+) -> Attributes {
+    let both = profiler.counters.as_ref().zip(compilation);
+    // SAFETY: as the caller promises.
+    both.map(|(counters, made)| unsafe { counters.compiler_statistics(made, index, pipeline) })
+        .unwrap_or_default()
+}
+
 hooks! { pipelines;
     [vkCreateShaderModule] (handle: vk::Device, info: &vk::ShaderModuleCreateInfo<'static>, allocator: Data, module: *mut vk::ShaderModule) -> vk::Result = |device, next, _| {
         let result = next(handle, info, allocator, module);
@@ -59,16 +73,21 @@ hooks! { pipelines;
     };
 
     [vkCreateComputePipelines] (handle: vk::Device, cache: u64, count: u32, infos: *const vk::ComputePipelineCreateInfo<'static>, allocator: Data, pipelines: *mut vk::Pipeline) -> vk::Result = |device, next, name| {
-        let result = timed(device, HostKind::Compile, name, || next(handle, private_cache(device, cache), count, infos, allocator, pipelines));
-        device.with(|profiler| for (_, info, pipeline) in made(count, infos, pipelines) {
-            let attributes = twin_attributes(profiler, |clocks| clocks.add_pipeline(&profiler.gpu, pipeline, info));
+        let compilation = device.with(|profiler| profiler.counters.as_ref()?.compile(array(infos, count))).flatten();
+        let ours = compilation.as_ref().map_or(infos, |compilation| compilation.infos.as_ptr());
+        let result = timed(device, HostKind::Compile, name, || next(handle, private_cache(device, cache), count, ours, allocator, pipelines));
+        device.with(|profiler| for (index, info, pipeline) in made(count, infos, pipelines) {
+            let mut attributes = twin_attributes(profiler, |clocks| clocks.add_pipeline(&profiler.gpu, pipeline, info));
+            attributes.extend(compiler_attributes(profiler, compilation.as_ref(), (index, pipeline)));
             profiler.names.add_pipeline(pipeline, Kind::Dispatch, &[info.stage], None, attributes);
         });
         result
     };
     [vkCreateGraphicsPipelines] (handle: vk::Device, cache: u64, count: u32, infos: *const vk::GraphicsPipelineCreateInfo<'static>, allocator: Data, pipelines: *mut vk::Pipeline) -> vk::Result = |device, next, name| {
-        let result = timed(device, HostKind::Compile, name, || next(handle, private_cache(device, cache), count, infos, allocator, pipelines));
-        device.with(|profiler| for (_, info, pipeline) in made(count, infos, pipelines) {
+        let compilation = device.with(|profiler| profiler.counters.as_ref()?.compile(array(infos, count))).flatten();
+        let ours = compilation.as_ref().map_or(infos, |compilation| compilation.infos.as_ptr());
+        let result = timed(device, HostKind::Compile, name, || next(handle, private_cache(device, cache), count, ours, allocator, pipelines));
+        device.with(|profiler| for (index, info, pipeline) in made(count, infos, pipelines) {
             use vk::GraphicsPipelineLibraryFlagsEXT as Part;
             let libraries = find_in_chain::<vk::PipelineLibraryCreateInfoKHR<'_>>(info.p_next);
             // Where no part with shaders is being made, the pointer to them may be anything.
@@ -77,7 +96,7 @@ hooks! { pipelines;
                 None => libraries.is_none_or(|libraries| libraries.library_count == 0),
             };
             let stages = if has_stages { array(info.p_stages, info.stage_count) } else { &[] };
-            profiler.names.add_pipeline(pipeline, Kind::Draw, stages, libraries, Attributes::new());
+            profiler.names.add_pipeline(pipeline, Kind::Draw, stages, libraries, compiler_attributes(profiler, compilation.as_ref(), (index, pipeline)));
         });
         result
     };

@@ -1,16 +1,18 @@
 //! Devices.
 
+use super::counting::request_counters;
 use super::features::PhysicalDevice;
 use super::instance::INSTANCES;
 use super::request::Request;
 use super::table::Table;
 use super::{LINK_INFO, LOADER_DATA_CALLBACK, cast, loader_info};
+use crate::counters::Features;
 use crate::hooks;
 use crate::profiler::Profiler;
 use ash::vk::{self, Handle};
 use std::ffi::{CStr, c_void};
 use std::sync::Arc;
-use warpglass_runtime::{Generation, Session, guard};
+use warpglass_runtime::{Detail, Generation, Session, guard};
 use warpglass_trace::Api;
 
 pub static DEVICES: Table<Device> = Table::new();
@@ -77,22 +79,30 @@ pub unsafe extern "system" fn create(
             let session = Session::for_api(Api::Vulkan)?;
             let device = PhysicalDevice::new(instance, physical);
             let mut request = Request::new(*info);
-            let additions = device.extend(&mut request, session.settings().detail);
-            Some((session, device, request, additions))
+            let counters = request_counters(instance, physical, &mut request);
+            // Counters need each dispatch timed alone, by timestamps.
+            let has_queries = counters.as_ref().is_some_and(|plan| plan.features.has_queries());
+            let detail = match session.settings().detail {
+                Detail::Submit | Detail::Shader if has_queries => Detail::Auto,
+                detail => detail,
+            };
+            let additions = device.extend(&mut request, detail);
+            Some((session, device, request, additions, counters, detail))
         })
         .flatten();
         let mut result = create(
             physical,
-            plan.as_ref().map_or(info, |(_, _, request, _)| request.info()),
+            plan.as_ref().map_or(info, |(_, _, request, ..)| request.info()),
             allocator,
             handle,
         );
         if result != vk::Result::SUCCESS
-            && let Some((_, _, _, additions)) = &mut plan
+            && let Some((_, _, _, additions, counters, _)) = &mut plan
         {
             // The program must fail only as it would without us.
             (*loader).payload = next;
             (result, *additions) = (create(physical, info, allocator, handle), additions.refused());
+            counters.iter_mut().for_each(|plan| plan.features = Features::default());
         }
         if result != vk::Result::SUCCESS {
             return result;
@@ -106,12 +116,22 @@ pub unsafe extern "system" fn create(
         };
         let callback = find_loader(LOADER_DATA_CALLBACK)
             .map_or(std::ptr::null(), |loader| (*loader).payload.cast_const().cast());
-        let profiler = plan.and_then(|(session, device, request, additions)| {
+        let profiler = plan.and_then(|(session, device, request, additions, counters, detail)| {
             guard(|| {
+                let gpu = device.gpu(*handle, &*info, &additions, look_up, callback);
+                let (device, stream) = (device.describe(&request), session.stream());
+                let counters = counters.map(|plan| {
+                    Box::new(plan.start(
+                        &gpu.device,
+                        look_up,
+                        stream,
+                        stream.device(device.clone()),
+                    ))
+                });
                 Profiler::start(
                     session,
-                    device.gpu(*handle, &*info, &additions, look_up, callback),
-                    device.describe(&request),
+                    (gpu, device),
+                    (detail, counters),
                     (physical.as_raw() as *const usize).read(),
                 )
             })

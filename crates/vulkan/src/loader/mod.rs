@@ -1,6 +1,7 @@
 //! The layer's contract with the Vulkan loader.
 
 mod chain;
+mod counting;
 mod device;
 mod features;
 mod instance;

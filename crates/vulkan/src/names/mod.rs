@@ -24,6 +24,7 @@ pub struct Program {
     pub workgroup: [u16; 3],
     /// Whether a label would be a better name than the kernel's own.
     pub is_anonymous: bool,
+    pub stages: vk::ShaderStageFlags,
 }
 
 /// A pipeline or a shader object.
@@ -86,6 +87,7 @@ impl Names {
                 kernel: self.define(Kernel::new(kind, name, NameSource::Command)),
                 workgroup: [0; 3],
                 is_anonymous: false,
+                stages: vk::ShaderStageFlags::empty(),
             })
         };
         recent::recall(&self.commands, key, || Some(look_up())).unwrap_or_else(look_up)
@@ -212,7 +214,8 @@ impl Names {
         }
         let workgroup =
             stage::workgroup(stages).unwrap_or_default().map(|size| size.try_into().unwrap_or(0));
-        Program { kernel, workgroup, is_anonymous }
+        let stages = stages.iter().fold(Default::default(), |all, stage| stage.flag | all);
+        Program { kernel, workgroup, is_anonymous, stages }
     }
 
     pub fn rename(&self, object_type: Type, handle: u64, name: Option<&str>) {

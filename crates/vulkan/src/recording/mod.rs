@@ -1,12 +1,14 @@
 //! What a command buffer holds: its commands, and the timestamps between them.
 
 mod clocked;
+mod counted;
 mod recorder;
 mod registry;
 
 pub use recorder::{BindPoint, PassStart, Recorder, Work};
 pub use registry::Registry;
 
+use crate::counters::Queries;
 use crate::names::Program;
 use crate::results::{Block, Cell, RecordBlock, Source};
 use crate::sampler::Choice;
@@ -25,6 +27,8 @@ pub enum Op {
     Command(Command),
     /// The next command times itself, in this record: its block times the block size, plus its place.
     Clock(u32),
+    /// The next command or pass is this probe of [`Recording::queries`].
+    Measured(u32),
     /// An interval starts here.
     Start(Stamp),
     /// The interval ends here, and the next one starts.
@@ -98,6 +102,7 @@ pub struct Recording {
     text: String,
     pub sources: Vec<Source>,
     pub records: Vec<RecordBlock>,
+    pub queries: Queries,
     pub detail: Detail,
     pub choice: Choice,
     /// These two are kept only under a budget.
@@ -135,8 +140,9 @@ impl Recording {
 
     /// The label that holds the ops from `first` to `last` and nothing else.
     pub fn label_around(&self, first: usize, last: usize) -> Option<&str> {
-        let matters =
-            |op: &&Op| !matches!(op, Op::Start(_) | Op::End(_) | Op::Clock(_) | Op::Mark(..));
+        let matters = |op: &&Op| {
+            !matches!(op, Op::Start(_) | Op::End(_) | Op::Clock(_) | Op::Measured(_) | Op::Mark(..))
+        };
         match (self.ops[..first].iter().rfind(matters)?, self.ops[last + 1..].iter().find(matters)?)
         {
             (&Op::OpenLabel(start, end), Op::CloseLabel) if start < end => {

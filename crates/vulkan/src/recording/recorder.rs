@@ -6,6 +6,7 @@
 //! command, since nothing may precede the resuming of a suspended pass.
 
 use super::clocked::Clocked;
+use super::counted::Counted;
 use super::{Command, Op, Pass, Recording, Stamp};
 use crate::gpu::Family;
 use crate::names::{Program, Type};
@@ -51,6 +52,8 @@ pub struct PassStart {
     pub subpass_views: Option<Arc<[u32]>>,
     pub views: u32,
     pub flags: vk::RenderingFlags,
+    /// Whether it is one subpass with inline contents, in one piece.
+    pub is_plain: bool,
 }
 
 /// What is known of a command buffer while it is being recorded.
@@ -67,10 +70,11 @@ pub struct State {
     filling: Option<usize>,
     pass: Option<OpenPass>,
     has_acted: bool,
-    bound: [Option<Program>; 3],
+    pub(super) bound: [Option<Program>; 3],
     /// Shader objects at the vertex or mesh stage, and at the fragment stage.
     shaders: [Option<Program>; 3],
     pub(super) clocked: Clocked,
+    pub(super) counted: Counted,
 }
 
 struct OpenPass {
@@ -97,6 +101,11 @@ impl State {
         Self { family, is_secondary, forbids_stamps, pass, ..Self::default() }
     }
 
+    /// Given inside a render pass, and zero without multiview.
+    pub(super) fn views(&self) -> Option<u32> {
+        self.pass.as_ref().map(|pass| pass.views)
+    }
+
     pub(super) fn allows_stamps(&self) -> bool {
         self.forbids_stamps.is_none()
     }
@@ -118,6 +127,7 @@ impl Profiler {
             kernel: KernelId(0),
             workgroup: [1; 3],
             is_anonymous: false,
+            stages: vk::ShaderStageFlags::empty(),
         }));
         let mut recording = Recording { ops: Vec::with_capacity(1001), ..Recording::default() };
         let handle = vk::CommandBuffer::null();
@@ -125,7 +135,7 @@ impl Profiler {
             Recorder { profiler: self, handle, state: &mut state, recording: &mut recording };
         let (started, point) = (HostNs::now(), Some(BindPoint::Compute));
         for size in 0..500 {
-            guard(|| black_box(&mut recorder).before_command(point));
+            guard(|| black_box(&mut recorder).before_command(Kind::Dispatch, point));
             guard(|| recorder.after_command(Kind::Dispatch, "", point, Work::Groups([size; 3])));
             guard(|| {
                 black_box(&mut recorder).before_barrier(vk::PipelineStageFlags2::ALL_COMMANDS)
@@ -190,7 +200,10 @@ impl Recorder<'_> {
 
     /// Comes before an action command. One without a `point` runs no shader of the program's.
     #[inline]
-    pub fn before_command(&mut self, point: Option<BindPoint>) {
+    pub fn before_command(&mut self, kind: Kind, point: Option<BindPoint>) {
+        if self.profiler.counters.is_some() {
+            self.count_command(kind, point);
+        }
         if self.state.pass.is_none() || self.times_inside_passes() {
             self.open_interval();
         }
@@ -236,6 +249,9 @@ impl Recorder<'_> {
         if self.recording.detail == Detail::Command && self.state.started {
             self.close_interval();
         }
+        if let Some(probe) = self.state.counted.command.take() {
+            self.close_probe(probe);
+        }
     }
 
     /// Comes before a barrier that waits for these stages.
@@ -265,14 +281,24 @@ impl Recorder<'_> {
 
     /// Comes before a wait for events. The host may set them much later, which is no command's time.
     pub fn before_event_wait(&mut self) {
-        if self.recording.detail != Detail::Submit && self.state.pass.is_none() {
+        if self.recording.detail != Detail::Submit {
+            self.leave_interval();
+        }
+    }
+
+    /// Outside a pass, keeps what comes before the next command out of any interval.
+    pub(super) fn leave_interval(&mut self) {
+        if self.state.pass.is_none() {
             self.close_interval();
             self.state.started = false;
         }
     }
 
     pub fn before_pass(&mut self, start: PassStart) {
-        let PassStart { pass, subpass_views, views, flags } = start;
+        if self.profiler.counters.is_some() {
+            self.count_pass(&start);
+        }
+        let PassStart { pass, subpass_views, views, flags, .. } = start;
         if flags.contains(vk::RenderingFlags::RESUMING) {
             self.resume();
         } else {
@@ -317,8 +343,10 @@ impl Recorder<'_> {
         let Some(pass) = self.state.pass.take() else { return };
         self.recording.leaves_suspended = Some(pass.suspends);
         (self.state.started, self.state.running) = (true, running::ANY);
+        let probe = self.state.counted.pass.take();
         if !pass.suspends {
             self.recording.ops.push(Op::ClosePass);
+            probe.inspect(|&probe| self.close_probe(probe));
             if self.recording.detail != Detail::Submit {
                 self.close_interval();
             }
@@ -353,6 +381,7 @@ impl Recorder<'_> {
                 .ops
                 .iter()
                 .any(|op| !matches!(op, Op::OpenLabel(..) | Op::CloseLabel | Op::Mark(..)));
+        self.interrupt_counting();
         if secondary.opens_by_resuming {
             self.resume();
             self.state.started = true;
@@ -394,6 +423,7 @@ impl Recorder<'_> {
             secondary.executions.fetch_add(if is_whole { 2 } else { 1 }, Relaxed);
         }
         let first_record = self.adopt_records(&secondary);
+        let first_probe = self.recording.queries.adopt(&secondary.queries);
         for &op in &secondary.ops {
             match op {
                 Op::Start(_) | Op::End(_) | Op::Clock(_)
@@ -401,6 +431,7 @@ impl Recorder<'_> {
                 Op::Clock(record) => {
                     self.recording.ops.extend(first_record.map(|first| Op::Clock(first + record)))
                 }
+                Op::Measured(probe) => self.recording.ops.push(Op::Measured(first_probe + probe)),
                 Op::OpenLabel(start, end) => self.open_label(secondary.label(start, end)),
                 Op::Mark(start, end) => self.mark(secondary.label(start, end)),
                 Op::Start(stamp) => self.recording.ops.push(Op::Start(rebase(stamp))),

@@ -2,6 +2,7 @@
 
 use super::recorder::State;
 use super::{Recorder, Recording};
+use crate::counters::Buffer;
 use crate::handle_map::HandleMap;
 use crate::profiler::Profiler;
 use crate::sampler::Choice;
@@ -142,10 +143,11 @@ impl Profiler {
     pub unsafe fn begin(
         &self,
         handle: vk::CommandBuffer,
-        flags: vk::CommandBufferUsageFlags,
+        info: &vk::CommandBufferBeginInfo<'_>,
         inherited_views: impl FnOnce() -> u32,
     ) {
         use vk::CommandBufferUsageFlags as Usage;
+        let flags = info.flags;
         // SAFETY: as the caller promises.
         let Some(buffer) = self.registry.find(handle).map(|mut buffer| unsafe { buffer.as_mut() })
         else {
@@ -178,6 +180,23 @@ impl Profiler {
         };
         let views = (buffer.is_secondary && flags.contains(Usage::RENDER_PASS_CONTINUE))
             .then(inherited_views);
+        if let Some(counters) = &self.counters {
+            // SAFETY: as the caller promises; a secondary has inheritance info.
+            unsafe {
+                let inherited = buffer.is_secondary.then(|| &*info.p_inheritance_info);
+                let buffer = Buffer {
+                    handle,
+                    family: buffer.family,
+                    is_secondary: buffer.is_secondary,
+                    is_simultaneous: recording.is_simultaneous,
+                    inherits_statistics: inherited
+                        .is_some_and(|it| !it.pipeline_statistics.is_empty()),
+                    is_allowed: !(buffer.is_protected || is_too_late)
+                        && self.gpu.set_loader_data.is_some(),
+                };
+                counters.begin(&mut recording.queries, buffer);
+            }
+        }
         let state = State::new(family, buffer.is_secondary, forbids, views);
         let (state, recording) = buffer.draft.insert((state, recording));
         Recorder { profiler: self, handle, state, recording }.begin();
@@ -189,6 +208,9 @@ impl Profiler {
         unsafe {
             if let Some(mut recorder) = self.recorder(handle) {
                 recorder.end();
+                self.counters
+                    .iter()
+                    .for_each(|counters| counters.end(&mut recorder.recording.queries));
             }
             if let Some(mut buffer) = self.registry.find(handle) {
                 buffer.as_mut().put_draft_back();
@@ -255,6 +277,7 @@ impl Profiler {
             recording.pushes.clear();
         }
         recording.secondaries.drain(..).for_each(|secondary| self.release(secondary));
+        recording.queries.clear();
         recording.ops.clear();
         recording.text.clear();
         recording.sources.clear();
