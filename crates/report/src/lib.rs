@@ -13,6 +13,7 @@ mod names;
 pub mod render;
 pub mod summary;
 pub mod text;
+pub mod why;
 
 pub use input::{Filter, Input, Pattern, ProcessInfo, ProcessSelector, QueueInfo, Source};
 pub use names::{demangle, shorten};

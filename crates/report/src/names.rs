@@ -1,7 +1,9 @@
 //! Kernel names that people can read.
 
+use crate::Row;
 use cpp_demangle::{DemangleOptions, Symbol};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use warpglass_trace::NameSource;
 
 /// Longer symbols stay as they are: a crafted one could expand without bound.
 const MAX_SYMBOL_BYTES: usize = 16 << 10;
@@ -74,6 +76,16 @@ pub fn shorten(names: &[&str]) -> Vec<String> {
         }
     }
     short
+}
+
+/// Gives each of `rows` a short name that tells it from the others.
+pub fn shorten_rows(rows: &mut [Row]) {
+    let symbols = rows.iter().filter(|row| row.name_source == Some(NameSource::Symbol));
+    let full = Vec::from_iter(BTreeSet::from_iter(symbols.map(|row| row.name.as_str())));
+    let short = BTreeMap::from_iter(full.iter().map(|&name| name.to_owned()).zip(shorten(&full)));
+    for row in rows {
+        row.short_name = short.get(&row.name).unwrap_or(&row.name).clone();
+    }
 }
 
 /// The groups of two or more that have one key.

@@ -73,7 +73,7 @@ fn run(millions: &[u64]) {
     measure("512 ranks of 20,000 events", "report", &mut warpglass("report", &ranks));
     let names = [make("names", 2_000_000, 1_000_000, "-")];
     measure(
-        "1 M kernel names, 125,000 zone names",
+        "1 M kernel names of 300 bytes, 125,000 zone names",
         "report",
         warpglass("report", &names).args(["--format", "json"]),
     );
@@ -150,8 +150,14 @@ fn write(path: &Path, events: u64, names: u64, rank: Option<u32>) {
     let device = stream.device(Device::default());
     let queues = ["stream 1", "stream 2"]
         .map(|name| stream.queue(Queue::new(device, Api::Cuda, name, None)));
+    // As long as those of PyTorch's templates, where there are many.
+    let padding = "_".repeat(if names > 1000 { 300 } else { 0 });
     let define = |index| {
-        stream.kernel(Kernel::new(Kind::Dispatch, format!("kernel_{index}"), NameSource::Symbol))
+        stream.kernel(Kernel::new(
+            Kind::Dispatch,
+            format!("kernel_{index}{padding}"),
+            NameSource::Symbol,
+        ))
     };
     let kernels: Vec<_> = (0..names).map(define).collect();
     let (mut writer, mut zones) = (stream.writer(), Zones::new());

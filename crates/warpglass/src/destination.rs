@@ -179,6 +179,11 @@ pub mod interruption {
         handle(remember);
     }
 
+    /// Whether one is waiting.
+    pub fn is_waiting() -> bool {
+        DEFERRED.load(Ordering::Relaxed) != 0
+    }
+
     /// If an interruption is waiting, runs `clean_up` and lets it end the command.
     pub fn end_after(clean_up: impl FnOnce()) {
         if let signal @ 1.. = DEFERRED.load(Ordering::Relaxed) {
@@ -212,12 +217,16 @@ pub mod interruption {
 pub mod interruption {
     pub fn removes_file(_staged: &std::path::Path) {}
     pub fn defer() {}
+    pub fn is_waiting() -> bool {
+        false
+    }
     pub fn end_after(_clean_up: impl FnOnce()) {}
 }
 
 /// Whether `path` is a trace, even one that this release cannot read.
 pub fn is_trace(path: &Path) -> bool {
-    matches!(Trace::open(path), Ok(_) | Err(warpglass_trace::ReadError::TooNew(..)))
+    let opened = Trace::open_abridged(path, &mut |kernel| *kernel = Default::default());
+    matches!(opened, Ok(_) | Err(warpglass_trace::ReadError::TooNew(..)))
 }
 
 fn write_error(error: &anyhow::Error) -> Option<io::ErrorKind> {

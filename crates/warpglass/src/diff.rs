@@ -11,9 +11,9 @@ use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use warpglass_report::GroupBy;
 use warpglass_report::diff::{self, Amount, Budget, Side, Verdict, render};
 use warpglass_report::render::Terminal;
-use warpglass_report::{GroupBy, Summary};
 
 /// The exit status for a regression.
 const REGRESSION: u8 = 1;
@@ -144,7 +144,7 @@ impl Diff {
         }
         let mut side = Side::default();
         for run in diff::runs_of(traces)? {
-            side.add(Summary::of(&self.selection.open(&run)?, GroupBy::Name)?);
+            side.add(self.selection.summary(&run, GroupBy::Name)?);
         }
         Ok(side)
     }

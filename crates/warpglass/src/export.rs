@@ -150,6 +150,9 @@ impl Export {
         if !is_complete {
             warn("the export is incomplete: a process did not close its recording");
         }
+        if input.is_trimmed() {
+            warn("the export holds only the events that the flight recorder kept");
+        }
         if dropped > 0 {
             warn(&format!(
                 "events that the recording dropped, and the export lacks: {}",

@@ -6,8 +6,8 @@ use console::Term;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use warpglass_report::GroupBy;
 use warpglass_report::render::{self, Terminal};
-use warpglass_report::{GroupBy, Summary};
 
 /// The rows of each section of a table, unless `--top` is given.
 const TABLE_ROWS: usize = 20;
@@ -62,7 +62,7 @@ impl Report {
             By::Process => GroupBy::Process,
             By::Frame => GroupBy::Frame,
         };
-        let mut summary = Summary::of(&self.selection.open(&self.traces)?, by)?;
+        let mut summary = self.selection.summary(&self.traces, by)?;
         if let Some(top) = self.top.filter(|_| self.format != Format::Table) {
             summary.keep_top(top);
         }
@@ -82,7 +82,7 @@ impl Report {
 
 /// Prints the table for the trace at `path` on stderr.
 pub fn print_summary(path: &Path) -> anyhow::Result<()> {
-    let summary = Summary::of(&Selection::default().open(&[path])?, GroupBy::Name)?;
+    let summary = Selection::default().summary(&[path], GroupBy::Name)?;
     let out = io::BufWriter::new(io::stderr());
     match render::table(&summary, TABLE_ROWS, terminal(&Term::stderr()), out) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),

@@ -3,7 +3,7 @@
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
-use warpglass_report::{Filter, Input, ProcessSelector};
+use warpglass_report::{Error, Filter, GroupBy, Input, ProcessSelector, Summary};
 use warpglass_runtime::settings::parse_duration;
 
 /// Reading fewer bytes of events than this is too quick for a progress bar.
@@ -33,12 +33,25 @@ pub struct Selection {
 impl Selection {
     /// Opens `traces` as one input. A long visit shows its progress until the input is dropped.
     pub fn open(&self, traces: &[impl AsRef<Path>]) -> anyhow::Result<Input> {
+        self.open_with(traces, Input::open)
+    }
+
+    /// Reads `traces` as one input.
+    pub fn summary(&self, traces: &[impl AsRef<Path>], by: GroupBy) -> anyhow::Result<Summary> {
+        Ok(Summary::of(&self.open_with(traces, Input::open_for_summary)?, by)?)
+    }
+
+    fn open_with(
+        &self,
+        traces: &[impl AsRef<Path>],
+        open: fn(&[PathBuf], Filter) -> Result<Input, Error>,
+    ) -> anyhow::Result<Input> {
         let mut filter = Filter::default();
         filter.names = self.name.iter().map(|name| name.as_str().into()).collect();
         filter.zones = self.zone.iter().map(|zone| zone.as_str().into()).collect();
         (filter.processes, filter.from, filter.to) = (self.process.clone(), self.from, self.to);
         let traces: Vec<_> = traces.iter().flat_map(|path| traces_in(path.as_ref())).collect();
-        let mut input = Input::open(&traces, filter)?;
+        let mut input = open(&traces, filter)?;
         input.on_progress(progress_bar(&input));
         Ok(input)
     }

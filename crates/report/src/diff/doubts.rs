@@ -13,7 +13,7 @@ const LOSSY_CALLS: u64 = 1000;
 const ENOUGH_RUNS: usize = 5;
 
 /// Why a difference between the sides need not be the program's.
-pub fn doubts(base: &Side, new: &Side) -> Vec<String> {
+pub fn doubts(base: &Side, new: &Side, metric: Metric) -> Vec<String> {
     let mut doubts = Vec::new();
     for (name, side) in [("base", base), ("new", new)] {
         for (index, (summary, &calls)) in side.summaries.iter().zip(&side.calls).enumerate() {
@@ -24,6 +24,11 @@ pub fn doubts(base: &Side, new: &Side) -> Vec<String> {
             doubts.extend(flaw(summary, calls).map(|flaw| format!("{run} {flaw}.")));
         }
     }
+    let is_trimmed = base.summaries.iter().chain(&new.summaries).any(|run| run.trimmed_events > 0);
+    doubts.extend((is_trimmed && metric == Metric::Total).then(|| {
+        "A flight recording holds only the end of its run; --metric mean compares single calls."
+            .to_owned()
+    }));
     let devices = |run: &Summary| {
         let mut names: Vec<_> = run.devices.iter().map(|device| device.name.as_str()).collect();
         names.sort_unstable();

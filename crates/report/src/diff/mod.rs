@@ -152,7 +152,8 @@ pub struct Diff {
 impl Diff {
     /// Compares two sides, and holds the new one to `budget`.
     pub fn of(base: &Side, new: &Side, budget: &Budget) -> Result<Self, BudgetError> {
-        let (metric, doubts) = (budget.metric.unwrap_or_default(), doubts::doubts(base, new));
+        let metric = budget.metric.unwrap_or_default();
+        let doubts = doubts::doubts(base, new, metric);
         // A lossy trace may lack a name that the program has.
         if doubts.is_empty() {
             budget.check_rules_against(new)?;

@@ -6,14 +6,14 @@ use crate::summary::{self, RowKind};
 use crate::{Error, Row, Summary};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
-use warpglass_trace::{Api, Kind, Missing, Origin, Trace};
+use warpglass_trace::{Api, Kernel, Kind, Missing, Origin, Trace};
 
 /// Sorts traces into runs. Each is a run of its own, unless it holds ranks of a job: then the first
 /// trace of every rank makes the first run, the second ones the second, and so on.
 pub fn runs_of(traces: Vec<PathBuf>) -> Result<Vec<Vec<PathBuf>>, Error> {
     let mut runs: Vec<(BTreeSet<u32>, Vec<PathBuf>)> = Vec::new();
     for path in traces {
-        let trace = Trace::open(&path)?;
+        let trace = Trace::open_abridged(&path, &mut |kernel| *kernel = Kernel::default())?;
         let processes = trace.catalogs().iter().map(|catalog| catalog.process());
         let ranks: BTreeSet<_> = processes
             .filter(|process| process.origin != Origin::Recorder)

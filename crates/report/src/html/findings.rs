@@ -1,7 +1,7 @@
 //! What the page opens on.
 
 use super::label;
-use crate::render::figures::{margin, marked, of_wall};
+use crate::render::figures::{limit, margin, marked, of_wall};
 use crate::render::{modes, remarks, table, verdict};
 use crate::text::{bytes, count, counted, duration, fitted, percent};
 use crate::{Row, Summary};
@@ -10,6 +10,9 @@ use warpglass_trace::Kind;
 
 /// How many rows the bar of shares names.
 const LEADERS: usize = 6;
+
+/// How many of the longest kernels have their verdicts among the findings.
+const VERDICTS: usize = 4;
 
 /// The most sentences of the findings, and the width of each.
 const SENTENCES: usize = 100;
@@ -93,10 +96,16 @@ fn sentences(summary: &Summary, work: &[&Row]) -> Vec<Value> {
         idle.first().map(|spread| ("Idle", format!("{spread}."))),
         idle.get(1).map(|gap| ("Longest gap", format!("{gap}."))),
         table::host_time(summary).map(|text| ("Host", format!("{text}."))),
+        summary.whole_run.first().map(|run| ("Run", format!("For {}.", modes::whole_run(run)))),
         straggler(work).map(|text| ("Straggler", text)),
     ];
+    let verdicts = work.iter().filter_map(|row| {
+        let (name, why) = (fitted(&row.short_name, 80), row.why.as_ref()?);
+        Some(("Why", format!("{name}: {}; {}.", limit(why), why.evidence())))
+    });
+    let findings = findings.into_iter().flatten().chain(verdicts.take(VERDICTS));
     let all = (warnings.into_iter().map(|remark| ("warning", "Caution", remark.text)))
-        .chain(findings.into_iter().flatten().map(|(topic, text)| ("finding", topic, text)))
+        .chain(findings.map(|(topic, text)| ("finding", topic, text)))
         .chain(notes.map(|remark| ("note", "Note", remark.text)));
     let sentence = |(tone, topic, text): (&str, &str, String)| json!({ "tone": tone, "topic": topic, "text": fitted(&text, SENTENCE_COLUMNS) });
     all.take(SENTENCES).map(sentence).collect()

@@ -27,16 +27,21 @@ pub fn of(summary: &Summary, mut kernels: Vec<Row>, allowance: Allowance) -> Val
     let zones = Vec::from_iter(kernels.drain(first_zone..).take(MOST_ROWS));
     kernels.truncate(MOST_ROWS);
     kernels.shrink_to_fit();
-    let table = |rows: &[Row], all: usize| {
-        let kept = allowance.divided(2).take(rows.iter().map(|row| describe(summary, row)));
+    let tables = 2 + summary.whole_run.len();
+    let table = |summary: &Summary, rows: &[Row], all: usize| {
+        let kept = allowance.divided(tables).take(rows.iter().map(|row| describe(summary, row)));
         json!({ "omitted": all - kept.len(), "rows": kept })
     };
+    let runs = summary.whole_run.iter().map(|run| {
+        table(&run.as_summary(), &run.rows[..run.rows.len().min(MOST_ROWS)], run.rows.len())
+    });
     let counters = summary.counters.iter().take(COUNTERS).map(|counter| {
         json!({ "name": label(&counter.name), "description": label(&counter.description) })
     });
     json!({
-        "kernels": table(&kernels, counts[0]),
-        "zones": table(&zones, counts[1]),
+        "kernels": table(summary, &kernels, counts[0]),
+        "zones": table(summary, &zones, counts[1]),
+        "runs": Vec::from_iter(runs),
         "counters": Vec::from_iter(counters),
     })
 }
@@ -75,7 +80,14 @@ fn describe(summary: &Summary, row: &Row) -> Value {
         ("mean", time(row.mean_ns)),
         ("p50", time(row.p50_ns)),
         ("p99", time(row.p99_ns)),
+        ("max", time(row.max_ns.filter(|_| row.p99_ns.is_none()))),
         ("straggler", straggler),
+        (
+            "limit",
+            row.why
+                .as_ref()
+                .map(|why| json!([why.percent_of_peak().unwrap_or(0.0), figures::limit(why)])),
+        ),
     ];
     let figures = figures.into_iter().filter_map(|(key, cell)| Some((key.to_owned(), cell?)));
     let counters = summary.counters.iter().take(COUNTERS).filter_map(|counter| {
@@ -97,6 +109,7 @@ fn describe(summary: &Summary, row: &Row) -> Value {
 fn facts(row: &Row) -> Vec<[String; 2]> {
     let work = |work| if moves_bytes(row) { bytes(work) } else { quantity(work as f64) };
     let own = [
+        ("why", row.why.as_ref().map(|why| label(&why.evidence()))),
         ("API", Some(row.api.to_string())),
         ("named by", row.name_source.map(|source| source.to_string())),
         ("grid", row.grid.map(size)),

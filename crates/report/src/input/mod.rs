@@ -1,14 +1,17 @@
 //! Any number of traces, joined on one clock and filtered.
 
+mod abridge;
 mod align;
 mod filter;
 mod source;
 
+pub(crate) use abridge::is_abridged;
 pub use filter::{Filter, Pattern, ProcessSelector};
 pub use source::Source;
 
 use crate::summary::Alignment;
 use crate::{Error, names};
+use abridge::Abridger;
 use align::{Aligner, shifted};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
@@ -18,8 +21,8 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::Duration;
 use warpglass_trace::{
-    Api, Catalog, Damage, Device, Event, HostNs, KernelId, Kind, NameSource, Origin, Process,
-    QueueId, ReadError, Trace, Window,
+    Api, Catalog, Damage, Device, Event, HostNs, Kernel, KernelId, Kind, NameSource, Origin,
+    Process, QueueId, ReadError, Trace, Window,
 };
 
 /// Any more symbols keep their full names.
@@ -94,10 +97,26 @@ pub struct Input {
 impl Input {
     /// Opens the traces at `paths`.
     pub fn open(paths: &[impl AsRef<Path>], filter: Filter) -> Result<Self, Error> {
+        Self::open_with(paths, filter, |_, _| {})
+    }
+
+    /// As [`Self::open`], in memory that does not grow with the length of names: kernels past the
+    /// limits of a [`Summary`](crate::Summary) lose theirs, so this is not for exports.
+    pub fn open_for_summary(paths: &[impl AsRef<Path>], filter: Filter) -> Result<Self, Error> {
+        let mut abridger = Abridger::default();
+        Self::open_with(paths, filter, |kernel, filter| abridger.abridge(kernel, filter))
+    }
+
+    fn open_with(
+        paths: &[impl AsRef<Path>],
+        filter: Filter,
+        mut abridge: impl FnMut(&mut Kernel, &Filter),
+    ) -> Result<Self, Error> {
         if filter.from.zip(filter.to).is_some_and(|(from, to)| from > to) {
             return Err(Error::Filter("--from is later than --to".to_owned()));
         }
-        let traces: Vec<_> = paths.iter().map(Trace::open).collect::<Result<_, _>>()?;
+        let open = |path| Trace::open_abridged(path, &mut |kernel| abridge(kernel, &filter));
+        let traces: Vec<_> = paths.iter().map(open).collect::<Result<_, _>>()?;
         refuse_repeats(&traces, paths)?;
         let mut input = Self { filter, ..Self::default() };
         input.join(&traces);
@@ -166,6 +185,16 @@ impl Input {
             full.iter().map(|&name| name.to_owned()).zip(names::shorten(&full)).collect()
         });
         short_names.get(name).map_or(name, String::as_str)
+    }
+
+    /// Whether a flight recorder has let any events go.
+    pub fn is_trimmed(&self) -> bool {
+        self.traces.iter().any(|trace| trace.trimmed().is_some())
+    }
+
+    /// The traces.
+    pub(crate) fn traces(&self) -> &[Trace] {
+        &self.traces
     }
 
     /// The streams that the filter keeps, oldest first.
@@ -247,10 +276,10 @@ impl Input {
             });
             let queues = queues.collect();
             let kernels = catalog.kernels();
-            let has_symbols = kernels.iter().any(|kernel| {
+            let last_symbol = kernels.iter().rposition(|kernel| {
                 kernel.name_source == NameSource::Symbol && kernel.name.starts_with('_')
             });
-            let demangled = vec![OnceCell::new(); if has_symbols { kernels.len() } else { 0 }];
+            let demangled = vec![OnceCell::new(); last_symbol.map_or(0, |last| last + 1)];
             let (catalog, selected) = (catalog.index(), Vec::new());
             self.streams.push(Stream {
                 trace,

@@ -17,7 +17,7 @@ pub struct Stream {
     pub shift_ns: i64,
     /// Positions in [`Input::queues`] by id, then one for queues whose definition was lost.
     pub queues: Vec<usize>,
-    /// By kernel; empty if none is named by a symbol.
+    /// By kernel, as far as the last that is named by a symbol.
     pub demangled: Vec<OnceCell<Option<Box<str>>>>,
     /// By kernel, whether the filter keeps it; empty without a filter on names.
     pub selected: Vec<bool>,

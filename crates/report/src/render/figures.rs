@@ -2,6 +2,7 @@
 
 use crate::summary::Estimate;
 use crate::text::{bytes, count, duration, percent, quantity};
+use crate::why::Why;
 use crate::{Row, Summary};
 use warpglass_trace::{Counter, Kind};
 
@@ -46,6 +47,12 @@ pub fn counter(row: &Row, counter: &Counter) -> Option<(f64, String)> {
     }
     let value = row.partial_counters.get(&counter.name)?.estimated_total?;
     Some((value, marked(true, measurement(value.round(), &counter.unit))))
+}
+
+/// A verdict, such as `memory, 85% of peak`.
+pub fn limit(why: &Why) -> String {
+    let peak = why.percent_of_peak().map(|percent| format!(", {percent:.0}% of peak"));
+    format!("{}{}", why.headline(), peak.unwrap_or_default())
 }
 
 /// Such as `33-34 of 100`, if only some of a row's calls were measured for these counters.

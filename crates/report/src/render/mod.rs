@@ -5,10 +5,12 @@ pub(crate) mod figures;
 pub(crate) mod grid;
 pub(crate) mod modes;
 mod remarks;
+mod screen;
 mod sections;
 pub(crate) mod table;
 
 pub use remarks::{Remark, remarks, verdict};
+pub use screen::screen;
 pub use table::{Terminal, table};
 
 use crate::Summary;
@@ -20,7 +22,7 @@ use std::io::{self, Write};
 const CSV_COLUMNS: &str = "name kind api calls missing grouped total_ns mean_ns p50_ns p99_ns work counters \
     short_name name_source symbol min_ns max_ns first_ns steady_mean_ns busy_ns self_ns inside_pass_ns \
     work_per_second serialised approximate overflow variant grid block zones host pid rank program frame \
-    frame_ns straggler attributes unsampled estimate overlap measured measured_ns partial_counters";
+    frame_ns straggler attributes unsampled estimate overlap measured measured_ns partial_counters why";
 
 /// Writes all of `summary` as one JSON object.
 pub fn json(summary: &Summary, mut out: impl Write) -> io::Result<()> {

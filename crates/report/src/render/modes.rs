@@ -3,6 +3,7 @@
 use super::cut::fit;
 use super::remarks::{NAME_COLUMNS, sum};
 use crate::Summary;
+use crate::summary::WholeRun;
 use crate::text::{count, counted, duration, fitted, percent};
 use std::collections::BTreeMap;
 use warpglass_trace::Kind;
@@ -24,6 +25,27 @@ pub fn budget(summary: &Summary) -> Option<String> {
             calls => format!("Counts of commands are exact, with {} not timed.", count(calls)),
         }
     ))
+}
+
+pub fn trimmed(summary: &Summary) -> Option<String> {
+    let rest = match summary.whole_run.len() {
+        0 => "Without a filter, the totals of the whole run are shown too.",
+        _ => "Only the totals of the whole run include them.",
+    };
+    let events = counted(summary.trimmed_events, "older event");
+    (summary.trimmed_events > 0).then(|| {
+        format!("This is the end of a flight recording, which has let {events} go. {rest}")
+    })
+}
+
+pub fn whole_run(run: &WholeRun) -> String {
+    let mut text = format!("the whole of it, kept or not: wall {}", duration(run.wall_ns));
+    if let Some(mean_ns) = run.frames_ns.checked_div(run.frames) {
+        let [mean, slowest] = [mean_ns, run.slowest_frame_ns].map(duration);
+        text +=
+            &format!(", {} of {mean} on average, slowest {slowest}", counted(run.frames, "frame"));
+    }
+    text
 }
 
 pub fn never_timed(summary: &Summary) -> Option<String> {

@@ -52,6 +52,7 @@ pub fn remarks(summary: &Summary) -> Vec<Remark> {
         .chain(losses)
         .chain(missing)
         .chain(in_flight(summary))
+        .chain(modes::trimmed(summary))
         .chain(modes::never_timed(summary))
         .chain(modes::serialised(summary))
         .chain(limited(modes::fallbacks(summary).into_iter()))
@@ -111,7 +112,7 @@ pub(super) fn sum(summary: &Summary, part: impl Fn(&Row) -> u64) -> u64 {
 fn nothing(summary: &Summary) -> Option<String> {
     let is_explained = summary.notes.iter().any(|note| note.code == "nothing-recorded");
     let text = match summary.by {
-        _ if is_explained => return None,
+        _ if is_explained || (summary.trimmed_events > 0 && !summary.filtered) => return None,
         _ if summary.devices.is_empty() && summary.filtered => {
             "No GPU work matches the filters. Times count from the trace's start, and a name must \
              match as a whole: try '*part*'."
@@ -223,6 +224,7 @@ fn slow_first_calls(summary: &Summary) -> Option<String> {
             && row.name_source.is_some()
             && row.timed() > 2
             && row.unsampled == 0
+            && summary.trimmed_events == 0
             && row.total_ns > summary.total_ns / 50
             && row.first_ns.zip(row.steady_mean_ns).is_some_and(excess)
     };

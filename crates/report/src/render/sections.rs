@@ -1,7 +1,9 @@
 //! The tables of a summary.
 
+use super::cut::fit;
 use super::figures::{self, marked, moves_bytes, of_wall, rate, size, whole};
 use super::grid::{Column, EXTRA, Page, Tone};
+use super::remarks::NAME_COLUMNS;
 use crate::summary::weight;
 use crate::text::{bytes, count, counted, duration, percent, quantity};
 use crate::{GroupBy, Row, Summary};
@@ -60,6 +62,7 @@ pub fn write(page: &mut Page<impl Write>, summary: &Summary, top: usize) -> io::
                 &format!("and {rest} with {time}; --top {} shows all", rows.len()),
             )?;
         }
+        section.write_verdicts(page)?;
         section.write_counters(page)?;
         section.write_compiler_statistics(page)?;
     }
@@ -166,6 +169,7 @@ impl Section<'_> {
             self.times("mean", 1, |row| row.mean_ns),
             self.times("p50", 6, |row| row.p50_ns),
             self.times("p99", 4, |row| row.p99_ns),
+            self.times("max", 4, |row| row.max_ns.filter(|_| row.p99_ns.is_none())),
             self.times("first", EXTRA + 2, |row| row.first_ns.filter(|_| row.timed() > 1)),
             self.work(),
             self.work_per_second(),
@@ -230,6 +234,21 @@ impl Section<'_> {
         let kept = self.rows.iter().zip(&self.names).filter(|(row, _)| has(row));
         let (rows, names) = kept.map(|(row, name)| (*row, name.clone())).unzip();
         Self { summary: self.summary, rows, names }
+    }
+
+    fn write_verdicts(&self, page: &mut Page<impl Write>) -> io::Result<()> {
+        let judged = self.rows.iter().zip(&self.names);
+        let judged = judged.filter_map(|(row, name)| Some((row.why.as_ref()?, name)));
+        for (place, (why, name)) in judged.enumerate() {
+            if place == 0 {
+                page.blank()?;
+                page.paragraph("", Tone::Heading, "what limits each kernel")?;
+            }
+            let name = fit(name, NAME_COLUMNS);
+            page.paragraph("", Tone::Plain, &format!("{name}: {}", figures::limit(why)))?;
+            page.paragraph("  ", Tone::Faint, &why.evidence())?;
+        }
+        Ok(())
     }
 
     fn write_counters(&self, page: &mut Page<impl Write>) -> io::Result<()> {

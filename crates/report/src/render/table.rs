@@ -71,6 +71,11 @@ pub fn table(summary: &Summary, top: usize, terminal: Terminal, out: impl Write)
         labelled(&mut page, "Idle", &idle(summary))?;
         labelled(&mut page, "Verdict", &[verdict])?;
     }
+    for run in summary.whole_run.iter().take(LIST_ENTRIES) {
+        page.blank()?;
+        labelled(&mut page, "Run", &[modes::whole_run(run)])?;
+        sections::write(&mut page, &run.as_summary(), top)?;
+    }
     let remarks = remarks(summary);
     if has_totals && !(remarks.is_empty() && page.hidden.is_empty()) {
         page.blank()?;
@@ -87,14 +92,14 @@ pub fn table(summary: &Summary, top: usize, terminal: Terminal, out: impl Write)
     page.flush()
 }
 
-fn labelled(page: &mut Page<impl Write>, mut label: &str, lines: &[String]) -> io::Result<()> {
+pub fn labelled(page: &mut Page<impl Write>, mut label: &str, lines: &[String]) -> io::Result<()> {
     lines.iter().try_for_each(|line| {
         page.paragraph(&format!("{:LABEL_COLUMNS$}", std::mem::take(&mut label)), Tone::Plain, line)
     })
 }
 
 /// Different lines once each, with how often they occur, up to a limit.
-fn gathered(lines: impl Iterator<Item = String>) -> Vec<String> {
+pub fn gathered(lines: impl Iterator<Item = String>) -> Vec<String> {
     let mut counts = BTreeMap::<_, u64>::new();
     lines.for_each(|line| *counts.entry(line).or_default() += 1);
     let rest = counts.len().saturating_sub(LIST_ENTRIES);

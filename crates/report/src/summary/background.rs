@@ -68,7 +68,11 @@ impl Worker {
         let (outgoing, sorted) = sync_channel(PARCELS_UNDER_WAY);
         let thread = Builder::new().spawn(move || {
             let (mut sorter, mut parcel) = (Sorter::default(), Vec::new());
-            incoming.into_iter().flatten().try_for_each(|piece| sorter.push(piece))?;
+            for unsorted in incoming {
+                for piece in unsorted {
+                    sorter.push(piece)?;
+                }
+            }
             // Sending fails only if the summary was given up.
             let send = |parcel: &mut Vec<Piece>| drop(outgoing.send(take_parcel(parcel)));
             sorter.drain(|piece| {

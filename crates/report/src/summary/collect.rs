@@ -1,8 +1,8 @@
 //! Making the summary of an input.
 
 use super::counts::{Counts, Ids, Stream, Use};
-use super::{GroupBy, ProcessSummary, Summary};
-use crate::{Error, Input, Source};
+use super::{GroupBy, ProcessSummary, Summary, WholeRun};
+use crate::{Error, Input, Source, why};
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 use warpglass_trace::{Catalog, Damage, Event, KernelId, QueueId};
@@ -51,8 +51,16 @@ impl<'a> Collector<'a> {
         let (mut summary, sweep) =
             self.counts.finish(input.queues(), short_name).map_err(Error::Scratch)?;
 
+        for trace in input.traces() {
+            let Some(trimmed) = trace.trimmed() else { continue };
+            summary.trimmed_events = summary.trimmed_events.saturating_add(trimmed.trimmed_events);
+            if input.filter().is_empty() {
+                summary.whole_run.extend(trace.whole_run()?.map(WholeRun::of));
+            }
+        }
         summary.start_ns = input.start().0;
-        let is_whole = input.start().0 != 0 && input.filter().is_empty();
+        let is_whole =
+            input.start().0 != 0 && input.filter().is_empty() && summary.trimmed_events == 0;
         summary.startup_ns = sweep
             .first_start
             .filter(|_| is_whole)
@@ -63,6 +71,9 @@ impl<'a> Collector<'a> {
             summary.lone_kernels.clear();
         }
         summary.devices = devices.into_iter().map(|index| input.devices()[index].clone()).collect();
+        for row in &mut summary.rows {
+            row.why = why::explain(row, &summary.devices);
+        }
         let describe = |index: usize| ProcessSummary {
             process: input.processes()[index].clone(),
             busy_ns: sweep.processes[index].ns,

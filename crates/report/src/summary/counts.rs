@@ -367,7 +367,10 @@ impl Counts {
         let has_work = self.queues.iter().map(|&used| used == Use::Work);
         let mut sweep = Sweep::new(queues, has_work, tallies.len());
         sweep.overlaps = self.barriers.is_some().then(|| Overlaps::new(tallies.len()));
-        self.sorter.drain(|piece| sweep.add(piece))?;
+        self.sorter.drain(
+            #[inline(always)]
+            |piece| sweep.add(piece),
+        )?;
         (summary.wall_ns, summary.busy_ns) = (sweep.wall_ns(), sweep.busy.ns);
         summary.idle_ns = summary.wall_ns - summary.busy_ns;
 

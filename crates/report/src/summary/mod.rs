@@ -7,6 +7,7 @@ mod counts;
 #[cfg(test)]
 mod coverage;
 mod histogram;
+mod live;
 mod model;
 mod overlap;
 mod ratio;
@@ -17,16 +18,19 @@ mod sampling;
 mod sorter;
 mod sweep;
 mod tally;
+mod whole_run;
 
 pub use barriers::LoneKernel;
 pub use collect::Collector;
 pub use counts::calls_of;
 pub use histogram::Histogram;
+pub use live::Live;
 pub use model::*;
 pub use overlap::Overlap;
 pub use ratio::Estimate;
 pub(crate) use ratio::critical;
 pub use sampling::Estimates;
+pub use whole_run::WholeRun;
 
 use crate::{Error, Input};
 use std::cmp::Reverse;

@@ -1,7 +1,8 @@
 //! What a summary holds. Its JSON form is `report --format json`.
 
-use super::{Estimate, Estimates, Histogram, LoneKernel, Overlap};
+use super::{Estimate, Estimates, Histogram, LoneKernel, Overlap, WholeRun};
 use crate::ProcessInfo;
+use crate::why::Why;
 use serde::Serialize;
 use std::collections::BTreeMap;
 use warpglass_trace::{
@@ -104,6 +105,10 @@ pub struct Summary {
     pub lone_kernels: Vec<LoneKernel>,
     /// Kernels that could not time themselves.
     pub fallbacks: Vec<Fallback>,
+    /// Events that a flight recorder has let go. All else here covers only those that it kept.
+    pub trimmed_events: u64,
+    /// For each trace that it trimmed, the totals of all events; none under a filter.
+    pub whole_run: Vec<WholeRun>,
 }
 
 impl Summary {
@@ -245,6 +250,8 @@ pub struct Row {
     pub estimate: Option<Estimate>,
     /// How it overlapped with other work, if shaders timed themselves.
     pub overlap: Option<Overlap>,
+    /// What limits it, if it has the counters that tell.
+    pub why: Option<Why>,
     /// For each counter, how many executions were measured.
     pub measured: BTreeMap<String, u64>,
     /// For each counter whose measured executions all have a time, that time.

@@ -4,6 +4,7 @@
 //! part. A submission that was chosen with the chance p stands for w = (1 - p) / p others, so one
 //! that was certain to be timed, as in a warm-up, says nothing of the rest.
 
+use super::Row;
 use serde::Serialize;
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
@@ -63,6 +64,12 @@ impl Unseen {
         Self { ns, margin, submissions: worth as u64 }
     }
 
+    /// For a row that was timed only where that was certain, which gives a figure but no interval.
+    pub fn like_the_timed(row: &Row) -> Self {
+        let ns = row.total_ns as f64 * row.unsampled as f64 / (row.calls - row.unsampled) as f64;
+        Self { ns, ..Self::default() }
+    }
+
     /// The whole, of which `seen_ns` were timed.
     pub fn beside(self, seen_ns: u64) -> Estimate {
         // Negative numbers become zero: the whole is never less than what was seen.
@@ -105,6 +112,12 @@ pub struct Ratio {
 }
 
 impl Ratio {
+    /// From sums whose `squares` are already weighted by w² + w.
+    pub fn of_sums(submissions: u64, ns: f64, size: f64, squares: [f64; 3]) -> Self {
+        let [ns_squared, ns_by_size, size_squared] = squares.map(|sum| Products([sum, 0.0]));
+        Self { submissions, ns, size, ns_squared, ns_by_size, size_squared }
+    }
+
     /// Adds a submission, and gives how far its time lies from what those before it predict. The
     /// squares of these add up to the scatter round the final rate, as in Welford's method.
     pub fn add(&mut self, weight: f64, ns: f64, size: f64) -> f64 {

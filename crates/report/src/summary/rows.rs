@@ -4,6 +4,7 @@ use super::counts::Stream;
 use super::tally::Tally;
 use super::{Fallback, GroupBy, Row, RowKind};
 use crate::ProcessInfo;
+use crate::input::is_abridged;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
 use warpglass_trace::{Api, KernelId, Kind, Launch, QueueId, Zones};
@@ -132,6 +133,9 @@ impl Rows {
         shape: Option<&Launch>,
     ) -> u32 {
         let kernel = stream.catalog().kernel(id);
+        if is_abridged(kernel) {
+            return self.overflow(api, RowKind::Of(kernel.kind));
+        }
         let (name, variant) = (stream.kernel_name(id), shape.map(|_| kernel.variant.as_str()));
         if let Some(reason) = kernel.attributes.get(FALLBACK)
             && self.fallbacks.len() < MAX_FALLBACKS

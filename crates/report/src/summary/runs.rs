@@ -43,7 +43,9 @@ impl Store {
 pub struct RunWriter {
     /// The offset and length of each page in the store.
     pages: VecDeque<(u64, usize)>,
+    /// Its first `len` bytes are in use.
     page: Vec<u8>,
+    len: usize,
     last_start: u64,
 }
 
@@ -54,35 +56,40 @@ impl RunWriter {
         piece.start >= self.last_start
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, piece: Piece, store: &mut Store) -> io::Result<()> {
         let owner = u64::from(piece.lane) << ROW_BITS | u64::from(piece.row.wrapping_add(1));
         let fields = [piece.start - self.last_start, piece.end - piece.start, owner];
         self.last_start = piece.start;
         let length = |value: u64| (value | 1).ilog2() as usize / 8 + 1;
         let lengths = [length(fields[0]), length(fields[1]), length(fields[2]).clamp(3, 6)];
-        let (start, mut len) = (self.page.len(), 1);
-        self.page.extend_from_slice(&[0; 4 * SLACK]);
-        let bytes = &mut self.page[start..][..4 * SLACK];
+        if self.len + 4 * SLACK > self.page.len() {
+            self.make_room(store)?;
+        }
+        let (bytes, mut len) = (&mut self.page[self.len..][..4 * SLACK], 1);
         bytes[0] = ((lengths[0] - 1) | (lengths[1] - 1) << 3 | (lengths[2] - 3) << 6) as u8;
         for (value, length) in fields.into_iter().zip(lengths) {
             bytes[len..][..SLACK].copy_from_slice(&value.to_le_bytes());
             len += length;
         }
-        self.page.truncate(start + len);
-        if self.page.len() > PAGE_BYTES - 4 * SLACK { self.store_page(store) } else { Ok(()) }
-    }
-
-    #[cold]
-    fn store_page(&mut self, store: &mut Store) -> io::Result<()> {
-        store.file.write_all(&self.page)?;
-        self.pages.push_back((store.len, self.page.len()));
-        store.len += self.page.len() as u64;
-        self.page.clear();
+        self.len += len;
         Ok(())
     }
 
-    pub fn finish(self) -> Run {
+    #[cold]
+    fn make_room(&mut self, store: &mut Store) -> io::Result<()> {
+        if self.page.len() < PAGE_BYTES {
+            self.page.resize((2 * self.page.len()).clamp(8 * SLACK, PAGE_BYTES), 0);
+            return Ok(());
+        }
+        store.file.write_all(&self.page[..self.len])?;
+        self.pages.push_back((store.len, self.len));
+        store.len += std::mem::take(&mut self.len) as u64;
+        Ok(())
+    }
+
+    pub fn finish(mut self) -> Run {
+        self.page.truncate(self.len);
         Run { pages: self.pages, last_page: self.page, ..Run::default() }
     }
 }
@@ -90,8 +97,11 @@ impl RunWriter {
 /// A run being read.
 #[derive(Default)]
 pub struct Run {
-    /// The piece that [`Self::advance`] last reached.
-    pub head: Piece,
+    /// The piece that [`Self::advance`] last reached, as it is stored. A [`Piece`] would be copied in
+    /// wider words than it was written in, which stalls the processor.
+    pub start: u64,
+    ns: u64,
+    owner: u64,
     pages: VecDeque<(u64, usize)>,
     last_page: Vec<u8>,
     page: Vec<u8>,
@@ -100,23 +110,30 @@ pub struct Run {
 }
 
 impl Run {
+    #[inline(always)]
+    pub fn head(&self) -> Piece {
+        let row = (self.owner as u32 & ((1 << ROW_BITS) - 1)).wrapping_sub(1);
+        let lane = (self.owner >> ROW_BITS) as u32;
+        Piece { start: self.start, end: self.start + self.ns, row, lane }
+    }
+
     /// Moves to the next piece, if there is one.
     #[inline(always)]
     pub fn advance(&mut self, store: &mut Store) -> io::Result<bool> {
         if self.at == self.end && !self.turn_page(store)? {
             return Ok(false);
         }
-        let (lengths, mut at) = (usize::from(self.page[self.at]), self.at + 1);
+        let bytes = &self.page[self.at..][..4 * SLACK];
+        let (lengths, mut at) = (usize::from(bytes[0]), 1);
         let mut take = |length: usize| {
-            let word = self.page[at..].first_chunk().map_or(0, |bytes| u64::from_le_bytes(*bytes));
+            let word = bytes[at..].first_chunk().map_or(0, |bytes| u64::from_le_bytes(*bytes));
             at += length;
             word & u64::MAX >> (64 - 8 * length)
         };
-        let start = self.head.start + take((lengths & 7) + 1);
-        let end = start + take((lengths >> 3 & 7) + 1);
-        let owner = take((lengths >> 6) + 3);
-        let row = (owner as u32 & ((1 << ROW_BITS) - 1)).wrapping_sub(1);
-        (self.head, self.at) = (Piece { start, end, row, lane: (owner >> ROW_BITS) as u32 }, at);
+        self.start += take((lengths & 7) + 1);
+        self.ns = take((lengths >> 3 & 7) + 1);
+        self.owner = take((lengths >> 6) + 3);
+        self.at += at;
         Ok(true)
     }
 
@@ -131,8 +148,8 @@ impl Run {
             None => self.page = std::mem::take(&mut self.last_page),
         }
         (self.at, self.end) = (0, self.page.len());
-        self.page.reserve_exact(SLACK);
-        self.page.extend([0; SLACK]);
+        self.page.reserve_exact(4 * SLACK);
+        self.page.extend([0; 4 * SLACK]);
         Ok(self.end > 0)
     }
 }

@@ -236,11 +236,7 @@ impl Sampling {
             Some(sample) => {
                 sample.by_commands.among(&self.total).predict(self.unsampled_commands as f64)
             }
-            // It was timed only where that was certain, which gives a figure but no interval.
-            None => (row.unsampled > 0).then(|| Unseen {
-                ns: row.total_ns as f64 * row.unsampled as f64 / (row.calls - row.unsampled) as f64,
-                ..Unseen::default()
-            }),
+            None => (row.unsampled > 0).then(|| Unseen::like_the_timed(row)),
         }
     }
 

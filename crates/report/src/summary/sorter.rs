@@ -48,7 +48,7 @@ impl Sorter {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, piece: Piece) -> io::Result<()> {
         match self.lanes.get_mut(piece.lane as usize) {
             Some(Some(run)) if run.takes(piece) => run.push(piece, &mut self.store),
@@ -56,6 +56,7 @@ impl Sorter {
         }
     }
 
+    #[inline(never)]
     fn push_elsewhere(&mut self, piece: Piece) -> io::Result<()> {
         let lane = piece.lane as usize;
         if self.lane_runs < MAX_LANE_RUNS && self.lanes.get(lane).is_none_or(Option::is_none) {
@@ -82,8 +83,7 @@ impl Sorter {
         let writers = self.lanes.into_iter().flatten().map(|run| *run).chain(self.batch_runs);
         let mut runs: Vec<Run> = writers.map(RunWriter::finish).collect();
         // One number compares without a branch, and the order of runs is hard to predict.
-        let key =
-            |run: &Run, index: usize| Reverse(u128::from(run.head.start) << 64 | index as u128);
+        let key = |run: &Run, index: usize| Reverse(u128::from(run.start) << 64 | index as u128);
         let mut heads = BinaryHeap::new();
         for (index, run) in runs.iter_mut().enumerate() {
             if run.advance(&mut self.store)? {
@@ -93,7 +93,7 @@ impl Sorter {
         while let Some(mut earliest) = heads.peek_mut() {
             let index = earliest.0 as usize;
             let run = &mut runs[index];
-            visitor(run.head);
+            visitor(run.head());
             if run.advance(&mut self.store)? {
                 *earliest = key(run, index);
             } else {

@@ -5,6 +5,7 @@ use super::rows::NO_ROW;
 use super::runs::Piece;
 use super::{Bound, Gaps, Idle};
 use crate::QueueInfo;
+use std::hint::select_unpredictable;
 use warpglass_trace::{HostNs, Kind, Span};
 
 /// How many of the longest gaps are kept.
@@ -72,6 +73,16 @@ struct QueueState {
     has_only_zones: bool,
     busy: Union,
     open_zones: Vec<Piece>,
+    /// None of them ends before this.
+    first_zone_end: u64,
+}
+
+impl QueueState {
+    #[inline(never)]
+    fn close_zones(&mut self, now: u64) {
+        self.open_zones.retain(|zone| zone.end > now);
+        self.first_zone_end = self.open_zones.iter().map(|zone| zone.end).fold(u64::MAX, u64::min);
+    }
 }
 
 /// The state of the pass, and then its results.
@@ -89,7 +100,7 @@ pub struct Sweep {
     commands: Union,
     kernels: Union,
     /// The end and the row of the work with a row that ends last so far.
-    latest: Option<(u64, u32)>,
+    latest: (u64, u32),
     /// A gap that no work with a row has followed yet, by its start.
     unnamed_gap: Option<u64>,
 }
@@ -110,19 +121,20 @@ impl Sweep {
         });
         Self {
             queues: queues.collect(),
+            latest: (0, NO_ROW),
             rows: vec![Union::default(); rows],
             processes: vec![Union::default(); processes],
             ..Self::default()
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, piece: Piece) {
         let Piece { start, end, row, lane } = piece;
         let plays = |role: Role| lane & 3 == role as u32;
         let queue = &mut self.queues[lane as usize >> 2];
-        if !queue.open_zones.is_empty() {
-            queue.open_zones.retain(|zone| zone.end > start);
+        if start >= queue.first_zone_end {
+            queue.close_zones(start);
         }
         if plays(Role::Zone) && !queue.has_only_zones {
             if let Some(union) = self.rows.get_mut(row as usize) {
@@ -130,6 +142,7 @@ impl Sweep {
                 union.add(start, end.min(queue.busy.end));
                 if queue.open_zones.len() < MAX_OPEN_ZONES {
                     queue.open_zones.push(piece);
+                    queue.first_zone_end = queue.first_zone_end.min(end);
                 }
             }
             return;
@@ -156,10 +169,10 @@ impl Sweep {
         self.busy.add(start, end);
         if let Some(union) = self.rows.get_mut(row as usize) {
             union.add(start, end);
-            if self.latest.is_none_or(|(latest, _)| end >= latest) {
-                self.latest = Some((end, row));
-            }
-            if let Some(start) = self.unnamed_gap.take() {
+            // Without a branch, since queues take turns in no order that can be predicted.
+            self.latest = select_unpredictable(end >= self.latest.0, (end, row), self.latest);
+            if let Some(start) = self.unnamed_gap {
+                self.unnamed_gap = None;
                 let unnamed = self.longest.iter_mut().filter(|gap| gap.start >= start);
                 unnamed.for_each(|gap| gap.before = row);
             }
@@ -175,7 +188,7 @@ impl Sweep {
         };
         (*count, *total_ns) = (*count + 1, *total_ns + ns);
         if self.longest.get(LONGEST_GAPS - 1).is_none_or(|shortest| ns > shortest.ns) {
-            let after = self.latest.map_or(NO_ROW, |(_, row)| row);
+            let after = self.latest.1;
             let place = self.longest.partition_point(|gap| gap.ns >= ns);
             self.longest.insert(place, RowGap { start, ns, after, before: NO_ROW });
             self.longest.truncate(LONGEST_GAPS);

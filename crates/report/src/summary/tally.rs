@@ -54,7 +54,7 @@ impl Tally {
     }
 
     /// Adds the interval of executions that were counted.
-    #[inline]
+    #[inline(always)]
     pub fn time(&mut self, calls: u64, time: Interval<HostNs>, work: Option<u64>, marks: Marks) {
         let (row, ns) = (&mut self.row, time.duration_ns());
         row.total_ns = row.total_ns.saturating_add(ns);

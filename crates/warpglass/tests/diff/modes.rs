@@ -1,6 +1,6 @@
 //! Comparing recordings that were made under a budget, or with counters.
 
-use crate::traces::{budgeted, rotated};
+use crate::traces::{budgeted, flight, rotated};
 use crate::{GATE, assert_prints, diff, json};
 use serde_json::Value;
 
@@ -35,6 +35,13 @@ fn a_change_within_the_error_of_the_estimates_cannot_be_told() {
     let output = diff(&base, &new, &[&GATE[..], &["--metric", "p99"]].concat());
     assert_prints(&output, 2, "blur: too few of its calls were timed");
     assert_prints(&output, 2, "rare: the recording's budget let no call be timed");
+}
+
+#[test]
+fn the_totals_of_flight_recordings_are_not_compared_but_their_calls_are() {
+    let [base, new] = [(); 2].map(|()| [flight(|program| program.dispatch("early", 0, 10))]);
+    assert_prints(&diff(&base, &new, &GATE), 2, "holds only the end of its run");
+    diff(&base, &new, &[&GATE[..], &["--metric", "mean"]].concat()).assert_success();
 }
 
 #[test]

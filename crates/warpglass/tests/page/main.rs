@@ -179,6 +179,25 @@ fn findings_explain_slow_frames_stragglers_losses_and_an_empty_trace() {
 }
 
 #[test]
+fn the_page_shows_estimates_overlap_partial_counters_and_the_whole_run() {
+    let traces = [
+        traces::budgeted(10, 100),
+        traces::concurrent(),
+        traces::rotated(1000.0),
+        traces::flight(|program| program.dispatch("early", 0, 7000)),
+    ];
+    let pages = traces.each_ref().map(|trace| export(&[trace]));
+    let [budget, overlap, counters, flight] =
+        browse("look", pages).map(|seen| seen["text"].clone());
+    assert_shows(&budget, "GPU busy\n~");
+    assert_shows(&budget, "estimates from 40 submissions");
+    assert_shows(&overlap, "120 µs\t40.0%\t60.0 µs\t2.0");
+    assert_shows(&overlap, "Barriers leave the GPU running one small kernel at a time");
+    assert_shows(&counters, "~9.77 KiB");
+    assert_shows(&flight, "early\tdispatch\t87.5%\t7.00 µs");
+}
+
+#[test]
 fn kernels_that_count_operations_and_bytes_get_a_place_under_the_roofline() {
     let trace = Fixture::of(|program| {
         let peaks = [("peak-flops-per-second", "6e13"), ("peak-dram-bytes-per-second", "3e12")];

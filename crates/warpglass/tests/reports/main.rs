@@ -9,6 +9,7 @@ mod counters;
 mod exports;
 mod filters;
 mod fleet;
+mod flight;
 mod overlap;
 mod summary;
 mod table;

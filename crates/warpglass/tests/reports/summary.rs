@@ -259,3 +259,15 @@ fn a_symbol_is_demangled_in_json_and_short_in_the_table() {
         assert_eq!(json(&trace, &["--name", name])["busy_ns"], 10);
     }
 }
+
+#[test]
+fn names_past_the_room_for_them_are_gathered_and_a_filter_still_finds_them() {
+    let name = |index: u64| format!("kernel {index} {}", "x".repeat(100_000));
+    let trace = Fixture::of(|program| {
+        (0..150).for_each(|index| program.dispatch(&name(index), index * 10, index * 10 + 5));
+    });
+    let report = json(&trace, &["--top", "1"]);
+    assert_has(&report, json!({"total_ns": 750, "omitted_rows": 126}));
+    assert_has(&report["rows"][0], json!({"name": "(other)", "overflow": true, "calls": 24}));
+    assert_eq!(json(&trace, &["--name", "kernel 149 *"])["rows"][0]["name"], name(149));
+}

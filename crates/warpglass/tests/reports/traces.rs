@@ -96,6 +96,13 @@ impl Program {
         program.stream.end();
     }
 
+    /// Does what a flight recorder does with old events, to all so far.
+    pub fn let_go(&mut self, folder: &Path) {
+        self.writer.flush();
+        let mut trimmer = Trimmer::new(folder, Keep::Bytes(0)).unwrap();
+        (0..2).for_each(|_| trimmer.trim().unwrap());
+    }
+
     pub fn new_queue(&mut self, name: &str) {
         let device =
             Device { name: "Test GPU".into(), driver: "driver 1.2".into(), ..Device::default() };
@@ -268,33 +275,48 @@ pub fn rank(rank: u32) -> Fixture {
 /// 400 submissions a millisecond apart, of which one in `every` is timed. Each is a zone round four
 /// calls of `blur`, of about `blur_micros` each, and a group. One that is never chosen has `rare`.
 pub fn budgeted(every: u64, blur_micros: u64) -> Fixture {
-    Fixture::of(|program| {
-        program.stream.note("budget", "The budget was 1%.");
-        program.chance = 1.0 / every as f32;
-        for number in 0..400 {
-            let (at, pace) = (number * 1_000_000, 950 + number * 37 % 101);
-            program.host(HostKind::Submit, "vkQueueSubmit", at, at + 10);
-            let pair = ["left", "right"].map(|name| program.member(Kind::Dispatch, name, 1));
-            let rare = (number == 7).then(|| program.member(Kind::Dispatch, "rare", 1));
-            if number % every != every / 2 {
-                let blur = program.member(Kind::Dispatch, "blur", 4);
-                let members = Vec::from_iter(pair.into_iter().chain([blur]).chain(rare));
-                let mut untimed = program.span(Kind::Submit, "command buffer", 0, 0);
-                (untimed.time, untimed.members) = (Err(Missing::NotSampled), &members);
-                program.write(untimed);
-                continue;
-            }
-            let edge = |call: u64| at + call * blur_micros * pace;
-            let end = edge(4) + 50 * pace;
-            program.zone("step", at, end, |program| {
-                (0..4).for_each(|call| program.dispatch("blur", edge(call), edge(call + 1)));
-                let mut group = program.span(Kind::Group, "left + right", edge(4), end);
-                group.members = &pair;
-                program.write(group);
-            });
-            rare.inspect(|_| program.dispatch("rare", end, end + 10));
-            program.run(Kind::Submit, "command buffer", at, end + 1000);
+    Fixture::of(|program| submissions(program, every, blur_micros))
+}
+
+/// Those of [`budgeted`].
+pub fn submissions(program: &mut Program, every: u64, blur_micros: u64) {
+    program.stream.note("budget", "The budget was 1%.");
+    program.chance = 1.0 / every as f32;
+    for number in 0..400 {
+        let (at, pace) = (number * 1_000_000, 950 + number * 37 % 101);
+        program.host(HostKind::Submit, "vkQueueSubmit", at, at + 10);
+        let pair = ["left", "right"].map(|name| program.member(Kind::Dispatch, name, 1));
+        let rare = (number == 7).then(|| program.member(Kind::Dispatch, "rare", 1));
+        if number % every != every / 2 {
+            let blur = program.member(Kind::Dispatch, "blur", 4);
+            let members = Vec::from_iter(pair.into_iter().chain([blur]).chain(rare));
+            let mut untimed = program.span(Kind::Submit, "command buffer", 0, 0);
+            (untimed.time, untimed.members) = (Err(Missing::NotSampled), &members);
+            program.write(untimed);
+            continue;
         }
+        let edge = |call: u64| at + call * blur_micros * pace;
+        let end = edge(4) + 50 * pace;
+        program.zone("step", at, end, |program| {
+            (0..4).for_each(|call| program.dispatch("blur", edge(call), edge(call + 1)));
+            let mut group = program.span(Kind::Group, "left + right", edge(4), end);
+            group.members = &pair;
+            program.write(group);
+        });
+        rare.inspect(|_| program.dispatch("rare", end, end + 10));
+        program.run(Kind::Submit, "command buffer", at, end + 1000);
+    }
+}
+
+/// A flight recording that has let go of what `early` wrote, and kept one call of `late`.
+pub fn flight(early: impl FnOnce(&mut Program)) -> Fixture {
+    Fixture::of_streams(|folder| {
+        Program::record(folder, process(std::process::id()), Api::Vulkan, |program| {
+            early(program);
+            program.let_go(folder);
+            (program.chance, program.submission) = (1.0, None);
+            program.dispatch("late", 900_000_000, 900_001_000);
+        })
     })
 }
 

@@ -15,7 +15,7 @@ import { NEUTRAL, axes, colourOf, plot } from "./plot.js";
  * @typedef {{rows: Row[], omitted: number}} Rows
  */
 
-const FIGURES = ["share", "total", "±", "of wall", "alone", "at once", "self", "busy", "calls", "sampled", "grouped", "missing", "mean", "p50", "p99", "straggler"];
+const FIGURES = ["share", "total", "±", "of wall", "alone", "at once", "self", "busy", "calls", "sampled", "grouped", "missing", "mean", "p50", "p99", "max", "straggler", "limit"];
 const FIRST_ROWS = 12;
 
 /** @param {string} id @param {string} title @param {Rows} data @param {(name: string) => void} locate */

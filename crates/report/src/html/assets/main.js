@@ -13,9 +13,11 @@ import { Timeline } from "./timeline.js";
  * @property {import("./findings.js").Findings} findings
  * @property {import("./flame.js").Flame} flame
  * @property {import("./counters.js").Roofline | null} roofline
- * @property {Record<"kernels" | "zones", import("./kernels.js").Rows> & {counters: import("./counters.js").Counter[]}} tables
+ * @property {Record<"kernels" | "zones", import("./kernels.js").Rows> & TablesBeside} tables
  * @property {Plots} plots
  * @property {import("./lanes.js").TimelineData} timeline
+ *
+ * @typedef {{counters: import("./counters.js").Counter[], runs: import("./kernels.js").Rows[]}} TablesBeside
  *
  * @typedef {object} Plots
  * @property {number[]} range from the first event to the last
@@ -41,13 +43,14 @@ function themeButton() {
 
 function laterSections() {
   const { range, opening, frames, tracks } = readData("plots");
-  const [{ kernels, zones, counters }, flame] = [readData("tables"), readData("flame")];
+  const [{ kernels, zones, counters, runs }, flame] = [readData("tables"), readData("flame")];
   const timeline = opening && new Timeline(readData("timeline"), range, opening);
   /** @param {string} name */
   const locate = (name) => timeline?.locate(name);
   const hasCounters = tracks.tracks.length + counters.length > 0;
   return [
     kernels.rows.length > 0 && tableSection("kernels", "Kernels and passes", kernels, locate),
+    ...runs.map((rows, index) => tableSection(`run-${index}`, "Whole run", rows, locate)),
     timeline?.element,
     frames && framesSection(frames, (start, ns) => timeline?.reveal(start, ns)),
     flame.nodes.length > 0 && flameSection(flame),
