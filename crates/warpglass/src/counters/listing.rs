@@ -1,6 +1,6 @@
 //! `warpglass counters`.
 
-use super::{SOURCES, source_of, unsupported};
+use super::{SOURCES, Source, source_of, unsupported};
 use crate::apis::Problem;
 use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::Value;
@@ -29,6 +29,9 @@ pub struct Counters {
     /// Be the process that asks an API's driver
     #[arg(long, hide = true, value_parser = parse_api)]
     probe: Option<Api>,
+    /// And have it ask for the passes of the counters that are sought
+    #[arg(long, hide = true)]
+    with_passes: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -41,7 +44,7 @@ impl Counters {
     pub fn run(self) -> Result<ExitCode> {
         let out = &mut io::stdout().lock();
         if let Some(source) = self.probe.and_then(source_of) {
-            let answer = (source.list)().map_err(|problem| (problem.cause, problem.fix));
+            let answer = self.list(source).map_err(|problem| (problem.cause, problem.fix));
             writeln!(out, "\n{}", serde_json::to_string(&answer)?)?;
             return Ok(ExitCode::SUCCESS);
         }
@@ -62,18 +65,30 @@ impl Counters {
         Ok(ExitCode::SUCCESS)
     }
 
+    fn list(&self, source: &Source) -> Result<Vec<Offer>, Problem> {
+        // CUDA has thousands of metrics, and takes milliseconds to give the passes of each.
+        #[cfg(target_os = "linux")]
+        if self.with_passes && source.api == Api::Cuda {
+            return warpglass_cuda::counters::offers(&|offer| self.is_sought(offer))
+                .map_err(|obstacle| Problem::new(obstacle.cause, obstacle.fix));
+        }
+        (source.list)()
+    }
+
     fn offers(&self) -> Result<Vec<Offer>> {
+        let search = [&["--with-passes", "--"].map(String::from), &*self.search].concat();
         let explain =
             |api, Problem { cause, fix }| format!("no {api} counters: {cause}. Fix: {fix}");
         if let Some(api) = self.api {
             let source = source_of(api).with_context(|| unsupported(api))?;
-            let offers = source.offers()?.map_err(|problem| anyhow!(explain(api, problem)))?;
+            let offers =
+                source.probe(&search)?.map_err(|problem| anyhow!(explain(api, problem)))?;
             ensure!(!offers.is_empty(), none_here(api));
             return Ok(offers);
         }
         let mut all = Vec::new();
         for source in SOURCES {
-            match (source.is_installed)().then(|| source.offers()).transpose()? {
+            match (source.is_installed)().then(|| source.probe(&search)).transpose()? {
                 Some(Ok(offers)) if offers.is_empty() => warn(&none_here(source.api)),
                 Some(Ok(offers)) => all.extend(offers),
                 Some(Err(problem)) => warn(&explain(source.api, problem)),

@@ -18,6 +18,8 @@ use warpglass_trace::Api;
 const SOURCES: &[Source] = &[
     vulkan::COUNTERS,
     #[cfg(target_os = "linux")]
+    crate::apis::cuda::COUNTERS,
+    #[cfg(target_os = "linux")]
     crate::apis::level_zero::COUNTERS,
 ];
 
@@ -34,8 +36,13 @@ pub struct Source {
 impl Source {
     /// Lists in a child process, since asking for counters can keep a driver from starting at all.
     pub fn offers(&self) -> Result<Result<Vec<Offer>, Problem>> {
+        self.probe(&[])
+    }
+
+    fn probe(&self, arguments: &[String]) -> Result<Result<Vec<Offer>, Problem>> {
         let output = Command::new(std::env::current_exe()?)
             .args(["counters", "--probe", self.api.as_str()])
+            .args(arguments)
             .envs(self.variables.iter().copied())
             .stderr(Stdio::inherit())
             .output()?;
