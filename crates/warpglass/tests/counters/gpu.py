@@ -54,7 +54,9 @@ def main() -> int:
             launched[1] = None
             own = re.findall(r"own .*", printed)
             results.append(check("the program's own statistics", own, ["own 192 3"]))
-        counted = [e["counters"].get(THREADS) for e in events if e["kind"] == "dispatch"]
+        counted = [
+            e["counters"].get(THREADS) for e in events if e["kind"] == "dispatch"
+        ]
         what = f"{scenario}: invocations equal {len(launched)} launch sizes"
         results.append(check(what, counted, launched) and bool(launched))
         messages = re.findall(r"Validation \w+: \[ (\S+) \]", printed)
@@ -66,7 +68,9 @@ def main() -> int:
     results.append(check("vertices of 12 passes", vertices, [6] * 12))
     attributes = next(r for r in report["rows"] if r["name"] == "first")["attributes"]
     print(attributes)
-    has_registers = any(re.match(r"compiler-.*(Register|GPR)", key) for key in attributes)
+    has_registers = any(
+        re.match(r"compiler-.*(Register|GPR)", key) for key in attributes
+    )
     results.append(check("the compiler states registers", has_registers, True))
     return 0 if all(results) else 1
 

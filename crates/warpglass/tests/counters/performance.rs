@@ -84,15 +84,14 @@ fn each_scope_is_read_where_it_may_be() {
     let list = "Groups,Pass groups,Buffer groups";
     // The older validation layer miscounts the commands that follow a query.
     let outcome = counting(program("rounds"), list).newer().faults("counters").run();
-    let (buffers, firsts) = (outcome.events_of("submit"), outcome.named("first"));
+    let (buffers, passes) = (outcome.events_of("submit"), outcome.named("scene"));
     let mut wholes = 0;
-    for (round, (buffer, first)) in (1..).map(f64::from).zip(buffers.iter().zip(&firsts)) {
-        let names =
-            [checked(buffer, round + (100.0 + round) + 6.0), checked(first, round)].concat();
+    for (round, (buffer, pass)) in (1..).map(f64::from).zip(buffers.iter().zip(&passes)) {
+        let names = [checked(buffer, round + (100.0 + round) + 6.0), checked(pass, 6.0)].concat();
         assert!(names == ["Buffer groups"] || names == ["Groups", "Pass groups"], "{names:?}");
         wholes += buffer.counters.len();
     }
-    assert_eq!((wholes, buffers.len()), (6, 12));
+    assert_eq!((wholes, passes.len()), (6, 12));
 }
 
 #[test]
