@@ -21,6 +21,7 @@ const SOURCES: &[Source] = &[
     crate::apis::cuda::COUNTERS,
     #[cfg(target_os = "linux")]
     crate::apis::level_zero::COUNTERS,
+    crate::apis::metal::COUNTERS,
 ];
 
 /// One API's part in `counters` and `--counters`.
