@@ -69,8 +69,8 @@ impl Counters {
         // CUDA has thousands of metrics, and takes milliseconds to give the passes of each.
         #[cfg(target_os = "linux")]
         if self.with_passes && source.api == Api::Cuda {
-            return warpglass_cuda::counters::offers(&|offer| self.is_sought(offer))
-                .map_err(|obstacle| Problem::new(obstacle.cause, obstacle.fix));
+            let has_search = !self.search.is_empty();
+            return crate::apis::cuda::offers(&|offer| has_search && self.is_sought(offer));
         }
         (source.list)()
     }
@@ -138,7 +138,7 @@ fn write_table(out: &mut impl Write, offers: &[&Offer]) -> io::Result<()> {
             let Offer { name, unit, storage, scope, description, .. } = offer;
             let portable = offer.portable.as_deref().unwrap_or("");
             // Zero stands for a number that the driver was not asked for.
-            let passes = if offer.passes == 0 { String::new() } else { offer.passes.to_string() };
+            let passes = if offer.passes == 0 { "?".to_owned() } else { offer.passes.to_string() };
             [name, portable, unit, storage, scope, &passes, description].map(plain)
         };
         let rows: Vec<_> = [titles.map(plain)].into_iter().chain(group.iter().map(cells)).collect();
@@ -151,6 +151,12 @@ fn write_table(out: &mut impl Write, offers: &[&Offer]) -> io::Result<()> {
             writeln!(out, "  {description}")?;
         }
         writeln!(out)?;
+    }
+    if offers.iter().any(|offer| offer.passes == 0) {
+        writeln!(
+            out,
+            "Passes shown as ? take long to find out. Add a word to search for, to see them."
+        )?;
     }
     Ok(())
 }
