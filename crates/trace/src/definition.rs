@@ -109,9 +109,15 @@ impl Device {
 #[serde(default)]
 pub struct Clock {
     /// The nominal length of a tick.
+    #[serde(deserialize_with = "number_or_nan")]
     pub period_ns: f64,
     /// How many bits the hardware counts. Stored ticks are already extended to 64.
     pub valid_bits: u32,
+}
+
+/// JSON stores what is not finite as null, and a broken driver may report such a period.
+fn number_or_nan<'de, D: serde::Deserializer<'de>>(json: D) -> Result<f64, D::Error> {
+    Ok(Option::deserialize(json)?.unwrap_or(f64::NAN))
 }
 
 /// A fact about a clock: it showed `ticks` at some moment from `earliest` to `latest`.

@@ -12,12 +12,13 @@ pub use catalog::Catalog;
 pub(crate) use catalog::{add_loss, clocks_sampled};
 pub use follow::Follower;
 pub(crate) use replay::Replay;
-pub(crate) use source::Source;
+pub(crate) use source::{Source, stream_paths};
 
 use crate::layout::{STREAM_MAGIC, header, lane};
 use crate::trim::{Adder, FolderLock, Trimmed};
 use crate::{Event, HostNs, Interval, Kernel, Totals};
 use ahead::ReadAhead;
+use rustc_hash::FxHashSet;
 use source::Found;
 use std::path::{Path, PathBuf};
 use std::{io, thread};
@@ -131,6 +132,9 @@ impl Trace {
             catalog.refit_clocks(0);
             streams.push((catalog, source));
         }
+        // A packed file tells of what packing found, which may just have been found again.
+        let mut told = FxHashSet::default();
+        damage.retain(|damage| told.insert(damage.0.clone()));
         streams.sort_by_key(|(catalog, _)| catalog.process().started_unix_ns);
         let (mut catalogs, mut sources): (Vec<_>, Vec<_>) = streams.into_iter().unzip();
         catalogs.iter_mut().enumerate().for_each(|(index, catalog)| catalog.index = index);

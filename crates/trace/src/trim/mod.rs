@@ -11,9 +11,9 @@ pub(crate) use state::{Cut, FolderLock, Trimmed};
 pub(crate) use totals::Adder;
 pub use totals::{Sampled, Total, Totals};
 
-use crate::layout::{TRIMMER_FILE, lane};
+use crate::layout::{TRIMMER_FILE, header, lane, u32_at};
 use crate::platform::{page_size, punch_hole};
-use crate::read::{Block, BlockReader, Replay, Source, add_loss, clocks_sampled};
+use crate::read::{Block, BlockReader, Replay, Source, add_loss, clocks_sampled, stream_paths};
 use crate::write::{MAX_NOTES, private_file};
 use crate::{Catalog, ClockId, Event, HostNs, Origin, Trace, Window};
 use history::{Growth, History};
@@ -70,12 +70,13 @@ impl Trimmer {
         punch_hole(&claim, 0, page_size() as u64).map_err(|error| {
             io::Error::other(format!("its file system cannot free parts of a file ({error})"))
         })?;
-        let trimmed = Trimmed::load(&folder)?.unwrap_or_default();
-        // The last trimmer may have been killed before it had freed these.
-        let holes = trimmed.streams.iter().flat_map(|(name, cut)| {
-            cut.holes.iter().map(|(&from, &to)| (folder.join(&**name), from, to))
+        let mut trimmed = Trimmed::load(&folder)?.unwrap_or_default();
+        // A name from the file must not lead us to delete anything but a stream of this folder.
+        let paths = stream_paths(&folder)?;
+        trimmed.streams.retain(|name, _| {
+            paths.iter().any(|path| path.file_name().is_some_and(|own| own == &**name))
         });
-        let unsaved = (!trimmed.streams.is_empty()).then(|| holes.collect());
+        let unsaved = (!trimmed.streams.is_empty()).then(|| holes_of(&folder, &trimmed));
         let (history, streams) = (History::new(keep), BTreeMap::new());
         Ok(Self { folder, trimmed, history, streams, unsaved, _claim: claim })
     }
@@ -225,4 +226,17 @@ impl Trimmer {
         }
         Ok(())
     }
+}
+
+/// The ranges that readers pass over, which the last trimmer may not have lived to free.
+fn holes_of(folder: &Path, trimmed: &Trimmed) -> Vec<(PathBuf, u64, u64)> {
+    let mut holes = Vec::new();
+    for source in Trace::of_folder(folder, trimmed).iter().flat_map(Trace::sources) {
+        let Some(cut) = trimmed.cut_of(&source.path) else { continue };
+        let first = u32_at(&source.header, header::HEADER_LEN).max(header::LEN as u32).into();
+        let starts = source.chunks().map(Block::chunk_end).chain([first]);
+        let starts = starts.filter(|&from| cut.next_kept(from) > from);
+        holes.extend(starts.map(|from| (source.path.clone(), from, cut.next_kept(from))));
+    }
+    holes
 }

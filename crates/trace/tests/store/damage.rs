@@ -73,6 +73,34 @@ fn a_stream_that_was_cut_is_still_incomplete_after_packing() {
     assert!(!Trace::open(&folder).unwrap().is_complete());
 }
 
+#[test]
+fn a_clock_without_a_finite_period_costs_only_its_own_times() {
+    let trace = Simple::new();
+    for period_ns in [f64::INFINITY, f64::NAN] {
+        let clock = trace.stream.clock(Clock { period_ns, valid_bits: 64 });
+        let at = HostNs(5);
+        trace.stream.clock_sample(clock, ClockSample { ticks: Ticks(1), earliest: at, latest: at });
+        trace.stream.note("later", "");
+        let opened = Trace::open(&trace.path).unwrap();
+        let catalog = &opened.catalogs()[0];
+        assert!(opened.damage().is_empty() && catalog.clock_fit(clock).is_none());
+        assert_eq!(catalog.notes().len(), 1);
+    }
+}
+
+#[test]
+fn damaged_names_are_told_once_after_packing() {
+    let mut bytes = first_stream(&fixture("v1-folder.wgt"));
+    let brace = bytes.iter().position(|&byte| byte == b'{').unwrap();
+    bytes[brace] = b'?';
+    let parent = tempfile::tempdir().unwrap();
+    let folder = parent.path().join("trace.wgt");
+    fs::create_dir(&folder).unwrap();
+    fs::write(folder.join("a.wgs"), bytes).unwrap();
+    pack(&folder).unwrap();
+    assert_eq!(Trace::open(&folder).unwrap().damage().len(), 1);
+}
+
 proptest! {
     #![proptest_config(seeded(4000))]
 

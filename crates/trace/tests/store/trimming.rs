@@ -135,6 +135,41 @@ fn nothing_is_trimmed_under_a_reader_and_a_folder_has_one_trimmer() {
 }
 
 #[test]
+fn false_totals_make_a_trimmer_harm_neither_a_header_nor_a_file_elsewhere() {
+    let mut trace = Simple::new();
+    trace.dispatch(0..10);
+    let stream = fs::read_dir(&trace.path).unwrap().next().unwrap().unwrap().file_name();
+    let outside = trace.path.with_file_name("other.wgs");
+    fs::write(&outside, "precious").unwrap();
+    let cuts = serde_json::json!({"streams": {
+        stream.to_str().unwrap(): {"holes": {"0": 48}},
+        "../other.wgs": {"is_whole": true},
+        outside.to_str().unwrap(): {"holes": {"0": 8}},
+    }});
+    fs::write(trace.path.join("trimmed.json"), cuts.to_string()).unwrap();
+    trim_twice(&mut Trimmer::new(&trace.path, Keep::Bytes(1 << 20)).unwrap());
+    assert_eq!((kept(&trace.path).len(), fs::read(outside).unwrap()), (10, b"precious".to_vec()));
+}
+
+#[test]
+fn a_trimmer_frees_what_the_last_one_did_not_live_to() {
+    let mut trace = Simple::new();
+    trace.dispatch(0..200_000);
+    let stream = fs::read_dir(&trace.path).unwrap().next().unwrap().unwrap().path();
+    let untrimmed = fs::read(&stream).unwrap();
+    trim_twice(&mut Trimmer::new(&trace.path, NOTHING).unwrap());
+    std::os::unix::fs::FileExt::write_all_at(
+        &fs::File::options().write(true).open(stream).unwrap(),
+        &untrimmed,
+        0,
+    )
+    .unwrap();
+    assert_eq!((whole_run(&trace.path).rows[0].calls, kept(&trace.path).len()), (200_000, 0));
+    Trimmer::new(&trace.path, NOTHING).unwrap().trim().unwrap();
+    assert!(disk_bytes(&trace.path) < 300_000 && untrimmed.len() > 1_500_000);
+}
+
+#[test]
 fn names_that_never_repeat_share_one_row_and_leave_room_for_kernels() {
     let mut trace = Simple::new();
     for frame in 0..10_000 {
