@@ -32,6 +32,7 @@ mod report;
 mod selection;
 #[cfg(unix)]
 mod self_test;
+mod top;
 #[cfg(unix)]
 mod variables;
 mod view;
@@ -59,6 +60,7 @@ enum Command {
     Snapshot(flight::Snapshot),
     #[cfg(unix)]
     Watch(flight::Watch),
+    Top(top::Top),
     Report(report::Report),
     View(view::View),
     Diff(diff::Diff),
@@ -108,6 +110,7 @@ fn run(cli: Cli) -> anyhow::Result<ExitCode> {
         Command::Snapshot(command) => command.run(),
         #[cfg(unix)]
         Command::Watch(command) => command.run(),
+        Command::Top(command) => command.run(),
         Command::Report(command) => command.run(),
         Command::View(command) => command.run(),
         Command::Diff(command) => command.run(),

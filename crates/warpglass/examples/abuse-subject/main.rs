@@ -31,7 +31,7 @@ fn main() -> Result<()> {
     }
 }
 
-/// Dispatches `tick` in batches of 20 until its life is over, and prints how often.
+/// Dispatches `tick` in at least five batches of 20, until its life is over, and prints how often.
 fn vulkan(life: Duration, pause: Duration) -> Result<()> {
     println!("pid {}", std::process::id());
     let adapter = adapter::Adapter::open(vk::API_VERSION_1_0)?;
@@ -41,7 +41,7 @@ fn vulkan(life: Duration, pause: Duration) -> Result<()> {
     let kernel = gpu.kernel(code, "nothing", Some(b"tick"))?;
     let commands = gpu.commands(gpu.adapter.family, vk::CommandBufferLevel::PRIMARY)?;
     let (start, mut executed) = (Instant::now(), 0);
-    while executed == 0 || start.elapsed() < life {
+    while executed < 100 || start.elapsed() < life {
         commands.begin(vk::CommandBufferUsageFlags::ONE_TIME_SUBMIT)?.bind(kernel);
         (0..20).for_each(|_| _ = commands.dispatch([1, 1, 1]).barrier());
         gpu.run(&[commands.end()?])?;

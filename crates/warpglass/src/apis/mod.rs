@@ -4,7 +4,6 @@
 pub mod cuda;
 #[cfg(target_os = "linux")]
 pub mod level_zero;
-#[allow(dead_code, reason = "its counters are not listed yet")]
 pub mod metal;
 #[cfg(target_os = "linux")]
 mod opencl;
