@@ -1,7 +1,7 @@
 //! Captures through `MTLCaptureManager`, and the default capture scope.
 
-use crate::Device;
-use objc2::rc::{Retained, autoreleasepool};
+use crate::{Device, autoreleasing};
+use objc2::rc::Retained;
 use objc2::runtime::{AnyClass, ClassBuilder, NSObject, NSObjectProtocol, ProtocolObject};
 use objc2::{ClassType, Message, sel};
 use objc2_foundation::{NSString, NSURL};
@@ -103,14 +103,14 @@ impl Tool for MetalTool {
     }
 
     fn start(&mut self, path: &Path) -> Result<(), String> {
-        autoreleasepool(|_| self.begin(path))?;
+        autoreleasing(|| self.begin(path))?;
         (self.starts, self.is_running) = (self.starts + 1, true);
         Ok(())
     }
 
     fn stop(&mut self, _: &Path) -> Result<(), String> {
         self.is_running = false;
-        autoreleasepool(|_| {
+        autoreleasing(|| {
             let manager = manager().filter(|manager| manager.isCapturing());
             manager.ok_or("the program stopped the capture itself")?.stopCapture();
             Ok(())
@@ -122,6 +122,10 @@ impl Tool for MetalTool {
         if self.is_document() {
             let _ = std::fs::remove_dir_all(path);
         }
+    }
+
+    fn place(&self) -> Option<&str> {
+        (!self.is_document()).then_some("Xcode")
     }
 
     fn is_claimed(&self) -> bool {
@@ -141,7 +145,7 @@ unsafe impl Send for DefaultScope {}
 impl DefaultScope {
     /// Registers a scope called `name`, unless the process cannot be captured or has a default.
     pub fn register(device: &Device, name: &str) -> Option<Self> {
-        autoreleasepool(|_| {
+        autoreleasing(|| {
             let manager = manager().filter(|manager| manager.defaultCaptureScope().is_none())?;
             [MTLCaptureDestination::DeveloperTools, MTLCaptureDestination::GPUTraceDocument]
                 .into_iter()

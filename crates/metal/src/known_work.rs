@@ -1,7 +1,6 @@
 //! An ordinary Metal program with known answers, for the demo and the self-test.
 
-use crate::{Device, Work};
-use objc2::rc::autoreleasepool;
+use crate::{Device, Work, autoreleasing};
 use objc2_foundation::{NSRange, NSString};
 use objc2_metal::*;
 
@@ -73,7 +72,7 @@ pub fn run(device: &Device) -> Result<(), String> {
     };
     let expected = Work::KERNELS.len() as u64 * Work::THREADS;
     for _ in 0..Work::STEPS {
-        let counted = autoreleasepool(|_| step()).ok_or_else(|| refused("a command buffer"))?;
+        let counted = autoreleasing(|| step()).ok_or_else(|| refused("a command buffer"))?;
         if u64::from(counted) != expected {
             return Err(format!("{counted} threads ran on {}, not {expected}", device.name()));
         }

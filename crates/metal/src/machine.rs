@@ -32,7 +32,7 @@ impl Work {
 /// The machine's Metal devices.
 pub fn survey() -> Vec<Survey> {
     #[cfg(any(target_vendor = "apple", feature = "stand-in"))]
-    return objc2::rc::autoreleasepool(|_| {
+    return crate::autoreleasing(|| {
         let survey = |device: &objc2::rc::Retained<crate::Device>| {
             let gpu = crate::Gpu::without_counters(device, 4);
             Survey {
@@ -53,7 +53,7 @@ pub fn run_known_work() -> Result<String, String> {
     #[cfg(any(target_vendor = "apple", feature = "stand-in"))]
     if let Some(device) = objc2_metal::MTLCreateSystemDefaultDevice() {
         use objc2_metal::MTLDevice;
-        return objc2::rc::autoreleasepool(|_| {
+        return crate::autoreleasing(|| {
             crate::known_work::run(&device).map(|()| device.name().to_string())
         });
     }

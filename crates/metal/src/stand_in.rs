@@ -1,9 +1,9 @@
 //! Controls of the stand-in Metal classes, for tests. `stand-in/include/Metal/StandIn.h` describes
 //! their behaviour.
 
-use crate::Device;
 use crate::inject::entry::Interposal;
-use objc2::rc::{Retained, autoreleasepool};
+use crate::{Device, autoreleasing};
+use objc2::rc::Retained;
 use objc2::runtime::ProtocolObject;
 use objc2_foundation::NSString;
 use objc2_metal::{MTLComputePipelineState, MTLDevice, MTLLibrary};
@@ -32,7 +32,7 @@ pub fn pipeline(
     device: &Device,
     name: &str,
 ) -> Retained<ProtocolObject<dyn MTLComputePipelineState>> {
-    autoreleasepool(|_| {
+    autoreleasing(|| {
         let source = NSString::from_str(&format!("kernel void {name}() {{}}"));
         let library =
             device.newLibraryWithSource_options_error(&source, None).expect("it compiles");

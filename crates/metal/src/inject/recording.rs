@@ -233,7 +233,8 @@ impl Recording {
         });
     }
 
-    /// The open encoder is about to end. Gives whether several commands share its interval.
+    /// The open encoder is about to end. Gives whether several commands share its interval because
+    /// its kind cannot be split.
     pub fn close(
         &mut self,
         label: Option<String>,
@@ -265,7 +266,7 @@ impl Recording {
         let (zone, label) = if is_zone { (label, None) } else { (None, label) };
         self.zones.extend(zone.map(|name| Zone { name, extent: edges, commands }));
 
-        let is_shared = encoder.commands.count() > 1;
+        let is_shared = encoder.kind != PassKind::Compute && encoder.commands.count() > 1;
         let (extent, shape) = if is_render {
             let is_labelled = label.is_some();
             let name =

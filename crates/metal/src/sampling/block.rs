@@ -108,9 +108,7 @@ impl Block {
         slot: u32,
         barrier: bool,
     ) -> Result<(), Missing> {
-        if !self.gpu.samples_inside(encoder.kind()) {
-            return Err(Missing::Unsupported);
-        }
+        self.allows(encoder)?;
         self.reserve(commands, slot)?;
         self.sample_reserved(encoder, slot, barrier)
     }
@@ -134,9 +132,7 @@ impl Block {
         slot: u32,
         barrier: bool,
     ) -> Result<(), Missing> {
-        if !self.gpu.samples_inside(encoder.kind()) {
-            return Err(Missing::Unsupported);
-        }
+        self.allows(encoder)?;
         let claims = self.claims.borrow();
         let source = claims.slots[slot as usize].source;
         if !matches!(source, Source::Sample | Source::SampleWithCounters) {
@@ -146,6 +142,11 @@ impl Block {
             encoder.sample(&lease.buffer.raw, lease.first + slot as usize, barrier);
         }
         Ok(())
+    }
+
+    #[inline]
+    fn allows(&self, encoder: Encoder<'_>) -> Result<(), Missing> {
+        self.gpu.samples_inside(encoder.kind()).then_some(()).ok_or(Missing::Unsupported)
     }
 
     /// Has `slot` hold the time at which the host hears that `commands` reached this point, which

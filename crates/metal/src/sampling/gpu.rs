@@ -3,8 +3,8 @@
 use super::clock::GpuClock;
 use super::counters::{choose_sets, find_set};
 use super::pool::{MAX_LIVE_BUFFERS, Pool};
-use super::{Block, Device, PassKind};
-use objc2::rc::{Retained, autoreleasepool};
+use super::{Block, Device, PassKind, autoreleasing};
+use objc2::rc::Retained;
 use objc2::runtime::NSObjectProtocol;
 use objc2::{Message, sel};
 use objc2_metal::{
@@ -66,7 +66,7 @@ impl Gpu {
     /// error if counters are `wanted` and the device has none of them.
     pub fn new(device: &Device, block_slots: u32, wanted: &[Wanted]) -> Result<Arc<Self>, String> {
         assert!((4..=MAX_BLOCK_SLOTS).contains(&block_slots), "a block has 4 to 512 slots");
-        let gpu = autoreleasepool(|_| Self::examine(device, block_slots, wanted));
+        let gpu = autoreleasing(|| Self::examine(device, block_slots, wanted));
         if gpu.counters.is_empty() && !wanted.is_empty() {
             let names: Vec<_> = wanted.iter().map(|one| one.name.as_str()).collect();
             let (device, names) = (gpu.describe().name, names.join(", "));
@@ -78,7 +78,7 @@ impl Gpu {
     }
 
     pub(crate) fn without_counters(device: &Device, block_slots: u32) -> Arc<Self> {
-        Arc::new(autoreleasepool(|_| Self::examine(device, block_slots, &[])))
+        Arc::new(autoreleasing(|| Self::examine(device, block_slots, &[])))
     }
 
     fn examine(device: &Device, block_slots: u32, wanted: &[Wanted]) -> Self {
@@ -154,7 +154,7 @@ impl Gpu {
     pub fn describe(&self) -> warpglass_trace::Device {
         let sampling = self.sampling_points().unwrap_or_else(|| "none".to_owned());
         warpglass_trace::Device {
-            name: autoreleasepool(|_| self.device.name().to_string()),
+            name: autoreleasing(|| self.device.name().to_string()),
             driver: "Metal".to_owned(),
             attributes: Attributes::from([
                 ("counter-sampling".to_owned(), sampling),
@@ -195,7 +195,9 @@ impl Gpu {
     #[inline]
     pub fn samples_inside(&self, kind: PassKind) -> bool {
         match kind {
-            PassKind::Compute | PassKind::AccelerationStructure => self.at_dispatches,
+            PassKind::Compute => self.at_dispatches,
+            // Metal names no sampling point for these, and to guess wrongly would abort the program.
+            PassKind::AccelerationStructure => self.at_draws && self.at_dispatches && self.at_blits,
             PassKind::Blit => self.at_blits,
             PassKind::Render => self.at_draws,
         }

@@ -6,6 +6,7 @@
 //! - A lease goes back to the pool once every command buffer that may write to it has ended.
 //! - A lease remembers what its slots held, and a value that has not changed is never given out.
 
+mod autorelease;
 mod block;
 mod clock;
 mod counters;
@@ -14,6 +15,7 @@ mod pass;
 mod pool;
 mod ticket;
 
+pub use autorelease::autoreleasing;
 pub use block::Block;
 pub use counters::offers;
 pub use gpu::{Gpu, Method};

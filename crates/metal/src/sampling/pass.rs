@@ -44,18 +44,58 @@ pub enum Pass<'a> {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Attached(pub u8);
 
-/// Runs `$body` with the attachments of whichever descriptor `$pass` is.
+/// One attachment of any kind of pass.
+trait Attachment {
+    fn is_free(&self) -> bool;
+
+    /// A render pass takes all four indices, and the others the first and the last.
+    ///
+    /// # Safety
+    /// Each index lies within `buffer`, or is `MTLCounterDontSample`.
+    unsafe fn fill(&self, buffer: Option<&RawBuffer>, indices: [usize; 4]);
+}
+
+macro_rules! attachments {
+    ($($type:ty: $($setter:ident $place:literal),*;)*) => {$(
+        impl Attachment for $type {
+            #[inline]
+            fn is_free(&self) -> bool {
+                self.sampleBuffer().is_none()
+            }
+
+            #[inline]
+            unsafe fn fill(&self, buffer: Option<&RawBuffer>, indices: [usize; 4]) {
+                self.setSampleBuffer(buffer);
+                // SAFETY: the caller answers for the indices.
+                unsafe { $(self.$setter(indices[$place]);)* }
+            }
+        }
+    )*};
+}
+
+attachments! {
+    MTLComputePassSampleBufferAttachmentDescriptor:
+        setStartOfEncoderSampleIndex 0, setEndOfEncoderSampleIndex 3;
+    MTLBlitPassSampleBufferAttachmentDescriptor:
+        setStartOfEncoderSampleIndex 0, setEndOfEncoderSampleIndex 3;
+    MTLAccelerationStructurePassSampleBufferAttachmentDescriptor:
+        setStartOfEncoderSampleIndex 0, setEndOfEncoderSampleIndex 3;
+    MTLRenderPassSampleBufferAttachmentDescriptor:
+        setStartOfVertexSampleIndex 0, setEndOfVertexSampleIndex 1,
+        setStartOfFragmentSampleIndex 2, setEndOfFragmentSampleIndex 3;
+}
+
+/// Runs `$body` with a function that gives the attachments of whichever descriptor `$pass` is.
 macro_rules! with_attachments {
-    ($pass:expr, |$all:ident| $body:expr) => {
-        with_attachments!($pass, |$all| $body, $body)
+    ($pass:expr, |$at:ident| $body:expr) => {
+        with_attachments!($pass, $at, $body, Compute Blit Render AccelerationStructure)
     };
-    ($pass:expr, |$all:ident| $body:expr, $render:expr) => {
-        with_attachments!(@ $pass, $all, Compute $body, Blit $body, AccelerationStructure $body, Render $render)
-    };
-    (@ $pass:expr, $all:ident, $($kind:ident $body:expr),*) => {
+    ($pass:expr, $at:ident, $body:expr, $($kind:ident)*) => {
         match $pass {
             $(Pass::$kind(descriptor) => {
-                let $all = descriptor.sampleBufferAttachments();
+                let all = descriptor.sampleBufferAttachments();
+                // SAFETY: the index is below the number of attachments.
+                let $at = |index: usize| unsafe { all.objectAtIndexedSubscript(index % ATTACHMENTS) };
                 $body
             })*
         }
@@ -83,56 +123,31 @@ impl Pass<'_> {
         first: usize,
         has_stages: bool,
     ) -> Option<Attached> {
-        macro_rules! free {
-            ($all:ident) => {
-                (0..ATTACHMENTS)
-                    .map(|index| (index, $all.objectAtIndexedSubscript(index)))
-                    .find(|(_, attachment)| attachment.sampleBuffer().is_none())
-                    .inspect(|(_, attachment)| attachment.setSampleBuffer(Some(buffer)))?
-            };
-        }
         let inner = |offset| if has_stages { first + offset } else { MTLCounterDontSample };
-        // SAFETY: attachments are indexed below their number, and the caller leases these samples.
-        let index = unsafe {
-            with_attachments!(
-                self,
-                |all| {
-                    let (index, attachment) = free!(all);
-                    attachment.setStartOfEncoderSampleIndex(first);
-                    attachment.setEndOfEncoderSampleIndex(first + 1);
-                    index
-                },
-                {
-                    let (index, attachment) = free!(all);
-                    attachment.setStartOfVertexSampleIndex(first);
-                    attachment.setEndOfVertexSampleIndex(inner(1));
-                    attachment.setStartOfFragmentSampleIndex(inner(2));
-                    attachment.setEndOfFragmentSampleIndex(first + 3);
-                    index
-                }
-            )
-        };
-        Some(Attached(1 << index))
+        let indices = [first, inner(1), inner(2), first + self.kind().samples() as usize - 1];
+        with_attachments!(self, |at| {
+            let (index, free) =
+                (0..ATTACHMENTS).map(|it| (it, at(it))).find(|it| it.1.is_free())?;
+            // SAFETY: the caller leases these samples.
+            unsafe { free.fill(Some(buffer), indices) };
+            Some(Attached(1 << index))
+        })
     }
 
     /// Whether it has a sample buffer.
     pub(crate) fn has_attachments(self) -> bool {
-        // SAFETY: attachments are indexed below their number.
-        (0..ATTACHMENTS).any(|index| unsafe {
-            with_attachments!(self, |all| all
-                .objectAtIndexedSubscript(index)
-                .sampleBuffer()
-                .is_some())
-        })
+        with_attachments!(self, |at| (0..ATTACHMENTS).any(|index| !at(index).is_free()))
     }
 
     /// Frees the attachments that were filled, so that the descriptor can be used again.
     #[inline]
     pub fn detach(self, Attached(bits): Attached) {
-        for index in (0..ATTACHMENTS).filter(|index| bits >> index & 1 != 0) {
-            // SAFETY: attachments are indexed below their number. Nil restores the defaults.
-            unsafe { with_attachments!(self, |all| all.setObject_atIndexedSubscript(None, index)) }
-        }
+        with_attachments!(self, |at| {
+            for index in (0..ATTACHMENTS).filter(|index| bits >> index & 1 != 0) {
+                // SAFETY: these indices ask for no sample.
+                unsafe { at(index).fill(None, [MTLCounterDontSample; 4]) };
+            }
+        })
     }
 }
 

@@ -1,8 +1,8 @@
 //! Sample buffers, cut into leases of equal size.
 
-use super::Device;
 use super::ticket::Ticket;
-use objc2::rc::{Retained, autoreleasepool};
+use super::{Device, autoreleasing};
+use objc2::rc::Retained;
 use objc2::runtime::ProtocolObject;
 use objc2_foundation::{NSRange, NSString};
 use objc2_metal::{
@@ -71,7 +71,7 @@ impl Lease {
     /// The first `samples` samples' words. There may be fewer, or none.
     pub fn resolve(&self, samples: usize, words: &mut Vec<u64>) {
         words.clear();
-        autoreleasepool(|_| {
+        autoreleasing(|| {
             // SAFETY: the range is within the lease, and the buffer's storage is shared.
             let data =
                 unsafe { self.buffer.raw.resolveCounterRange(NSRange::new(self.first, samples)) };
@@ -173,7 +173,7 @@ impl Pool {
     }
 
     fn new_buffer(&self, samples: usize) -> Option<Retained<RawBuffer>> {
-        autoreleasepool(|_| {
+        autoreleasing(|| {
             let descriptor = MTLCounterSampleBufferDescriptor::new();
             descriptor.setCounterSet(Some(&self.set));
             descriptor.setStorageMode(MTLStorageMode::Shared);

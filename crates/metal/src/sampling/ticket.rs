@@ -4,10 +4,10 @@
 //! one that the program drops uncommitted would in time block the program, so a handler is used: if
 //! that is released without having run, the work was never submitted.
 
-use super::CommandBuffer;
 use super::pool::SampleBuffer;
+use super::{CommandBuffer, autoreleasing};
 use block2::RcBlock;
-use objc2::rc::{Retained, autoreleasepool};
+use objc2::rc::Retained;
 use objc2::runtime::ProtocolObject;
 use objc2_foundation::{NSArray, NSError, NSString};
 use objc2_metal::{
@@ -74,7 +74,7 @@ impl Ticket {
         let handler = RcBlock::new(move |commands: NonNull<CommandBuffer>| {
             // SAFETY: Metal passes the command buffer, which lives through its handlers.
             let commands = unsafe { commands.as_ref() };
-            guard(|| stub.0.ending.set(autoreleasepool(|_| ending_of(commands))).is_ok());
+            guard(|| stub.0.ending.set(autoreleasing(|| ending_of(commands))).is_ok());
         });
         // SAFETY: the block is valid, Metal copies it, and all that it holds is `Send` and `Sync`.
         unsafe { commands.addCompletedHandler(RcBlock::as_ptr(&handler)) };

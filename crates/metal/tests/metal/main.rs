@@ -1,3 +1,4 @@
 //! The back end's core, on the stand-in classes.
 
+mod bindings;
 mod sampling;

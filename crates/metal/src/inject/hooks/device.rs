@@ -1,11 +1,11 @@
 //! A device's queues and pipelines.
 
 use super::{DRAWABLE, QUEUE};
+use crate::autoreleasing;
 use crate::inject::Profiler;
 use crate::inject::names::Named;
 use crate::inject::swizzle::{Hook, Hooks, Id, around};
 use block2::{DynBlock, RcBlock};
-use objc2::rc::autoreleasepool;
 use objc2::runtime::{AnyClass, AnyObject};
 use warpglass_runtime::guard;
 use warpglass_trace::Kind;
@@ -51,7 +51,7 @@ macro_rules! makes_queue {
 macro_rules! makes_pipeline {
     ($selector:literal, $naming:ident $(, $name:ident: $type:ty)*) => {
         around!($selector, |profiler, call, this: &AnyObject, source: Option<&AnyObject> $(, $name: $type)*| -> Id {
-            let name = source.and_then(|it| guard(|| autoreleasepool(|_| $naming(profiler, it))));
+            let name = source.and_then(|it| guard(|| autoreleasing(|| $naming(profiler, it))));
             let pipeline = call(source $(, $name)*);
             give(profiler, pipeline, name);
             pipeline
@@ -71,7 +71,7 @@ macro_rules! promises_pipeline {
         type Handler = DynBlock<dyn Fn(Id $(, any_object!($other))*)>;
         around!($selector, |profiler, call, this: &AnyObject, source: Option<&AnyObject> $(, $name: $type)*, handler: *mut Handler| {
             let ours = guard(|| {
-                let name = source.map(|source| autoreleasepool(|_| $naming(profiler, source)));
+                let name = source.map(|source| autoreleasing(|| $naming(profiler, source)));
                 // SAFETY: the program passes a block of this type, or nil.
                 let theirs = unsafe { RcBlock::copy(handler) }?;
                 Some(RcBlock::new(move |pipeline: Id $(, $other: Id)*| {

@@ -1,9 +1,9 @@
 //! Encoders' commands and debug groups. Arguments that are only passed on go by letters.
 
+use crate::autoreleasing;
 use crate::inject::open::address;
 use crate::inject::recording::Recording;
 use crate::inject::swizzle::{Hook, Hooks, Id, after, around};
-use objc2::rc::autoreleasepool;
 use objc2::runtime::AnyObject;
 use objc2_foundation::{NSRange, NSString};
 use objc2_metal::{MTLOrigin, MTLSize};
@@ -67,7 +67,7 @@ pub fn text(string: Option<&NSString>) -> String {
 
 static COMMON: &[Hook] = &[
     around!(c"endEncoding", |profiler, call, this: &AnyObject| {
-        guard(|| autoreleasepool(|_| profiler.close_encoder(this)));
+        guard(|| autoreleasing(|| profiler.close_encoder(this)));
         call();
     }),
     after!(c"pushDebugGroup:", |profiler, this: &AnyObject, name: Option<&NSString>| {

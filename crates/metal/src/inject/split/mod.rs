@@ -13,9 +13,9 @@ use super::open::{address, label_or_name};
 use super::recording::Timing;
 use super::swizzle::{Id, Inside};
 use super::{Profiler, hooks};
-use crate::{CommandBuffer, Method, Pass, PassKind};
+use crate::{CommandBuffer, Method, Pass, PassKind, autoreleasing};
 use objc2::Message;
-use objc2::rc::{Retained, autoreleasepool};
+use objc2::rc::Retained;
 use objc2::runtime::{AnyObject, ProtocolObject};
 use objc2_foundation::NSString;
 use objc2_metal::*;
@@ -103,7 +103,7 @@ impl Split {
         if std::mem::replace(&mut self.has_dispatched, true) {
             let _inside = Inside::enter();
             guard(|| {
-                if self.obstacle.is_none() && autoreleasepool(|_| self.move_on()).is_none() {
+                if self.obstacle.is_none() && autoreleasing(|| self.move_on()).is_none() {
                     self.stop_splitting(|| "Metal refused a fence or samples".to_owned());
                 }
                 if let Some(reason) = &self.obstacle {
