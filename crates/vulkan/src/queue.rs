@@ -51,6 +51,8 @@ pub struct Run {
     pub submitted: HostNs,
     pub frame: Option<u64>,
     pub results: Results,
+    /// The first of the next transfer's record cells that hold what its shaders recorded.
+    pub records: Option<usize>,
     pub reading: Option<Box<Reading>>,
 }
 
@@ -59,22 +61,20 @@ pub struct Run {
 pub enum Results {
     /// In their slots.
     Host,
-    /// In the next transfer's two lists of cells, from these on.
-    Copied {
-        stamps: usize,
-        records: usize,
-    },
+    /// In the cells of the next transfer, from this one on.
+    Copied(usize),
     Lost(Missing),
 }
 
 impl Run {
-    /// Where its timestamps are copied to, and its shaders' records.
-    pub fn cells<'a>(&self, transfer: &'a Transfer) -> (&'a [Cell], &'a [Cell]) {
+    pub fn cells<'a>(&self, transfer: &'a Transfer) -> &'a [Cell] {
         match self.results {
-            Results::Copied { stamps, records } => {
-                (&transfer.cells[stamps..], &transfer.record_cells[records..])
-            }
-            _ => (&[], &[]),
+            Results::Copied(first) => &transfer.cells[first..],
+            _ => &[],
         }
+    }
+
+    pub fn record_cells<'a>(&self, transfer: &'a Transfer) -> Option<&'a [Cell]> {
+        transfer.record_cells.get(self.records?..)
     }
 }

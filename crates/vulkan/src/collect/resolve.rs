@@ -89,8 +89,8 @@ pub struct Resolver {
     pub commands: Tally,
     kind: Kind,
     zones: Zones,
-    /// Whether it also holds dispatches that timed themselves.
-    has_clocked: bool,
+    /// If it also holds dispatches that timed themselves: when the last of them ended.
+    clocked_end: Option<Time>,
     totals: Totals,
     pass: Option<OpenPass>,
     /// The pass's commands that have no interval of their own, and its zones.
@@ -109,7 +109,7 @@ impl Resolver {
             commands: Tally::default(),
             kind: Kind::Other,
             zones: Zones::new(),
-            has_clocked: false,
+            clocked_end: None,
             totals: Totals::default(),
             pass: None,
             pass_members: Tally::default(),
@@ -153,6 +153,12 @@ impl Resolver {
                         }
                     }
                     self.buffer_commands += 1;
+                }
+                // Where the shaders' times were of no use, the interval goes on to the next timestamp.
+                Op::Barrier => {
+                    if let Some(end) = self.clocked_end.filter(|_| self.commands.count == 0) {
+                        self.stamp(sink, end, true);
+                    }
                 }
                 Op::Start(_) => self.stamp(sink, next_time(), false),
                 Op::End(_) => self.stamp(sink, next_time(), true),
@@ -198,9 +204,10 @@ impl Resolver {
     ) {
         let mut span = sink.span(Kind::Dispatch, Some(member.kernel), time, &self.labels.path);
         span.launch = member.launch;
-        span.marks = Marks::SHADER_CLOCK.with_if(Marks::AFTER_BARRIER, !self.has_clocked);
+        span.marks = Marks::SHADER_CLOCK.with_if(Marks::AFTER_BARRIER, self.clocked_end.is_none());
         sink.write(&span);
-        self.has_clocked = true;
+        let end = self.clocked_end.unwrap_or(self.start);
+        self.clocked_end = Some(end.map(|end| time.map_or(end, |time| time.end.max(end))));
         self.labels.count_clocked(time.ok());
     }
 
@@ -236,7 +243,7 @@ impl Resolver {
             }
             Some(_) => self.write_commands(sink, time),
         }
-        self.has_clocked = false;
+        self.clocked_end = None;
         self.labels.end_interval(label_time.0, label_time.1, |zone| sink.zone(zone));
     }
 
@@ -250,7 +257,7 @@ impl Resolver {
             .with_if(Marks::SERIALISED, detail == Detail::Command || !span.counters.is_empty())
             .with_if(Marks::INSIDE_PASS, self.pass.is_some());
         // Beside dispatches that timed themselves, the interval is no other command's own.
-        match self.commands.uniform().filter(|_| !self.has_clocked) {
+        match self.commands.uniform().filter(|_| self.clocked_end.is_none()) {
             _ if detail == Detail::Submit => {
                 (span.kind, span.kernel, span.members) =
                     (Kind::Submit, Some(buffer_kernel(sink)), &self.commands.members);

@@ -76,7 +76,10 @@ impl Track {
             if transfer.is_none()
                 && matches!(
                     item,
-                    Item::Transfer(_) | Item::Run(Run { results: Results::Copied { .. }, .. })
+                    Item::Transfer(_)
+                        | Item::Run(
+                            Run { results: Results::Copied(_), .. } | Run { records: Some(_), .. }
+                        )
                 )
             {
                 transfer = self.next_transfer(&profiler.gpu);
@@ -144,22 +147,27 @@ impl Track {
         let counters =
             sink.profiler.counters.as_ref().filter(|_| !run.recording.queries.is_empty());
         let is_slow = HostNs::now().since(run.submitted) > SLOW_NS && counters.is_none();
-        let ((cells, record_cells), has_finished) = match (
-            run.results,
-            transfer.map(|(position, is_signalled)| (&self.items[position], is_signalled)),
-        ) {
-            (Results::Copied { .. }, Some((_, false))) if !is_slow && ending.is_none() => {
-                return false;
-            }
-            (Results::Copied { .. }, Some((Item::Transfer(transfer), is_signalled))) => {
+        let transfer = transfer.and_then(|(position, is_signalled)| match &self.items[position] {
+            Item::Transfer(transfer) => Some((transfer, is_signalled)),
+            _ => None,
+        });
+        let (cells, has_finished) = match (run.results, transfer) {
+            (Results::Copied(_), Some((_, false))) if !is_slow && ending.is_none() => return false,
+            (Results::Copied(_), Some((transfer, is_signalled))) => {
                 (run.cells(transfer), is_signalled)
             }
+            (_, Some((_, false))) if run.records.is_some() && ending.is_none() => return false,
             _ => (
-                (&[][..], &[][..]),
+                &[][..],
                 run.recording.is_discarded.load(Ordering::Acquire)
                     || (is_slow && self.is_overtaken(gpu)),
             ),
         };
+        // Records are copied ahead of any timestamps that are.
+        let record_cells = transfer
+            .filter(|&(_, is_signalled)| is_signalled || matches!(run.results, Results::Copied(_)))
+            .and_then(|(transfer, _)| run.record_cells(transfer))
+            .unwrap_or_default();
         // What a timestamp that is not there means, if it is no use waiting for it.
         let absent = match ending {
             Some(Ending::DeviceLost) => Some(Missing::DeviceLost),
@@ -339,9 +347,7 @@ impl<'a> Reader<'a> {
             let source = &self.run.recording.sources[index];
             match self.run.results {
                 Results::Lost(reason) => return Some(Err(reason)),
-                Results::Copied { .. } => {
-                    self.cells.get(index)?.read(source.used, &mut self.results)
-                }
+                Results::Copied(_) => self.cells.get(index)?.read(source.used, &mut self.results),
                 Results::Host => {
                     self.is_final = source.block()?.read(
                         self.gpu,

@@ -5,7 +5,11 @@ use crate::names::Type;
 use crate::results::{BLOCK_RECORDS, record_saving, record_zeroing};
 use crate::shader_clocks::Twin;
 use ash::vk;
+use std::sync::atomic::Ordering::Relaxed;
 use warpglass_runtime::Detail;
+
+/// A real timestamp at every so many barriers keeps the two clocks tied.
+const BARRIERS_A_TIMESTAMP: u8 = 32;
 
 #[derive(Default)]
 pub struct Clocked {
@@ -13,6 +17,19 @@ pub struct Clocked {
     twin: Option<Twin>,
     /// The first unused record of the block that is being filled.
     next_record: Option<u32>,
+    /// Whether all commands since the last barrier time themselves, if there are any.
+    is_pure: Option<bool>,
+    /// Barriers since the last timestamp, and the op of one that no command has followed yet.
+    barriers: u8,
+    last_barrier: Option<usize>,
+}
+
+impl Clocked {
+    /// Comes with a timestamp that ends an interval.
+    #[inline]
+    pub(super) fn restart(&mut self) {
+        (self.is_pure, self.barriers, self.last_barrier) = (None, 0, None);
+    }
 }
 
 impl Recorder<'_> {
@@ -46,11 +63,12 @@ impl Recorder<'_> {
         }
     }
 
-    /// A dispatch inside a pass is timed with that.
-    #[inline]
-    pub(super) fn before_dispatch(&mut self, stands_alone: bool) {
-        let Some(twin) = self.state.clocked.twin else { return };
-        let record = if stands_alone { self.take_record() } else { None };
+    /// Comes before any command. A dispatch inside a pass is timed with that.
+    pub(super) fn before_clocked_command(&mut self, is_compute: bool) {
+        let twin = self.state.clocked.twin.filter(|_| is_compute);
+        let record = twin.filter(|_| self.state.views().is_none()).and_then(|_| self.take_record());
+        self.expect_work(record.is_some());
+        let Some(twin) = twin else { return };
         self.recording.ops.extend(record.map(Op::Clock));
         // Zero tells the twin to write nothing, which leaves the dispatch in its group.
         let address = record.map_or(0, |record| {
@@ -80,6 +98,34 @@ impl Recorder<'_> {
         }
     }
 
+    /// Work that does not time itself needs the timestamp that the barrier before it went without.
+    fn expect_work(&mut self, times_itself: bool) {
+        if let Some(index) = self.state.clocked.last_barrier.take().filter(|_| !times_itself) {
+            self.close_interval();
+            self.recording.ops.swap_remove(index);
+        }
+        let is_pure = &mut self.state.clocked.is_pure;
+        *is_pure = Some(is_pure.unwrap_or(true) && times_itself);
+    }
+
+    /// Comes before a barrier that ends an interval, and says whether the shaders' times will do for it.
+    pub(super) fn spare_timestamp(&mut self) -> bool {
+        let clocked = &mut self.state.clocked;
+        let is_spared =
+            clocked.is_pure == Some(true) && clocked.barriers + 1 < BARRIERS_A_TIMESTAMP;
+        if is_spared {
+            (clocked.is_pure, clocked.barriers) = (None, clocked.barriers + 1);
+            clocked.last_barrier = Some(self.recording.ops.len());
+            self.recording.ops.push(Op::Barrier);
+        }
+        clocked.last_barrier.is_some()
+    }
+
+    /// Work that we know little of: a secondary, or what came before one.
+    pub(super) fn expect_other_work(&mut self) {
+        self.expect_work(false);
+    }
+
     fn take_record(&mut self) -> Option<u32> {
         let record = self.state.clocked.next_record.or_else(|| self.add_records(1))?;
         self.state.clocked.next_record = Some(record + 1).filter(|next| next % BLOCK_RECORDS != 0);
@@ -89,7 +135,7 @@ impl Recorder<'_> {
     /// Takes blocks for this recording, and gives their first record.
     #[cold]
     fn add_records(&mut self, blocks: usize) -> Option<u32> {
-        let Recording { records, own_records, .. } = &mut *self.recording;
+        let Recording { records, own_records, has_dirty_records, .. } = &mut *self.recording;
         let (first, owned) = (records.len() as u32 * BLOCK_RECORDS, own_records.len());
         if !self.profiler.shader_clocks.as_ref()?.records.take(
             &self.profiler.gpu,
@@ -101,11 +147,17 @@ impl Recorder<'_> {
             return None;
         }
         records.extend_from_slice(&own_records[owned..]);
+        *has_dirty_records.get_mut() |= own_records[owned..].iter().any(|block| block.is_dirty);
         Some(first)
     }
 
     /// A secondary for simultaneous use may have run just before, in this very buffer.
     pub(super) fn before_clocked_secondary(&mut self, secondary: &Recording) {
+        self.expect_other_work();
+        if !secondary.records.is_empty() {
+            secondary.has_dirty_records.store(true, Relaxed);
+            *self.recording.has_dirty_records.get_mut() = true;
+        }
         if secondary.is_simultaneous && !secondary.opens_by_resuming {
             // SAFETY: one that dispatches and resumes no pass starts outside any, on a family for compute.
             unsafe { record_zeroing(&self.profiler.gpu, self.handle, &secondary.records) };

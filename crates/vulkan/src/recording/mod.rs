@@ -29,6 +29,8 @@ pub enum Op {
     Clock(u32),
     /// The next command or pass is this probe of [`Recording::queries`].
     Measured(u32),
+    /// The program waits for dispatches that all time themselves, so no timestamp is needed.
+    Barrier,
     /// An interval starts here.
     Start(Stamp),
     /// The interval ends here, and the next one starts.
@@ -102,6 +104,8 @@ pub struct Recording {
     text: String,
     pub sources: Vec<Source>,
     pub records: Vec<RecordBlock>,
+    /// Whether they must be zeroed before its next execution.
+    pub has_dirty_records: AtomicBool,
     pub queries: Queries,
     pub detail: Detail,
     pub choice: Choice,
@@ -134,6 +138,18 @@ struct Runs {
 }
 
 impl Recording {
+    /// The collector's core has read this memory since we last wrote it. Taking it back on demand would
+    /// hold up the driver's stores behind ours.
+    #[inline]
+    fn prefetch_ops(&self) {
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: a prefetch accesses nothing, whatever the address.
+        unsafe {
+            let ahead = self.ops.as_ptr().wrapping_add(self.ops.len() + 8);
+            std::arch::asm!("prefetchw [{}]", in(reg) ahead, options(nostack, readonly, preserves_flags));
+        }
+    }
+
     pub fn label(&self, start: u32, end: u32) -> &str {
         &self.text[start as usize..end as usize]
     }
@@ -141,7 +157,14 @@ impl Recording {
     /// The label that holds the ops from `first` to `last` and nothing else.
     pub fn label_around(&self, first: usize, last: usize) -> Option<&str> {
         let matters = |op: &&Op| {
-            !matches!(op, Op::Start(_) | Op::End(_) | Op::Clock(_) | Op::Measured(_) | Op::Mark(..))
+            matches!(
+                op,
+                Op::Command(_)
+                    | Op::OpenLabel(..)
+                    | Op::CloseLabel
+                    | Op::OpenPass(_)
+                    | Op::ClosePass
+            )
         };
         match (self.ops[..first].iter().rfind(matters)?, self.ops[last + 1..].iter().find(matters)?)
         {

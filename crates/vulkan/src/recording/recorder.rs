@@ -150,6 +150,7 @@ impl Recorder<'_> {
         // A secondary carries on its primary's interval, whatever that holds.
         if self.state.is_secondary && self.recording.detail != Detail::Command {
             (self.state.started, self.state.running) = (true, running::ANY);
+            self.expect_other_work();
         }
     }
 
@@ -207,8 +208,8 @@ impl Recorder<'_> {
         if self.state.pass.is_none() || self.times_inside_passes() {
             self.open_interval();
         }
-        if let Some(BindPoint::Compute) = point {
-            self.before_dispatch(self.state.pass.is_none());
+        if self.recording.detail == Detail::Shader {
+            self.before_clocked_command(matches!(point, Some(BindPoint::Compute)));
         }
     }
 
@@ -239,6 +240,7 @@ impl Recorder<'_> {
             Work::Grid(grid, total) => (Some(grid), Some(total)),
             Work::Bytes(bytes) => (None, Some(bytes)),
         };
+        self.recording.prefetch_ops();
         self.recording.ops.push(Op::Command(Command::new(kind, program, grid, work)));
         self.state.has_acted = true;
         self.state.running |= match kind {
@@ -274,7 +276,9 @@ impl Recorder<'_> {
         let awaited = (u8::from(stages.intersects(compute)) * running::COMPUTE)
             | (u8::from(stages.intersects(transfer)) * running::TRANSFER)
             | (u8::from(stages.intersects(!(Stage::TOP_OF_PIPE | Stage::HOST))) * running::OTHER);
-        if self.state.running & awaited != 0 {
+        if self.state.running & awaited != 0
+            && !(self.recording.detail == Detail::Shader && self.spare_timestamp())
+        {
             self.close_interval();
         }
     }
@@ -496,8 +500,9 @@ impl Recorder<'_> {
     }
 
     #[inline]
-    fn close_interval(&mut self) {
+    pub(super) fn close_interval(&mut self) {
         if self.state.running != 0 {
+            self.state.clocked.restart();
             self.state.running = 0;
             let stamp = self.stamp();
             self.recording.ops.push(Op::End(stamp));

@@ -272,6 +272,8 @@ impl Profiler {
         self.slots.give_back(&mut recording.blocks);
         self.cells.give_back(&mut recording.stash);
         if let Some(clocks) = &self.shader_clocks {
+            let is_dirty = std::mem::take(recording.has_dirty_records.get_mut());
+            recording.own_records.iter_mut().for_each(|block| block.is_dirty = is_dirty);
             clocks.records.give_back(&mut recording.own_records);
             recording.records.clear();
             recording.pushes.clear();

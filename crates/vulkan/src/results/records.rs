@@ -1,6 +1,6 @@
 //! The device memory in which shaders keep their first start and last end, a record for each dispatch.
 //!
-//! Records are zeroed before each execution and copied to cells after it.
+//! After an execution its records are copied to cells. They must be zero before the next.
 
 use super::copies::barrier;
 use super::memory::Allocation;
@@ -25,6 +25,8 @@ pub struct RecordBlock {
     buffer: vk::Buffer,
     offset: u64,
     address: vk::DeviceAddress,
+    /// While it is free: whether it may hold anything but zeros.
+    pub is_dirty: bool,
 }
 
 impl RecordBlock {
@@ -72,7 +74,12 @@ impl Records {
                 (0..BUFFER_BYTES / RECORD_BLOCK_BYTES).map(|index| index * RECORD_BLOCK_BYTES);
             Some((
                 made,
-                offsets.map(move |offset| RecordBlock { buffer, offset, address: start + offset }),
+                offsets.map(move |offset| RecordBlock {
+                    buffer,
+                    offset,
+                    address: start + offset,
+                    is_dirty: true,
+                }),
             ))
         })
     }

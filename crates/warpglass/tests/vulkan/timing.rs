@@ -127,17 +127,50 @@ fn the_second_generation_of_submits_and_barriers_is_timed_too() {
 
 #[test]
 fn detail_shader_gives_every_dispatch_its_own_time_however_it_is_submitted() {
-    for name in ["basic", "resubmit", "simultaneous", "secondaries", "transfers", "submit2"] {
-        let outcome = Trial::new(name, Mode { detail: "shader", ..DEFAULT }).newer().run();
-        outcome.assert_all_counted();
-        for row in outcome.report.rows_of("dispatch") {
-            outcome.assert_row(&row.name, row.calls, 0, 0);
-        }
-    }
     for mode in modes(&["shader"]) {
-        let outcome = Trial::new("overlap", mode).newer().run();
+        for name in ["basic", "resubmit", "simultaneous", "secondaries", "submit2"] {
+            let outcome = with_shader_clocks(name, mode);
+            outcome.assert_all_counted();
+            outcome.output.assert_says("time themselves");
+            assert!(
+                !outcome.output.stderr.contains("as at --detail auto"),
+                "{}",
+                outcome.output.stderr
+            );
+            for row in outcome.report.rows_of("dispatch") {
+                outcome.assert_row(&row.name, row.calls, 0, 0);
+            }
+        }
+        let outcome = with_shader_clocks("overlap", mode);
         assert_eq!(outcome.events_of("dispatch").len(), 10);
         assert_eq!(outcome.events_of("group").len(), 0);
         outcome.assert_bracketed(CLOCK_SLACK_NS);
     }
+}
+
+#[test]
+fn barriers_between_shaders_that_time_themselves_get_no_timestamps() {
+    for mode in modes(&["shader"]) {
+        let outcome = Trial::new("overlap", mode).faults("").run();
+        assert_eq!(outcome.logged("written").len(), 2);
+    }
+}
+
+#[test]
+fn a_copy_after_a_self_timed_dispatch_keeps_a_time_of_its_own() {
+    for mode in modes(&["shader"]) {
+        let outcome = with_shader_clocks("transfers", mode);
+        outcome.assert_row("vkCmdCopyBuffer", 1, 0, 0);
+        assert_one_after_another(
+            &[outcome.named("indirect"), outcome.named("vkCmdCopyBuffer")].concat(),
+        );
+    }
+}
+
+/// Lavapipe's shader clock wraps every four seconds, and what runs across that falls back.
+fn with_shader_clocks(name: &str, mode: Mode) -> Outcome {
+    let mut outcomes = (0..12).map(|_| Trial::new(name, mode).newer().run());
+    outcomes
+        .find(|outcome| !outcome.output.stderr.contains("wrapped"))
+        .expect("a run without a wrap")
 }

@@ -1,13 +1,16 @@
 //! Giving each execution of a command buffer its own results.
 
-use crate::array;
-use crate::loader::find;
+mod batch;
+
+pub use batch::Batch;
+
+use crate::gpu::Gpu;
 use crate::profiler::{HostEvent, Profiler};
 use crate::queue::{Item, Queue, Results, Run};
 use crate::recording::{Op, Recording};
 use crate::results::{Copier, Transfer, record_copy, record_reset, record_saving, record_zeroing};
-use crate::shader_clocks::ShaderClocks;
 use ash::vk::{self, Handle};
+use batch::{Scratch, Scratches};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, MutexGuard};
 use warpglass_runtime::lock;
@@ -18,107 +21,6 @@ const BACKLOG_TO_WAKE: usize = 1 << 16;
 /// Once this many have waited this long, further executions are counted and dropped.
 const MAX_BACKLOG: usize = 1 << 20;
 const MAX_BACKLOG_NS: u64 = 1_000_000_000;
-
-/// `VkSubmitInfo` or `VkSubmitInfo2`.
-pub trait Batch: Copy + Default {
-    type Entry: Copy;
-    /// # Safety
-    /// The batch is valid.
-    unsafe fn entries(&self) -> &[Self::Entry];
-    /// Whether other arrays of the batch must be as long as its list of command buffers.
-    ///
-    /// # Safety
-    /// The batch is valid.
-    unsafe fn is_fixed(&self) -> bool;
-    fn set_entries(&mut self, entries: &[Self::Entry]);
-    fn handle(entry: &Self::Entry) -> vk::CommandBuffer;
-    fn entry(handle: vk::CommandBuffer) -> Self::Entry;
-    fn scratch(scratches: &mut Scratches) -> &mut Scratch<Self>;
-}
-
-impl Batch for vk::SubmitInfo<'static> {
-    type Entry = vk::CommandBuffer;
-    unsafe fn entries(&self) -> &[Self::Entry] {
-        // SAFETY: as the caller promises.
-        unsafe { array(self.p_command_buffers, self.command_buffer_count) }
-    }
-    unsafe fn is_fixed(&self) -> bool {
-        // SAFETY: as the caller promises.
-        unsafe { find::<vk::DeviceGroupSubmitInfo<'_>>(self.p_next).is_some() }
-    }
-    fn set_entries(&mut self, entries: &[Self::Entry]) {
-        (self.p_command_buffers, self.command_buffer_count) =
-            (entries.as_ptr(), entries.len() as u32);
-    }
-    fn handle(entry: &Self::Entry) -> vk::CommandBuffer {
-        *entry
-    }
-    fn entry(handle: vk::CommandBuffer) -> Self::Entry {
-        handle
-    }
-    fn scratch(scratches: &mut Scratches) -> &mut Scratch<Self> {
-        &mut scratches.0
-    }
-}
-
-impl Batch for vk::SubmitInfo2<'static> {
-    type Entry = vk::CommandBufferSubmitInfo<'static>;
-    unsafe fn entries(&self) -> &[Self::Entry] {
-        // SAFETY: as the caller promises.
-        unsafe { array(self.p_command_buffer_infos, self.command_buffer_info_count) }
-    }
-    unsafe fn is_fixed(&self) -> bool {
-        false
-    }
-    fn set_entries(&mut self, entries: &[Self::Entry]) {
-        (self.p_command_buffer_infos, self.command_buffer_info_count) =
-            (entries.as_ptr(), entries.len() as u32);
-    }
-    fn handle(entry: &Self::Entry) -> vk::CommandBuffer {
-        entry.command_buffer
-    }
-    fn entry(handle: vk::CommandBuffer) -> Self::Entry {
-        Self::Entry::default().command_buffer(handle)
-    }
-    fn scratch(scratches: &mut Scratches) -> &mut Scratch<Self> {
-        &mut scratches.1
-    }
-}
-
-/// The program's batches with our command buffers in them.
-pub struct Scratch<B: Batch> {
-    batches: Vec<B>,
-    entries: Vec<B::Entry>,
-    /// Where each batch's entries end.
-    ends: Vec<usize>,
-}
-
-impl<B: Batch> Default for Scratch<B> {
-    fn default() -> Self {
-        Self { batches: Vec::new(), entries: Vec::new(), ends: Vec::new() }
-    }
-}
-
-impl<B: Batch> Scratch<B> {
-    fn end_batch(&mut self, batch: B) {
-        self.batches.push(batch);
-        self.ends.push(self.entries.len());
-    }
-
-    /// Adds a command buffer of ours to the batch at hand, or as a batch of its own.
-    fn insert(&mut self, buffer: Option<vk::CommandBuffer>, apart: bool) {
-        self.entries.extend(buffer.map(B::entry));
-        if apart && buffer.is_some() {
-            self.end_batch(B::default());
-        }
-    }
-}
-
-#[derive(Default)]
-pub struct Scratches(Scratch<vk::SubmitInfo<'static>>, Scratch<vk::SubmitInfo2<'static>>);
-
-// SAFETY: the pointers in them are followed only during the call that stored them.
-unsafe impl Send for Scratches {}
 
 /// A queue's state for submitting, kept to reuse its memory.
 #[derive(Default)]
@@ -134,6 +36,8 @@ pub struct Submission<'a> {
     queue: &'a Queue,
     submitter: MutexGuard<'a, Submitter>,
     transfer: Option<Transfer>,
+    /// Whether shaders' records are saved by a submission of ours, which follows the program's.
+    saves_later: bool,
     number: u64,
     started: HostNs,
 }
@@ -153,6 +57,7 @@ impl<'a> Submission<'a> {
             queue,
             submitter: lock(&queue.submitter),
             transfer: None,
+            saves_later: false,
             number,
             started,
         };
@@ -200,6 +105,7 @@ impl<'a> Submission<'a> {
                     submitted: self.started,
                     frame: self.profiler.timeline.frame(),
                     results: Results::Host,
+                    records: None,
                     reading: None,
                 };
                 self.submitter.runs.push(run);
@@ -227,70 +133,82 @@ impl<'a> Submission<'a> {
         let (profiler, queue, gpu) = (self.profiler, self.queue, &self.profiler.gpu);
         let Submitter { copier, runs, .. } = &mut *self.submitter;
         let runs = &mut runs[first_run..];
-        let mut copies = false;
+        let (mut copies, mut zeroes) = (false, false);
         for index in 0..runs.len() {
             let recording = &runs[index].recording;
             recording.enter(queue.handle.as_raw());
             let counters = profiler.counters.as_ref().filter(|_| !recording.queries.is_empty());
-            let on_host = recording.records.is_empty()
-                && counters.is_none()
-                && gpu.reads_on_host(queue.family, recording.shares_slots());
+            let on_host =
+                counters.is_none() && gpu.reads_on_host(queue.family, recording.shares_slots());
             for source in &recording.sources {
                 // SAFETY: only executions of recordings that are not for simultaneous use are read by the host.
                 source.block().inspect(|block| unsafe {
                     block.hand_over(gpu, source.used, on_host.then_some(runs[index].number))
                 });
             }
-            if on_host || (recording.sources.is_empty() && counters.is_none()) {
+            if (on_host || recording.sources.is_empty())
+                && counters.is_none()
+                && recording.records.is_empty()
+            {
                 continue;
             }
             if self.transfer.is_none() {
                 let finished = lock(&queue.exchange).transfers.pop();
                 self.transfer = copier.start(gpu, queue.family_index, finished);
             }
-            copies = true;
             let repeats = runs
                 .iter()
                 .enumerate()
                 .any(|(other, run)| other != index && Arc::ptr_eq(&run.recording, recording));
+            let transfer = self.transfer.as_mut().filter(|_| !repeats);
+            let records =
+                transfer.and_then(|transfer| profiler.take_record_cells(recording, transfer));
+            zeroes |=
+                !recording.records.is_empty() && recording.has_dirty_records.swap(true, Relaxed);
+            if on_host {
+                self.saves_later |= records.is_some();
+                runs[index].records = records;
+                continue;
+            }
+            copies = true;
             let transfer = self.transfer.as_mut().filter(|_| !repeats);
             let copied = transfer.and_then(|transfer| profiler.take_cells(recording, transfer));
             let transfer = self.transfer.as_mut().filter(|_| copied.is_some());
             let reading = counters.zip(transfer).and_then(|(counters, transfer)| {
                 counters.submit(&recording.queries, (gpu, &profiler.cells), &mut transfer.cells)
             });
-            runs[index].reading = reading.map(Box::new);
+            (runs[index].records, runs[index].reading) = (records, reading.map(Box::new));
             let reason = if repeats { Missing::Contested } else { Missing::NoResources };
             runs[index].results = copied.unwrap_or(Results::Lost(reason));
         }
-        let Some(transfer) = self.transfer.as_mut().filter(|_| copies) else { return (None, None) };
+        let Some(transfer) = self.transfer.as_mut().filter(|_| copies || zeroes) else {
+            return (None, None);
+        };
 
         let on_gpu = || runs.iter().filter(|run| !matches!(run.results, Results::Host));
         // SAFETY: our command buffers are outside any pass, and the family can copy queries, or the
         // recordings would have no slots. The chain writes every slot before the copies.
         let (before, after) = unsafe {
             let before = copier.record(gpu, transfer, |buffer, _| {
+                runs.iter().for_each(|run| record_zeroing(gpu, buffer, &run.recording.records));
                 for Run { recording, reading, .. } in on_gpu() {
                     record_reset(gpu, buffer, &recording.sources);
-                    record_zeroing(gpu, buffer, &recording.records);
                     if let Some(counters) = &profiler.counters {
                         counters.record_before(&recording.queries, reading.as_deref(), buffer);
                     }
                 }
             });
-            let after = before.and_then(|_| {
+            let after = before.filter(|_| copies).and_then(|_| {
                 copier.record(gpu, transfer, |buffer, transfer| {
-                    for run in on_gpu().filter(|run| matches!(run.results, Results::Copied { .. }))
-                    {
-                        let (recording, (cells, records)) = (&run.recording, run.cells(transfer));
+                    for run in on_gpu().filter(|run| matches!(run.results, Results::Copied(_))) {
+                        let (recording, cells) = (&run.recording, run.cells(transfer));
                         if let Some((counters, reading)) =
                             profiler.counters.as_ref().zip(run.reading.as_ref())
                         {
                             let is_shared = recording.is_simultaneous && queue.family.queues > 1;
                             counters.record_after(&recording.queries, reading, buffer, is_shared);
                         }
-                        let target = |index: usize| (records[index].buffer, records[index].offset);
-                        record_saving(gpu, buffer, &recording.records, target);
+                        save_records(gpu, buffer, run, transfer);
                         record_copy(
                             gpu,
                             queue.family,
@@ -306,7 +224,7 @@ impl<'a> Submission<'a> {
         };
         for run in runs
             .iter_mut()
-            .filter(|run| after.is_none() && matches!(run.results, Results::Copied { .. }))
+            .filter(|run| after.is_none() && matches!(run.results, Results::Copied(_)))
         {
             run.results = Results::Lost(Missing::NoResources);
         }
@@ -322,9 +240,41 @@ impl<'a> Submission<'a> {
         match &self.transfer {
             Some(transfer) => (
                 &B::scratch(&mut self.submitter.scratches).batches,
-                if fence.is_null() { transfer.fence } else { fence },
+                if fence.is_null() && !self.saves_later { transfer.fence } else { fence },
             ),
             None => (batches, fence),
+        }
+    }
+
+    /// Submits our fence, which covers all earlier work on its queue: the program may reset its own
+    /// before we look. Records are saved and zeroed here, where the program does not wait for that.
+    ///
+    /// # Safety
+    /// The program's call on the queue has not returned yet.
+    unsafe fn follow_up(&mut self) {
+        let (gpu, Submitter { copier, runs, .. }) = (&self.profiler.gpu, &mut *self.submitter);
+        let Some(transfer) = &mut self.transfer else { return };
+        let is_late = |run: &Run| run.records.is_some() && matches!(run.results, Results::Host);
+        let save = |buffer, transfer: &Transfer| {
+            for run in runs.iter().filter(|run| is_late(run)) {
+                // SAFETY: the buffer is ours, and is for a family that has run these dispatches.
+                unsafe {
+                    save_records(gpu, buffer, run, transfer);
+                    record_zeroing(gpu, buffer, &run.recording.records);
+                }
+            }
+        };
+        let buffer = self.saves_later.then(|| copier.record(gpu, transfer, save)).flatten();
+        let batch = buffer
+            .as_ref()
+            .map(|buffer| vk::SubmitInfo::default().command_buffers(std::slice::from_ref(buffer)));
+        // SAFETY: as the caller promises, the queue is ours for now.
+        let result =
+            unsafe { gpu.device.queue_submit(self.queue.handle, batch.as_slice(), transfer.fence) };
+        // If this failed, timestamps are still seen.
+        for run in runs.iter_mut().filter(|run| is_late(run)) {
+            run.records = run.records.filter(|_| buffer.is_some() && result.is_ok());
+            run.recording.has_dirty_records.store(run.records.is_none(), Relaxed);
         }
     }
 
@@ -334,13 +284,9 @@ impl<'a> Submission<'a> {
     /// The program's call on the queue has not returned yet.
     pub unsafe fn commit(mut self, name: &'static str, fence: vk::Fence, result: vk::Result) {
         let (profiler, queue) = (self.profiler, self.queue);
-        if let Some(transfer) =
-            self.transfer.as_ref().filter(|_| !fence.is_null() && result == vk::Result::SUCCESS)
-        {
-            // The program may reset its fence before we look. A fence covers all earlier work on its queue;
-            // if this fails, the results are still seen in memory.
-            // SAFETY: as the caller promises, the queue is ours for now.
-            let _ = unsafe { profiler.gpu.device.queue_submit(queue.handle, &[], transfer.fence) };
+        if result == vk::Result::SUCCESS && (self.saves_later || !fence.is_null()) {
+            // SAFETY: as the caller promises.
+            unsafe { self.follow_up() };
         }
         if result != vk::Result::SUCCESS && result != vk::Result::ERROR_DEVICE_LOST {
             self.submitter.runs.drain(..).for_each(|run| profiler.retire(run));
@@ -379,18 +325,31 @@ impl<'a> Submission<'a> {
     }
 }
 
+/// # Safety
+/// `buffer` is ours, is recording, and follows `run` on its queue.
+unsafe fn save_records(gpu: &Gpu, buffer: vk::CommandBuffer, run: &Run, transfer: &Transfer) {
+    let Some(cells) = run.record_cells(transfer) else { return };
+    let target = |index: usize| (cells[index].buffer, cells[index].offset);
+    // SAFETY: as the caller promises; the run has a cell for each block.
+    unsafe { record_saving(gpu, buffer, &run.recording.records, target) };
+}
+
 impl Profiler {
-    /// Finds room in `transfer` for one execution's results.
+    /// Finds room in `transfer` for one execution's timestamps.
     fn take_cells(&self, recording: &Recording, transfer: &mut Transfer) -> Option<Results> {
-        let (stamps, records) = (transfer.cells.len(), transfer.record_cells.len());
+        let first = transfer.cells.len();
         self.cells.take(&self.gpu, recording.sources.len(), &mut transfer.cells).then_some(())?;
-        for (cell, source) in transfer.cells[stamps..].iter().zip(&recording.sources) {
+        for (cell, source) in transfer.cells[first..].iter().zip(&recording.sources) {
             cell.clear(source.used);
         }
-        let take = |clocks: &ShaderClocks| {
-            clocks.cells.take(&self.gpu, recording.records.len(), &mut transfer.record_cells)
-        };
-        self.shader_clocks.as_ref().is_none_or(take).then_some(Results::Copied { stamps, records })
+        Some(Results::Copied(first))
+    }
+
+    /// And for its shaders' records, if it has any.
+    fn take_record_cells(&self, recording: &Recording, transfer: &mut Transfer) -> Option<usize> {
+        let (first, count) = (transfer.record_cells.len(), recording.records.len());
+        let clocks = self.shader_clocks.as_ref().filter(|_| count > 0)?;
+        clocks.cells.take(&self.gpu, count, &mut transfer.record_cells).then_some(first)
     }
 
     /// Lets go of an execution that is collected, or never ran.
