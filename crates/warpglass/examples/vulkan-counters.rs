@@ -33,6 +33,7 @@ fn main() -> Result<()> {
     match std::env::args().nth(1).unwrap_or_default().as_str() {
         "sizes" => sizes(),
         "growing" => growing(),
+        "wide-push" => wide_push(),
         "rounds" => rounds(),
         "own-statistics" => own_statistics(),
         "own-performance" => own_performance(),
@@ -82,6 +83,20 @@ fn growing() -> Result<()> {
         gpu.run(&[buffer])?;
     }
     Ok(())
+}
+
+/// A constant is pushed to every stage with no graphics pipeline bound, and then `pushed` runs.
+fn wide_push() -> Result<()> {
+    let gpu = kit::plain()?;
+    let (kernel, stages) = (gpu.empty("pushed")?, vk::ShaderStageFlags::ALL);
+    let ranges = [Commands::CONSTANT.stage_flags(stages)];
+    let info = vk::PipelineLayoutCreateInfo::default().push_constant_ranges(&ranges);
+    let created = unsafe { gpu.device.create_pipeline_layout(&info, None) };
+    let layout = gpu.own(created, ash::Device::destroy_pipeline_layout)?;
+    gpu.once(|commands| {
+        unsafe { gpu.device.cmd_push_constants(commands.buffer, layout, stages, 0, &[0; 4]) };
+        launch(commands, kernel, [2, 1, 1]);
+    })
 }
 
 /// Twelve recordings: `first` and `second` with no barrier between, and a pass of two triangles.

@@ -6,6 +6,7 @@
 
 mod catalog;
 mod compiler;
+mod placeholder;
 mod plan;
 mod pools;
 mod queries;
@@ -25,6 +26,7 @@ pub(crate) use totals::Totals;
 use crate::handle_map::HandleMap;
 use ash::khr::{performance_query, pipeline_executable_properties};
 use ash::vk::{self, Handle, QueryPipelineStatisticFlags as Statistics, ShaderStageFlags as Stage};
+use placeholder::Placeholder;
 use pools::{Layout, Stock};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
@@ -47,6 +49,7 @@ pub(crate) struct Counters {
     /// Given while we hold the profiling lock.
     locked: Option<performance_query::DeviceFn>,
     compiler: Option<pipeline_executable_properties::DeviceFn>,
+    placeholder: Placeholder,
     seen: Seen,
     statistics: Mutex<FxHashMap<Statistics, Arc<Stock>>>,
     /// By pipeline or pass.
@@ -58,6 +61,7 @@ pub(crate) struct Counters {
 /// What one queue family counts.
 #[derive(Default)]
 struct Family {
+    can_draw: bool,
     /// In the order of their bits.
     statistics: Vec<(Statistics, CounterId)>,
     /// Single-pass subsets of performance counters, by scope.
@@ -67,13 +71,15 @@ struct Family {
     rotation: Mutex<Rotation>,
 }
 
-/// What the program has done that limits where our queries can go.
+/// What the program has done that keeps our queries away.
 #[derive(Default)]
 struct Seen {
     statistics_pools: HandleMap<()>,
     performance_queries: AtomicBool,
     /// Secondary command buffers, or suspended passes.
     scattered_work: AtomicBool,
+    /// Work that `--only` does not cover.
+    left_out: AtomicBool,
 }
 
 /// Why an execution lacks values.
@@ -111,6 +117,10 @@ impl Gap {
 }
 
 impl Family {
+    fn subsets(&self) -> impl Iterator<Item = &Arc<Stock>> {
+        self.of_commands.iter().chain(&self.of_buffers)
+    }
+
     fn counts(&self) -> bool {
         !(self.statistics.is_empty() && self.of_commands.is_empty() && self.of_buffers.is_empty())
     }
@@ -173,17 +183,36 @@ impl Counters {
         }
     }
 
+    /// Says, as recording ends, what was asked for and never came up.
+    pub fn finish(&self) {
+        if self.seen.left_out.load(Relaxed) && lock(&self.turns).is_empty() {
+            let message = "No Vulkan pipeline, pass or label matched --only, so none has counters.";
+            self.stream.note("counters-unmatched", message);
+        }
+        for family in &self.families {
+            let used = family.subsets().filter(|stock| stock.was_used()).count();
+            let all = family.subsets().count();
+            if (1..all).contains(&used) {
+                let message = format!(
+                    "Only {used} of the {all} subsets of Vulkan counters had a turn, because too few \
+                     command buffers were recorded. Record once for each subset, or use the zones library."
+                );
+                self.stream.note("counters-unread", &message);
+            }
+        }
+    }
+
     /// # Safety
     /// The device is idle, and is about to be destroyed.
     pub unsafe fn destroy(&self) {
+        self.finish();
         let statistics = lock(&self.statistics);
-        let performance =
-            self.families.iter().flat_map(|family| [&family.of_commands, &family.of_buffers]);
         // SAFETY: as the caller promises. Without their pools, no command buffers need the lock.
         unsafe {
-            for stock in statistics.values().chain(performance.flatten()) {
+            for stock in statistics.values().chain(self.families.iter().flat_map(Family::subsets)) {
                 stock.destroy(&self.device);
             }
+            self.placeholder.destroy(&self.device);
             if let Some(functions) = &self.locked {
                 (functions.release_profiling_lock_khr)(self.device.handle());
             }

@@ -1,6 +1,7 @@
 //! Deciding, as a device is made, what each of its queue families will count.
 
 use super::catalog::{Catalog, Hardware};
+use super::placeholder::Placeholder;
 use super::pools::{Layout, Stock};
 use super::support::{COMPILER_STATISTICS, Support, address, lock_refusal};
 use super::{Counters, Family};
@@ -114,7 +115,12 @@ impl Plan {
             let message = format!("Through Vulkan, {name} has no counter for {absent}. {hint}.");
             stream.note("counters-unavailable", &message);
         }
+        let mut placeholder = Placeholder::default();
+        if features.statistics && support.needs_placeholder {
+            placeholder.create(device);
+        }
         Counters {
+            placeholder,
             device: device.clone(),
             stream,
             request,
@@ -148,7 +154,8 @@ impl Setup<'_> {
         catalog: &Catalog<'_>,
         absent: &mut Vec<String>,
     ) -> Family {
-        let mut family = Family::default();
+        let can_draw = flags.contains(vk::QueueFlags::GRAPHICS);
+        let mut family = Family { can_draw, ..Family::default() };
         // Others run neither dispatches nor passes, and cannot reset queries.
         if !flags.intersects(vk::QueueFlags::GRAPHICS | vk::QueueFlags::COMPUTE) {
             return family;

@@ -44,6 +44,10 @@ impl Stock {
         Arc::new(Self { layout, counters, capacity, pools: Mutex::default() })
     }
 
+    pub fn was_used(&self) -> bool {
+        !lock(&self.pools).all.is_empty()
+    }
+
     pub fn lend(self: &Arc<Self>, device: &ash::Device) -> Option<Arc<Lease>> {
         let mut pools = lock(&self.pools);
         if pools.free.is_empty() && pools.all.len() < MAX_POOLS {

@@ -163,6 +163,16 @@ impl Counters {
         let Some(family) = family.filter(|_| buffer.is_allowed && !buffer.is_secondary) else {
             return;
         };
+        // SAFETY: as the caller promises.
+        unsafe {
+            self.begin_whole(queries, family);
+            if family.can_draw {
+                self.placeholder.bind(&self.device, buffer.handle);
+            }
+        }
+    }
+
+    unsafe fn begin_whole(&self, queries: &mut Queries, family: &Family) {
         let Some(stock) = self.turn_of_buffer(family) else { return };
         // Whether this one will execute secondaries or meet a suspended pass cannot be known yet.
         if self.seen.scattered_work.load(Relaxed) || self.seen.performance_queries.load(Relaxed) {
@@ -243,6 +253,7 @@ impl Counters {
             _ => return None,
         };
         if !self.request.only.is_empty() && !is_covered(&|name| self.request.covers(name)) {
+            self.seen.left_out.store(true, Relaxed);
             return None;
         }
         let subsets = family.of_commands.len().max(1);

@@ -1,6 +1,7 @@
 //! Which sources of counters a physical device has, and what stands in their way.
 
 use super::catalog::{Catalog, lossy};
+use super::placeholder::Placeholder;
 use ash::khr::{performance_query, pipeline_executable_properties};
 use ash::vk;
 use std::ffi::CStr;
@@ -24,6 +25,7 @@ pub(super) struct Support {
     /// Whether one command buffer may use several pools of performance queries.
     pub many_pools: bool,
     pub compiler: bool,
+    pub needs_placeholder: bool,
 }
 
 impl Support {
@@ -64,6 +66,7 @@ impl Support {
         Self {
             physical,
             name: lossy(properties.device_name_as_c_str()),
+            needs_placeholder: Placeholder::is_needed(&properties),
             vendor: properties.vendor_id,
             families: families.iter().map(|family| family.queue_flags).collect(),
             statistics: basic.pipeline_statistics_query == vk::TRUE,

@@ -68,6 +68,7 @@ fn inside_one_command_buffer_subsets_rotate_where_the_driver_allows_several_pool
     for (faults, expected) in [("counters,many-pools", [50; 3]), ("counters", [150, 0, 0])] {
         let outcome = counting(program("sizes"), SIX).faults(faults).run();
         assert_eq!(Vec::from_iter(turns(&outcome).into_values()), [expected; 2]);
+        assert_eq!(outcome.output.stderr.contains("Only 1 of the 3 subsets"), expected[1] == 0);
     }
 }
 

@@ -37,6 +37,12 @@ fn each_execution_of_one_recording_has_its_own_count() {
 }
 
 #[test]
+fn constants_for_graphics_stages_do_not_crash_the_older_lavapipe_in_our_query() {
+    let outcome = counting(program("wide-push"), THREADS).run();
+    assert_eq!(values(&outcome.named("pushed"), THREADS), [Some(128.0)]);
+}
+
+#[test]
 fn secondaries_are_counted_unless_they_may_repeat_and_then_the_loss_is() {
     let outcome = counting(scenario("secondaries"), THREADS).run();
     assert_eq!(values(&outcome.named("single"), THREADS), [Some(64.0); 2]);
@@ -105,6 +111,10 @@ fn only_and_a_limit_narrow_what_is_measured_and_lose_nothing() {
     let expected: Vec<_> = launched(&outcome).into_iter().skip(1).step_by(2).take(5).collect();
     assert_eq!(values(&measured, THREADS), expected);
     assert_eq!((outcome.report.calls("dispatch"), outcome.report.dropped), (300, 0));
+    assert!(!outcome.output.stderr.contains("matched --only"));
+
+    let record = program("growing").options(["--only", "gro"]);
+    counting(record, THREADS).run().output.assert_says("matched --only");
 }
 
 #[test]
