@@ -89,6 +89,9 @@ pub fn find(path: &Path) -> Result<Found, ReadError> {
     }
     let trimmed = trimmed.ok().flatten();
     scan_folder(path, trimmed.as_ref().unwrap_or(&Trimmed::default()), &mut found)?;
+    if trimmed.is_none() && found.sources.is_empty() && found.damage.is_empty() {
+        return Err(ReadError::NotATrace(path.to_owned()));
+    }
     if let Some(trimmed) = trimmed {
         let troubles = [
             ("processes that were trimmed away without closing their recording", trimmed.unclosed),
@@ -103,9 +106,6 @@ pub fn find(path: &Path) -> Result<Found, ReadError> {
 
 pub fn scan_folder(folder: &Path, trimmed: &Trimmed, found: &mut Found) -> Result<(), ReadError> {
     let paths = stream_paths(folder).map_err(ReadError::io(folder))?;
-    if paths.is_empty() && trimmed.totals.trimmed_events == 0 {
-        return Err(ReadError::NotATrace(folder.to_owned()));
-    }
     let uncut = Cut::default();
     for path in paths {
         let cut = trimmed.cut_of(&path).unwrap_or(&uncut);

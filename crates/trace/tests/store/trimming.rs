@@ -92,6 +92,17 @@ fn a_stream_that_is_gone_leaves_its_totals_notes_and_losses() {
 }
 
 #[test]
+fn a_folder_whose_only_stream_went_without_an_event_still_opens_and_packs() {
+    let trace = Simple::new();
+    trace.stream.note("why", "Nothing ran.");
+    trace.stream.end();
+    trim_twice(&mut Trimmer::new(&trace.path, NOTHING).unwrap());
+    pack(&trace.path).unwrap();
+    let opened = Trace::open(&trace.path).unwrap();
+    assert!(opened.is_complete() && opened.catalogs()[0].notes()[0].code == "why");
+}
+
+#[test]
 fn old_clock_samples_go_but_every_clock_keeps_one() {
     let mut trace = Simple::new();
     let mut trimmer = Trimmer::new(&trace.path, NOTHING).unwrap();
