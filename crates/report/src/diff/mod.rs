@@ -20,7 +20,7 @@ pub use side::{Side, runs_of};
 use crate::summary::RowKind;
 use noise::{Estimate, Shift};
 use serde::Serialize;
-use side::{Figures, Key, Series};
+use side::{Key, Series};
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use warpglass_trace::{Api, Kind};
@@ -216,7 +216,7 @@ impl Comparison<'_> {
         let [base, new] = series;
         let [before, now] = [base, new].map(|series| series.estimate(metric));
         let shift = before.zip(now).map(|(before, now)| Shift::between(before, now, self.tests));
-        let calls = if metric == Metric::Total { 1.0 } else { new.typical(Figures::timed) };
+        let calls = if metric == Metric::Total { 1.0 } else { new.typical(|run| run.timed) };
         let total = |series: &Series| series.typical(|run| run.total_ns);
         let effect = match shift {
             Some(shift) => shift.change * calls,

@@ -49,6 +49,8 @@ pub(super) struct Figures {
     pub missing: u64,
     pub unsampled: u64,
     pub grouped: u64,
+    /// Those that its total stands for.
+    pub timed: u64,
     /// Its total, or the estimate of that.
     pub total_ns: u64,
     estimate: Option<summary::Estimate>,
@@ -62,15 +64,9 @@ impl Figures {
         let Row { calls, unsampled, grouped, estimate, .. } = *row;
         let (missing, total_ns) = (row.missing - unsampled, row.whole_ns());
         let straggler = row.straggler.map(|straggler| straggler.rank);
-        let call_ns = [row.mean_ns, row.p50_ns, row.p99_ns];
-        Self { calls, missing, unsampled, grouped, total_ns, estimate, call_ns, straggler }
-    }
-
-    /// The calls that its total stands for.
-    pub fn timed(&self) -> u64 {
-        let sampled = self.calls - self.unsampled;
-        let timed = u128::from(sampled - self.missing - self.grouped);
-        (timed * u128::from(self.calls) / u128::from(sampled.max(1))) as u64
+        let call_ns = [row.whole_mean_ns(), row.p50_ns, row.p99_ns];
+        let timed = row.whole_calls();
+        Self { calls, missing, unsampled, grouped, timed, total_ns, estimate, call_ns, straggler }
     }
 
     /// The error that sampling adds to a time. It is infinite where it is not known.
@@ -84,9 +80,7 @@ impl Figures {
 
     fn time(&self, metric: Metric) -> Option<u64> {
         match metric {
-            Metric::Total => (self.calls == 0 || self.timed() > 0).then_some(self.total_ns),
-            // A sample's own mean would favour the times when it was sampled most.
-            Metric::Mean if self.unsampled > 0 => self.total_ns.checked_div(self.timed()),
+            Metric::Total => (self.calls == 0 || self.timed > 0).then_some(self.total_ns),
             Metric::Mean => self.call_ns[0],
             Metric::P50 => self.call_ns[1],
             Metric::P99 => self.call_ns[2],
@@ -188,7 +182,13 @@ impl Side {
         self.busy.short_name = Some("all GPU work".to_owned());
         let estimate = summary.estimate.map(|estimate| estimate.busy);
         let total_ns = estimate.map_or(summary.busy_ns, |busy| busy.ns);
-        self.busy.runs.push(Figures { calls: commands, total_ns, estimate, ..Figures::default() });
+        self.busy.runs.push(Figures {
+            calls: commands,
+            timed: commands,
+            total_ns,
+            estimate,
+            ..Figures::default()
+        });
         self.calls.push((calls, missing));
         self.summaries.push(summary);
         self.runs += 1;

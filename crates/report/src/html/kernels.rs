@@ -51,6 +51,7 @@ fn describe(summary: &Summary, row: &Row) -> Value {
     let time = |ns: Option<u64>| ns.map(|ns| json!([ns, duration(ns)]));
     let calls = |calls: u64| (calls > 0).then(|| json!([calls, count(calls)]));
     let is_zone = row.kind == Kind::Zone;
+    let per_call = |ns| figures::of_a_call(row, ns).map(|figure| json!(figure));
     let total = |ns: Option<u64>| whole(row, ns?).map(|figure| json!(figure));
     let share = figures::share(summary, row).filter(|_| !is_zone);
     let margin = row.estimate.map(|estimate| {
@@ -77,9 +78,9 @@ fn describe(summary: &Summary, row: &Row) -> Value {
         ("sampled", sampled.map(|sampled| json!([sampled, count(sampled)]))),
         ("grouped", calls(row.grouped)),
         ("missing", calls(row.missing - row.unsampled)),
-        ("mean", time(row.mean_ns)),
-        ("p50", time(row.p50_ns)),
-        ("p99", time(row.p99_ns)),
+        ("mean", per_call(row.whole_mean_ns())),
+        ("p50", per_call(row.p50_ns)),
+        ("p99", per_call(row.p99_ns)),
         ("max", time(row.max_ns.filter(|_| row.p99_ns.is_none()))),
         ("straggler", straggler),
         (

@@ -23,6 +23,11 @@ pub fn whole(row: &Row, ns: u64) -> Option<(u64, String)> {
     Some((ns, marked(row.estimate.is_some(), duration(ns))))
 }
 
+/// A time of one call of a row.
+pub fn of_a_call(row: &Row, ns: Option<u64>) -> Option<(u64, String)> {
+    ns.map(|ns| (ns, marked(row.estimate.is_some(), duration(ns))))
+}
+
 /// A row's part of the total. One in brackets is also part of a pass's.
 pub fn share(summary: &Summary, row: &Row) -> Option<String> {
     let share = percent(total(row)?, summary.whole_ns());

@@ -11,8 +11,8 @@ use warpglass_trace::Kind;
 /// The most kernels that a sentence names.
 const NAMED: usize = 3;
 
-/// Small kernels that run alone are pointed out from this percentage of the busy time.
-const NOTABLE_LONE_PERCENT: u64 = 5;
+/// Time that barriers cost is pointed out from this percentage of the busy time.
+const NOTABLE_PERCENT: u64 = 5;
 
 /// How the estimates came about.
 pub fn budget(summary: &Summary) -> Option<String> {
@@ -103,7 +103,7 @@ pub fn fallbacks(summary: &Summary) -> Vec<String> {
 pub fn lone_kernels(summary: &Summary) -> Option<String> {
     let lone = &summary.lone_kernels;
     let ns = lone.iter().map(|lone| lone.total_ns).fold(0, u64::saturating_add);
-    let is_notable = ns > summary.busy_ns / 100 * NOTABLE_LONE_PERCENT
+    let is_notable = ns > summary.busy_ns / 100 * NOTABLE_PERCENT
         && lone.iter().map(|lone| lone.calls).sum::<u64>() > 1;
     let names = lone.iter().map(|lone| {
         let (name, calls) = (fit(&lone.short_name, NAME_COLUMNS), counted(lone.calls, "call"));
@@ -116,6 +116,18 @@ pub fn lone_kernels(summary: &Summary) -> Option<String> {
             duration(ns),
             percent(ns, summary.busy_ns),
             some_of(names.collect())
+        )
+    })
+}
+
+/// A shader's clock sees only the shader, where timestamps take in what comes before it too.
+pub fn between_commands(summary: &Summary) -> Option<String> {
+    let ns = summary.busy_ns.saturating_sub(summary.overlap?.wall_ns);
+    (ns > summary.busy_ns / 100 * NOTABLE_PERCENT && !summary.filtered).then(|| {
+        format!(
+            "{} of the busy time is in no row: the GPU was between commands, in barriers or \
+             starting the next.",
+            percent(ns, summary.busy_ns)
         )
     })
 }

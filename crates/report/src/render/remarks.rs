@@ -14,8 +14,8 @@ const MOST_OF_A_SORT: usize = 12;
 /// The width that a name may take in a sentence.
 pub(super) const NAME_COLUMNS: usize = 60;
 
-/// The code of the note that names a budget, which the user asked for and need not be warned of.
-const BUDGET_NOTE: &str = "budget";
+/// The codes of notes that only name a mode, which the user asked for and need not be warned of.
+const MODE_NOTES: [&str; 2] = ["budget", "shader-clock"];
 
 /// A sentence about a summary. It may hold users' text.
 #[derive(Clone, Debug)]
@@ -44,7 +44,8 @@ pub fn remarks(summary: &Summary) -> Vec<Remark> {
         format!("No time for {}: {}.", counted(missing.count, noun), missing.reason)
     });
     let notes = |names_mode: bool| {
-        let notes = summary.notes.iter().filter(|note| (note.code == BUDGET_NOTE) == names_mode);
+        let notes =
+            summary.notes.iter().filter(|note| MODE_NOTES.contains(&&*note.code) == names_mode);
         limited(Vec::from_iter(notes.map(|note| note.message.clone())).into_iter())
     };
     let warnings = (nothing(summary).into_iter())
@@ -61,6 +62,7 @@ pub fn remarks(summary: &Summary) -> Vec<Remark> {
         modes::budget,
         modes::partial_counters,
         modes::lone_kernels,
+        modes::between_commands,
         filtered,
         overflow,
         one_long_gap,
@@ -187,7 +189,10 @@ fn one_long_gap(summary: &Summary) -> Option<String> {
 
 fn grouped(summary: &Summary) -> Option<String> {
     let time_of = |kind| sum(summary, |row| if row.kind == kind { row.whole_ns() } else { 0 });
-    let (groups, submissions) = (time_of(Kind::Group), time_of(Kind::Submit));
+    // A budget may also time whole submissions, and its note says so.
+    let is_chosen = summary.runs.iter().all(|run| run.detail == "submit");
+    let (groups, submissions) =
+        (time_of(Kind::Group), if is_chosen { time_of(Kind::Submit) } else { 0 });
     let has_grouped_draws =
         summary.rows.iter().any(|row| row.kind == Kind::Draw && row.grouped > 0);
     let passes = if has_grouped_draws { time_of(Kind::Pass) } else { 0 };

@@ -1,7 +1,7 @@
 //! One screen of `warpglass top`.
 
 use super::Terminal;
-use super::figures::{margin, marked, share, whole};
+use super::figures::{margin, marked, of_a_call, share, whole};
 use super::grid::{Column, Page, Tone};
 use super::table::{frames, gathered, labelled};
 use crate::summary::Live;
@@ -133,7 +133,7 @@ fn kernels(page: &mut Page<impl io::Write>, live: &Live, room: usize) -> io::Res
         column("share", 0, &|row| share(&live.recent, row).filter(|_| row.kind != Kind::Zone)),
         column("time", 0, &|row| Some(whole(row, row.total_ns)?.1)),
         column("calls", 0, &|row| (row.calls > 0).then(|| count(row.calls))),
-        column("mean", 2, &|row| row.mean_ns.map(duration)),
+        column("mean", 2, &|row| Some(of_a_call(row, row.whole_mean_ns())?.1)),
         column("max", 4, &|row| row.max_ns.map(duration)),
         column("run time", 1, &|row| {
             Some(marked(run(row)?.is_estimate, duration(run(row)?.ns()?)))

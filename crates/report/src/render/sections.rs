@@ -104,6 +104,15 @@ impl Section<'_> {
         self.figures(heading, expendable, |row| Some(whole(row, ns(row)?)?.1))
     }
 
+    fn per_call(
+        &self,
+        heading: &str,
+        expendable: u8,
+        ns: fn(&Row) -> Option<u64>,
+    ) -> Option<Column> {
+        self.figures(heading, expendable, |row| Some(figures::of_a_call(row, ns(row))?.1))
+    }
+
     fn margins(&self) -> Option<Column> {
         self.figures("±", 1, |row| row.estimate.map(figures::margin))
     }
@@ -166,9 +175,9 @@ impl Section<'_> {
             self.sampled(),
             self.counts("grouped", 3, |row| row.grouped),
             self.counts("missing", 1, |row| row.missing - row.unsampled),
-            self.times("mean", 1, |row| row.mean_ns),
-            self.times("p50", 6, |row| row.p50_ns),
-            self.times("p99", 4, |row| row.p99_ns),
+            self.per_call("mean", 1, Row::whole_mean_ns),
+            self.per_call("p50", 6, |row| row.p50_ns),
+            self.per_call("p99", 4, |row| row.p99_ns),
             self.times("max", 4, |row| row.max_ns.filter(|_| row.p99_ns.is_none())),
             self.times("first", EXTRA + 2, |row| row.first_ns.filter(|_| row.timed() > 1)),
             self.work(),
@@ -192,9 +201,9 @@ impl Section<'_> {
             self.figures("calls", 0, |row| Some(count(row.calls))),
             self.sampled(),
             self.counts("missing", 1, |row| row.missing - row.unsampled),
-            self.times("mean", 1, |row| row.mean_ns),
-            self.times("p50", 6, |row| row.p50_ns),
-            self.times("p99", 4, |row| row.p99_ns),
+            self.per_call("mean", 1, Row::whole_mean_ns),
+            self.per_call("p50", 6, |row| row.p50_ns),
+            self.per_call("p99", 4, |row| row.p99_ns),
             self.work(),
             self.work_per_second(),
         ]

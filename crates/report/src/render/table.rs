@@ -204,7 +204,8 @@ fn tracks(summary: &Summary) -> Option<String> {
 }
 
 pub fn idle(summary: &Summary) -> Vec<String> {
-    if summary.idle_ns < summary.wall_ns / 100 * NOTABLE_IDLE_PERCENT {
+    let is_notable = summary.idle_ns >= summary.wall_ns / 100 * NOTABLE_IDLE_PERCENT;
+    if !is_notable || summary.idle.bound_by.is_none() {
         return Vec::new();
     }
     let idle = &summary.idle;

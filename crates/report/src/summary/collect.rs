@@ -7,6 +7,9 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 use warpglass_trace::{Catalog, Damage, Event, KernelId, QueueId};
 
+/// The codes of notes on ways of measuring whose own stalls would pass for the program's idle time.
+const STALLING_NOTES: [&str; 3] = ["counters-serialised", "counters-rotated", "counters-replayed"];
+
 /// Makes a [`Summary`] from the events of a visit, for callers that have other uses for them too.
 pub struct Collector<'a> {
     input: &'a Input,
@@ -58,6 +61,8 @@ impl<'a> Collector<'a> {
                 summary.whole_run.extend(trace.whole_run()?.map(WholeRun::of));
             }
         }
+        // The peak may have been among what was let go.
+        summary.peak_memory_bytes.take_if(|_| summary.trimmed_events > 0);
         summary.start_ns = input.start().0;
         let is_whole =
             input.start().0 != 0 && input.filter().is_empty() && summary.trimmed_events == 0;
@@ -82,6 +87,9 @@ impl<'a> Collector<'a> {
         summary.processes.sort_by_key(|entry| entry.process.rank);
         summary.damage = damage.into_iter().map(|damage| damage.0).collect();
         super::recording::describe(input, &mut summary);
+        if summary.notes.iter().any(|note| STALLING_NOTES.contains(&&*note.code)) {
+            summary.idle.bound_by = None;
+        }
         Ok(summary)
     }
 }

@@ -267,6 +267,9 @@ impl Counts {
             return;
         }
         (part.ns, part.calls) = (part.ns + ns, part.calls + calls_of(span) as f64);
+        if let (Ok(time), 1) = (span.time, calls_of(span)) {
+            self.rows.tally(row).weigh(time.duration_ns(), span.chance);
+        }
         let api = stream.catalog().queue(span.queue).api;
         for member in span.members.iter().filter(|member| stream.selects(member.kernel)) {
             let row = self.rows.of_kernel(stream, api, member.kernel, &member.launch);
@@ -285,6 +288,7 @@ impl Counts {
         *self.missing.entry(reason).or_default() += commands_of(span).max(1);
         if reason == Missing::NotSampled {
             self.sampling.is_used = true;
+            self.sampling.counts_holders |= matches!(span.kind, Kind::Group | Kind::Pass);
             self.sampling.unsampled_commands += chosen_commands(stream, span);
         }
         if role == Role::Zone || !matches!(reason, Missing::InFlight | Missing::DeviceLost) {

@@ -33,11 +33,25 @@ impl Histogram {
         }
     }
 
+    /// Has a value that was just recorded count for `times` more.
+    pub(crate) fn repeat(&mut self, ns: u64, times: u32) {
+        if times > 0 && !self.exact.is_empty() {
+            self.fill_buckets();
+        }
+        if let Some(count) = self.buckets.get_mut(bucket_of(ns).wrapping_sub(self.first_bucket)) {
+            let times = times.min(u32::MAX - *count);
+            (*count, self.len) = (*count + times, self.len + u64::from(times));
+        }
+    }
+
     fn record_outside_buckets(&mut self, ns: u64) {
         self.exact.push(ns);
-        if self.len < EXACT_VALUES as u64 {
-            return;
+        if self.len >= EXACT_VALUES as u64 || !self.buckets.is_empty() {
+            self.fill_buckets();
         }
+    }
+
+    fn fill_buckets(&mut self) {
         let first = bucket_of(self.min);
         let mut buckets = vec![0; bucket_of(self.max) - first + 1];
         if !self.buckets.is_empty() {

@@ -184,7 +184,7 @@ pub struct Row {
     pub total_ns: u64,
     /// Their mean.
     pub mean_ns: Option<u64>,
-    /// The median of the intervals that cover one execution.
+    /// The median of the intervals that cover one execution, each weighted by the inverse of its chance.
     pub p50_ns: Option<u64>,
     /// Their 99th percentile.
     pub p99_ns: Option<u64>,
@@ -282,7 +282,22 @@ impl Row {
         self.estimate.map_or(self.total_ns, |estimate| estimate.ns)
     }
 
-    /// That, less the part that the row of a pass holds too.
+    /// The executions that that covers.
+    pub(crate) fn whole_calls(&self) -> u64 {
+        let sampled = u128::from(self.calls - self.unsampled).max(1);
+        (u128::from(self.timed()) * u128::from(self.calls) / sampled) as u64
+    }
+
+    /// Its mean, or the estimate of it. A sample's own mean favours the calls that were likeliest to
+    /// be timed.
+    pub fn whole_mean_ns(&self) -> Option<u64> {
+        match self.unsampled {
+            0 => self.mean_ns,
+            _ => self.whole_ns().checked_div(self.whole_calls()),
+        }
+    }
+
+    /// Its total or the estimate, less the part that the row of a pass holds too.
     pub(crate) fn own_ns(&self) -> u64 {
         let own = u128::from(self.total_ns - self.inside_pass_ns) * u128::from(self.whole_ns());
         (own / u128::from(self.total_ns.max(1))) as u64

@@ -95,6 +95,8 @@ pub struct Sampling {
     /// Whether any span was left out or chosen by chance.
     pub is_used: bool,
     pub unsampled_commands: u64,
+    /// Whether a group or pass that was not timed has been counted too.
+    pub counts_holders: bool,
     /// From the first call that submitted work to the last.
     submits: Option<(u64, u64)>,
     /// By queue: the submission at hand, and the queue's part of the unseen busy time.
@@ -144,9 +146,10 @@ impl Sampling {
             sample.by_commands.add(weight, ns, commands);
             let own_surprise = sample.by_calls.add(weight, ns, calls);
             total_ns += own_ns;
-            if kind_of(row).holds_others() {
+            let kind = kind_of(row);
+            if kind == Kind::Submit || (kind.holds_others() && !self.counts_holders) {
                 held_ns += own_ns;
-            } else if own_ns == ns {
+            } else if own_ns == ns && kind != Kind::Zone {
                 surprise += own_surprise;
             }
         }

@@ -16,6 +16,8 @@ pub struct Tally {
     timed_work_ns: u64,
     /// The start of the earliest interval, and its length if it covers one execution.
     first: Option<(HostNs, Option<u64>)>,
+    /// The fraction of a call that the durations still lack.
+    owed_calls: f64,
     counters: Vec<Measured>,
     /// By rank. Streams come one after another, so the last entry is nearly always the one.
     ranks: Vec<(u32, u64)>,
@@ -74,6 +76,13 @@ impl Tally {
             row.approximate += marked(Marks::APPROXIMATE, calls);
             row.inside_pass_ns = row.inside_pass_ns.saturating_add(marked(Marks::INSIDE_PASS, ns));
         }
+    }
+
+    /// Lets the duration of a call that was timed by chance stand for those that were not.
+    pub fn weigh(&mut self, ns: u64, chance: f32) {
+        self.owed_calls += 1.0 / f64::from(chance) - 1.0;
+        self.row.durations.repeat(ns, self.owed_calls as u32);
+        self.owed_calls = self.owed_calls.fract();
     }
 
     /// Notes that executions which were counted have no time.

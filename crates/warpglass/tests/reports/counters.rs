@@ -2,7 +2,7 @@
 
 use crate::fleet::{duckdb, shipped};
 use crate::table::assert_shows;
-use crate::traces::rotated;
+use crate::traces::{Fixture, rotated};
 use crate::{assert_has, export, json, list, row};
 use serde_json::json;
 
@@ -37,6 +37,18 @@ fn the_table_says_how_many_were_measured_and_what_the_compiler_said() {
         "A counter with ~ was measured on only some calls",
     ];
     assert_shows(&rotated(1000.0), &[], &phrases);
+}
+
+#[test]
+fn the_stalls_of_measuring_give_the_program_no_verdict() {
+    let bound_by = |code| {
+        let trace = Fixture::of(|program| {
+            program.stream.note(code, "A note.");
+            [0, 900_000_000].into_iter().for_each(|at| program.dispatch("a", at, at + 10));
+        });
+        json(&trace, &[])["idle"]["bound_by"].take()
+    };
+    assert_eq!([bound_by("throttled"), bound_by("counters-rotated")], [json!("host"), json!(null)]);
 }
 
 #[test]

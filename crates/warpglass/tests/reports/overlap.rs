@@ -39,6 +39,17 @@ fn only_small_kernels_with_a_barrier_on_both_sides_are_pointed_out() {
 }
 
 #[test]
+fn busy_time_between_the_dispatches_of_a_submission_is_pointed_out() {
+    let trace = Fixture::of(|program| {
+        let mut span = program.span(Kind::Dispatch, "a", 100, 700);
+        span.marks = Marks::SHADER_CLOCK;
+        program.write(span);
+        program.run(Kind::Submit, "command buffer", 0, 1000);
+    });
+    assert_shows(&trace, &[], &["40.0% of the busy time is in no row"]);
+}
+
+#[test]
 fn kernels_that_fell_back_are_named_with_the_reason() {
     let trace = concurrent();
     assert_eq!(json(&trace, &[])["fallbacks"], json!([{"name": "old", "reason": "no free set"}]));
