@@ -19,7 +19,7 @@ fn main() {
         ["write", path, events, names, rank] => {
             write(path.as_ref(), number(events), number(names), rank.parse().ok())
         }
-        ["decode", path] => decode(path.as_ref()),
+        ["decode", path, events] => decode(path.as_ref(), number(events)),
         [] => run(&[1, 10, 100]),
         millions => run(&millions.iter().map(|word| number(word)).collect::<Vec<_>>()),
     }
@@ -41,7 +41,8 @@ fn run(millions: &[u64]) {
     for millions in millions {
         let (case, trace) =
             (format!("{millions} M events"), [make("events", millions * 1_000_000, 200, "-")]);
-        measure(&case, "decoding alone", this().arg("decode").args(&trace));
+        let events = (millions * 1_000_000).to_string();
+        measure(&case, "decoding alone", this().arg("decode").args(&trace).arg(events));
         measure(&case, "report", warpglass("report", &trace).args(["--format", "json"]));
         // The largest traces would make tens of gigabytes of text.
         let is_small = *millions <= 10;
@@ -124,13 +125,14 @@ fn measure(case: &str, what: &str, command: &mut Command) {
     println!("| {case} | {what} | {wall:.2} | {cpu:.2} | {peak_mib} |");
 }
 
-fn decode(path: &Path) {
-    let trace = Trace::open(path).expect("a trace");
+fn decode(path: &Path, expected: u64) {
+    let (trace, mut events) = (Trace::open(path).expect("a trace"), 0);
     let visited = trace.visit(Window::ALL, |_, event| {
         black_box(event);
+        events += 1;
         Ok::<(), ReadError>(())
     });
-    assert_eq!(visited.expect("a trace"), []);
+    assert_eq!((visited.expect("a trace"), events), (vec![], expected));
 }
 
 /// About 100,000 events a second: kernels of varying length on two queues that overlap, with a gap

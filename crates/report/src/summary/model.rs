@@ -282,7 +282,7 @@ impl Row {
         self.estimate.map_or(self.total_ns, |estimate| estimate.ns)
     }
 
-    /// The executions that that covers.
+    /// The executions that [`Self::whole_ns`] covers.
     pub(crate) fn whole_calls(&self) -> u64 {
         let sampled = u128::from(self.calls - self.unsampled).max(1);
         (u128::from(self.timed()) * u128::from(self.calls) / sampled) as u64
