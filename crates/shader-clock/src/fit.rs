@@ -100,7 +100,7 @@ impl Fit {
     /// Learns from a window. Observe all of a submission's before asking for their mappings.
     pub fn observe(&mut self, window: Window) {
         self.is_narrow &= window.clock.0.max(window.clock.1) <= u32::MAX.into();
-        if !window.is_ordered() || self.spans_a_wrap(&window) {
+        if !window.is_ordered() || self.spans_a_wrap(&window) || self.could_hide_a_wrap(&window) {
             return;
         }
         let (mut low, mut high) = self.rates;
@@ -133,7 +133,9 @@ impl Fit {
         if !window.is_ordered() || self.spans_a_wrap(&window) {
             return Err(if self.is_narrow { Unfit::Wrapped } else { Unfit::Outside });
         }
-        let mapping = self.shared_origin(window).map_or_else(|| self.fitted(window), Ok)?;
+        let mapping = self.shared_origin(window).map_or_else(|| self.fitted(window), Ok);
+        let blame = |unfit| if self.could_hide_a_wrap(&window) { Unfit::Wrapped } else { unfit };
+        let mapping = mapping.map_err(blame)?;
         // A maximum taken across a wrap is too early, though it looks right.
         let to_wrap = (f64::from(u32::MAX) - window.clock.0 as f64) * mapping.rate;
         let from_wrap = window.clock.0 as f64 * mapping.rate;
@@ -158,15 +160,21 @@ impl Fit {
         self.is_narrow && window.extent() > (window.length() * self.period_ns + STEP_NS) * fastest
     }
 
+    fn could_hide_a_wrap(&self, window: &Window) -> bool {
+        self.is_narrow && window.length() * self.period_ns > WRAP_NS / 2.0
+    }
+
     /// The usual cases, which are exact: the timestamps' own counter, or that counter in nanoseconds.
     fn shared_origin(&self, window: Window) -> Option<Mapping> {
         let in_ns = (window.raw_start as f64 * self.period_ns) as u64;
         let clocks = [(1.0, window.raw_start, self.valid_bits), (1.0 / self.period_ns, in_ns, 64)];
         clocks.into_iter().find_map(|(rate, origin, bits)| {
-            let unused = 64 - if self.is_narrow { bits.min(32) } else { bits };
-            let lead = ((window.clock.0.wrapping_sub(origin) << unused) as i64 >> unused) as f64;
+            let mask = u64::MAX >> (64 - if self.is_narrow { bits.min(32) } else { bits });
+            let early = (self.step() / rate) as u64;
+            let lead = window.clock.0.wrapping_sub(origin).wrapping_add(early) & mask;
+            let lead = lead as f64 - early as f64;
             let (start, end) = (lead * rate, (lead + window.extent()) * rate);
-            let is_inside = start >= -self.step() && end <= window.length() + self.step();
+            let is_inside = end <= window.length() + self.step();
             (is_inside && self.allows(rate)).then_some(Mapping {
                 window,
                 rate,

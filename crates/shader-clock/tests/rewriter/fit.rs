@@ -84,6 +84,22 @@ fn a_window_in_which_a_narrow_clock_wraps_has_no_times() {
 }
 
 #[test]
+fn windows_of_seconds_do_not_mislead_the_fit_of_a_narrow_clock() {
+    let (device, wrap) = (Device { clock_bits: 32, ..SAME }, 1 << 32);
+    let mut fit = device.fit();
+    let across = device.window(wrap - 1_000_000_000, wrap + 1_000_000_000);
+    let across = Window { clock: (device.clock(wrap + 9), device.clock(wrap - 9)), ..across };
+    // A driver that compiles at first use keeps the work waiting.
+    let (start, end) = (wrap + 4_000_000_000, wrap + 4_000_050_000);
+    let clock = device.window(start, end).clock;
+    let late = Window { clock, ..device.window(wrap + 1_100_000_000, end) };
+    fit.observe(across);
+    fit.observe(late);
+    assert_eq!(place(&fit, across), Err(Unfit::Wrapped));
+    assert_eq!(place(&fit, late), Ok((device.ticks(start), device.ticks(end))));
+}
+
+#[test]
 fn work_that_is_longer_than_its_window_is_not_squeezed_in() {
     let mut fit = SAME.fit();
     (1..9).for_each(|n| fit.observe(SAME.window(n * 1_000_000, n * 1_000_000 + 5000)));
