@@ -1,9 +1,8 @@
 //! What recording costs a Vulkan program, beside the unprofiled program and the floor that raw
-//! timestamps set.
+//! timestamps set. It prints Markdown, and `scripts/bench` runs it.
 //!
 //! ```text
-//! cargo build --release --bins --example vulkan-overhead
-//! target/release/examples/vulkan-overhead target/release/warpglass [speed] [sum] [size]
+//! vulkan-overhead WARPGLASS [--quick] [--rounds N] [speed] [agreement] [budget] [sum] [size]
 //! ```
 //!
 //! Naming parts runs only those. `--quick` shrinks them, for software drivers.
@@ -11,177 +10,156 @@
 #[path = "../../src/demo/adapter.rs"]
 mod adapter;
 mod allocations;
+mod budget;
 #[allow(dead_code, reason = "shared with the demo")]
 #[path = "../../src/demo/commands.rs"]
 mod commands;
+mod figures;
 #[allow(dead_code, reason = "shared with the demo")]
 #[path = "../../src/demo/gpu.rs"]
 mod gpu;
+mod speed;
 mod subject;
 mod worker;
 
-use std::path::Path;
+use std::path::PathBuf;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::Result;
+use clap::{Parser, ValueEnum};
 
+use figures::{median, print_header, print_row, spread};
 use subject::{Setup, Subject};
-use worker::{BATCH, Case, Reply, Request};
+use worker::{BATCH, Case, Request};
 
-const AUTO: Setup = Setup::Recorded("auto");
-const SETUPS: [Setup; 6] = [
-    Setup::Unprofiled,
-    Setup::Floor,
-    Setup::Ends,
-    Setup::Recorded("submit"),
-    AUTO,
-    Setup::Recorded("command"),
-];
+#[derive(Parser)]
+struct Plan {
+    /// The `warpglass` command to measure.
+    warpglass: PathBuf,
+    /// The parts to run; by default, all.
+    parts: Vec<Part>,
+    /// Do far less work, for software drivers.
+    #[arg(long)]
+    quick: bool,
+    /// How many turns each setup takes.
+    #[arg(long, value_parser = clap::value_parser!(u16).range(1..))]
+    rounds: Option<u16>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Part {
+    Speed,
+    Agreement,
+    Budget,
+    Sum,
+    Size,
+}
+
+impl Plan {
+    fn rounds(&self, usual: usize) -> usize {
+        self.rounds.map_or(if self.quick { 3 } else { usual }, usize::from)
+    }
+
+    fn case(&self, groups: u32, rounds: u32, barriers: bool) -> Case {
+        let shrunk = |number: u32, by| if self.quick { number.div_ceil(by) } else { number };
+        Case { groups: shrunk(groups, 1024), rounds: shrunk(rounds, 100), barriers }
+    }
+
+    fn start(&self, setup: Setup) -> Result<Subject> {
+        Subject::start(&std::path::absolute(&self.warpglass)?, setup)
+    }
+}
 
 fn main() -> Result<()> {
-    let arguments: Vec<String> = std::env::args().skip(1).collect();
-    let mut words: Vec<&str> = arguments.iter().map(String::as_str).collect();
-    let quick = words.contains(&"--quick");
-    words.retain(|&word| word != "--quick");
-    let (warpglass, parts) = match words[..] {
-        ["--worker"] => return worker::serve(None),
-        ["--floor"] => return worker::serve(Some(1)),
-        ["--ends"] => return worker::serve(Some(BATCH)),
-        [warpglass] => (warpglass, &["speed", "sum", "size"][..]),
-        [warpglass, ref parts @ ..] => (warpglass, parts),
-        [] => bail!("usage: vulkan-overhead WARPGLASS [--quick] [speed] [sum] [size]"),
+    match std::env::args().nth(1).as_deref() {
+        Some("--worker") => return worker::serve(None),
+        Some("--floor") => return worker::serve(Some(1)),
+        Some("--ends") => return worker::serve(Some(BATCH)),
+        _ => {}
+    }
+    let plan = Plan::parse();
+    let parts = if plan.parts.is_empty() { Part::value_variants() } else { &plan.parts };
+    parts.iter().try_for_each(|part| match part {
+        Part::Speed => speed::compare(&plan),
+        Part::Agreement => agreement(&plan),
+        Part::Budget => budget::compare(&plan),
+        Part::Sum => sum(&plan),
+        Part::Size => size(&plan),
+    })
+}
+
+/// Where barriers separate kernels, shader clocks and timestamps measure nearly the same thing. The
+/// first case does no work, and shows what only timestamps count: the launch, the barrier and themselves.
+fn agreement(plan: &Plan) -> Result<()> {
+    let cases = [(1, 1), (1, 6500), (1, 12_500), (1, 30_000), (8192, 700), (8192, 1500)]
+        .map(|(groups, rounds)| plan.case(groups, rounds, true));
+    let mut subjects = [plan.start(Setup::AUTO)?, plan.start(Setup::SHADER)?];
+    let mut ends = Vec::new();
+    for case in cases {
+        subjects[0].ask(Request::Once(case))?;
+        ends.push(subjects[1].ask(Request::Once(case))?.dispatches as usize);
+    }
+    subjects.iter_mut().try_for_each(Subject::finish)?;
+    let (stamped, clocked) = (subjects[0].durations_ns()?, subjects[1].durations_ns()?);
+    let durations = |all: &[u64], end: usize| -> Vec<f64> {
+        all[end - BATCH as usize..end].iter().map(|&ns| ns as f64).collect()
     };
-    let warpglass = std::path::absolute(warpglass)?;
-    for &part in parts {
-        match part {
-            "speed" => speed(&warpglass, if quick { 3 } else { 21 })?,
-            "sum" => sum(&warpglass, if quick { 2 } else { 8 })?,
-            "size" => size(&warpglass, if quick { 300_000 } else { 3_000_000 })?,
-            _ => bail!("there is no part called {part}"),
-        }
+    let middle = |values: &[f64]| median(values.iter().copied());
+    let launch_ns = middle(&durations(&stamped, ends[0])) - middle(&durations(&clocked, ends[0]));
+    let net = format!("Less the first row's {:.1} µs of difference", launch_ns / 1e3);
+    print_header(["Workgroups", "By timestamps", "By shader clocks", "Ratio", &net]);
+    for (case, end) in cases.iter().zip(ends) {
+        let (stamped, clocked) = (durations(&stamped, end), durations(&clocked, end));
+        let ratio =
+            |less: f64| spread(3, clocked.iter().zip(&stamped).map(|(a, b)| a / (b - less)));
+        print_row([
+            case.groups.to_string(),
+            format!("{:.1} µs", middle(&stamped) / 1e3),
+            format!("{:.1} µs", middle(&clocked) / 1e3),
+            ratio(0.0),
+            ratio(launch_ns),
+        ]);
     }
     Ok(())
 }
 
-/// Times every case in every setup, taking turns, and compares within each round.
-fn speed(warpglass: &Path, rounds: usize) -> Result<()> {
-    ensure!(allocations::are_counted(), "counting allocations needs glibc");
-    let mut subjects = (SETUPS.iter().map(|&setup| Subject::start(warpglass, setup)))
-        .collect::<Result<Vec<_>>>()?;
-    let mut device = String::new();
-    for subject in &mut subjects {
-        device = subject.ask(Request::Reach(20 * u64::from(BATCH)))?.device;
-    }
-    println!("{device}: costs of one dispatch, {BATCH} to a command buffer.");
-    println!("Medians of {rounds} rounds [range, less {} at each end].", outer(rounds));
-    println!("\"Added\" is beyond the setup that makes the same calls to the driver.");
-    for (long, barriers) in [(false, true), (false, false), (true, true), (true, false)] {
-        let case = Case { long, barriers };
-        let mut samples = vec![Vec::new(); SETUPS.len()];
-        for round in 0..rounds {
-            for turn in 0..SETUPS.len() {
-                let index = (round + turn) % SETUPS.len();
-                samples[index].push(subjects[index].ask(Request::Sample(case))?);
-            }
-        }
-        print_case(case, &samples);
-    }
-    subjects.iter_mut().try_for_each(Subject::finish)
-}
-
-fn print_case(case: Case, samples: &[Vec<Reply>]) {
-    let length = if case.long { "long" } else { "tiny" };
-    let barriers = if case.barriers { "barriers" } else { "no barriers" };
-    println!(
-        "\n{:<17} {:>9} {:>26} {:>23} {:>7} {:>18} {:>12}",
-        format!("{length}, {barriers}"),
-        "wall ns",
-        "x unprofiled",
-        "x floor",
-        "CPU ns",
-        "added CPU ns",
-        "added allocs"
-    );
-    let (unprofiled, floor, ends) = (&samples[0], &samples[1], &samples[2]);
-    for (&setup, own) in SETUPS.iter().zip(samples) {
-        let same_calls = match setup {
-            Setup::Floor | Setup::Recorded("command") => floor,
-            AUTO if case.barriers => floor,
-            Setup::Unprofiled => unprofiled,
-            _ => ends,
-        };
-        let ratio =
-            |base| spread(3, own.iter().zip(base).map(|(a, b): (_, &Reply)| a.wall_ns / b.wall_ns));
-        let pairs = || own.iter().zip(same_calls);
-        println!(
-            "  {:<15} {:>9.0} {:>26} {:>23} {:>7.0} {:>18} {:>12.3}",
-            setup.name(),
-            median(own.iter().map(|reply| reply.wall_ns)),
-            ratio(unprofiled),
-            ratio(floor),
-            median(own.iter().map(|reply| reply.record_ns)),
-            spread(0, pairs().map(|(a, b)| a.record_ns - b.record_ns)),
-            median(pairs().map(|(a, b)| a.allocations - b.allocations)),
-        );
-    }
-}
-
 /// On a queue that never idles, the reported times must add up to what the host saw.
-fn sum(warpglass: &Path, buffers: u32) -> Result<()> {
-    let mut subject = Subject::start(warpglass, AUTO)?;
-    let reply = subject.ask(Request::Saturate(buffers))?;
+fn sum(plan: &Plan) -> Result<()> {
+    let buffers = if plan.quick { 2 } else { 8 };
+    let mut subject = plan.start(Setup::AUTO)?;
+    let reply = subject.ask(Request::Saturate(plan.case(1, speed::LONG, true), buffers))?;
     subject.finish()?;
     let count = buffers * BATCH;
     let reported: u64 = subject.durations_ns()?.iter().rev().take(count as usize).sum();
     let (reported, host) = (reported as f64, reply.wall_ns * f64::from(count));
     println!(
-        "\nSaturated queue, {count} dispatches: reported {:.3} ms, host {:.3} ms, ratio {:.4}",
-        reported / 1e6,
-        host / 1e6,
+        "\nOn a saturated queue, the times of {count} dispatches add up to {:.4} of the host's.",
         reported / host
     );
     Ok(())
 }
 
 /// The program's peak memory early and late in one long recording, and the size of its trace.
-fn size(warpglass: &Path, total: u64) -> Result<()> {
-    println!();
-    for (setup, stops) in [(Setup::Unprofiled, &[30_000][..]), (AUTO, &[30_000, total])] {
-        let mut subject = Subject::start(warpglass, setup)?;
-        for &stop in stops {
-            let reply = subject.ask(Request::Reach(stop))?;
-            let (name, mib) = (setup.name(), reply.peak_rss_kib as f64 / 1024.0);
-            println!("Peak memory, {name}, after {} dispatches: {mib:.1} MiB", reply.dispatches);
+fn size(plan: &Plan) -> Result<()> {
+    let (early, late) = if plan.quick { (10_000, 100_000) } else { (30_000, 1_000_000) };
+    print_header([
+        "Setup",
+        &format!("Peak MiB after {early} dispatches"),
+        &format!("After {late}"),
+        "Trace bytes a dispatch",
+    ]);
+    for setup in [Setup::Unprofiled, Setup::AUTO, Setup::SHADER] {
+        let mut subject = plan.start(setup)?;
+        let mut row = vec![setup.name().to_owned()];
+        for stop in [early, late] {
+            let kib = subject.ask(Request::Reach(stop))?.peak_rss_kib;
+            row.push(format!("{:.1}", kib as f64 / 1024.0));
         }
         subject.finish()?;
-        if setup == AUTO {
-            let bytes = subject.trace_bytes()?;
-            println!("Trace: {bytes} bytes, {:.2} a dispatch", bytes as f64 / total as f64);
-        }
+        row.push(match setup {
+            Setup::Unprofiled => String::new(),
+            _ => format!("{:.2}", subject.trace_bytes()? as f64 / late as f64),
+        });
+        print_row(row);
     }
     Ok(())
-}
-
-fn sorted(values: impl Iterator<Item = f64>) -> Vec<f64> {
-    let mut values: Vec<f64> = values.collect();
-    values.sort_by(f64::total_cmp);
-    values
-}
-
-fn median(values: impl Iterator<Item = f64>) -> f64 {
-    let values = sorted(values);
-    values[values.len() / 2]
-}
-
-/// How many values lie beyond each end of the median's 95% interval (sign test). Fewer than nine
-/// give their whole range.
-fn outer(count: usize) -> usize {
-    ((count as f64 - 1.96 * (count as f64).sqrt() - 1.0) / 2.0) as usize
-}
-
-fn spread(decimals: usize, values: impl Iterator<Item = f64>) -> String {
-    let values = sorted(values);
-    let outer = outer(values.len());
-    let [low, middle, high] =
-        [outer, values.len() / 2, values.len() - 1 - outer].map(|index| values[index]);
-    format!("{middle:.decimals$} [{low:.decimals$}, {high:.decimals$}]")
 }

@@ -18,15 +18,29 @@ pub enum Setup {
     Ends,
     /// Under `record`, at this `--detail`.
     Recorded(&'static str),
+    /// Under `record --budget 1%`.
+    Budget,
 }
 
 impl Setup {
+    pub const AUTO: Self = Self::Recorded("auto");
+    pub const SHADER: Self = Self::Recorded("shader");
+
+    fn options(self) -> Option<[&'static str; 2]> {
+        match self {
+            Self::Recorded(detail) => Some(["--detail", detail]),
+            Self::Budget => Some(["--budget", "1%"]),
+            _ => None,
+        }
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Unprofiled => "unprofiled",
             Self::Floor => "floor",
             Self::Ends => "raw ends",
             Self::Recorded(detail) => detail,
+            Self::Budget => "budget",
         }
     }
 }
@@ -38,6 +52,12 @@ pub struct Subject {
     replies: BufReader<ChildStdout>,
     folder: tempfile::TempDir,
     dispatches: u64,
+    /// `report --format json`, once a recorded worker has finished.
+    pub report: Value,
+}
+
+pub fn kernel_row(report: &Value) -> Option<&Value> {
+    report["rows"].as_array()?.iter().find(|row| row["name"] == "spin" && row["kind"] == "dispatch")
 }
 
 impl Subject {
@@ -45,9 +65,9 @@ impl Subject {
         let folder = tempfile::tempdir()?;
         let this = std::env::current_exe()?;
         let mut command = Command::new(&this);
-        if let Setup::Recorded(detail) = setup {
+        if let Some(options) = setup.options() {
             command = Command::new(warpglass);
-            command.args(["record", "--quiet", "--detail", detail, "-o"]);
+            command.args(["record", "--quiet"]).args(options).arg("-o");
             command.arg(folder.path().join("trace.wgt")).arg("--").arg(this);
         }
         command.arg(match setup {
@@ -61,6 +81,7 @@ impl Subject {
             replies: BufReader::new(child.stdout.take().context("no stdout")?),
             warpglass: warpglass.into(),
             dispatches: 0,
+            report: Value::Null,
             setup,
             child,
             folder,
@@ -83,19 +104,25 @@ impl Subject {
         drop(self.child.stdin.take());
         let name = self.setup.name();
         ensure!(self.child.wait()?.success(), "the {name} worker failed");
-        if let Setup::Recorded(_) = self.setup {
-            let report: Value =
-                serde_json::from_slice(&self.query("report", &["--format", "json"])?)?;
-            let mut rows = report["rows"].as_array().into_iter().flatten();
-            let row = rows.find(|row| row["name"] == "spin" && row["kind"] == "dispatch");
-            ensure!(
-                row.is_some_and(|row| row["calls"] == self.dispatches && row["missing"] == 0)
-                    && report["complete"] == true
-                    && report["dropped"] == 0,
-                "the {name} trace should hold {} timed dispatches: {report}",
-                self.dispatches
-            );
+        if self.setup.options().is_none() {
+            return Ok(());
         }
+        self.report = serde_json::from_slice(&self.query("report", &["--format", "json"])?)?;
+        let report = &self.report;
+        let is_whole = |row: &Value| {
+            let excused = if self.setup == Setup::Budget { &row["unsampled"] } else { &0.into() };
+            let is_clocked = !row["overlap"].is_null() && row["grouped"] == 0;
+            row["calls"] == self.dispatches
+                && row["missing"] == *excused
+                && (self.setup != Setup::SHADER || is_clocked)
+        };
+        ensure!(
+            kernel_row(report).is_some_and(is_whole)
+                && report["complete"] == true
+                && report["dropped"] == 0,
+            "the {name} trace should hold {} timed dispatches: {report}",
+            self.dispatches
+        );
         Ok(())
     }
 
@@ -114,6 +141,7 @@ impl Subject {
                 intervals.push(interval.context("a dispatch has no time")?);
             }
         }
+        ensure!(intervals.len() as u64 == self.dispatches, "some dispatches share an interval");
         intervals.sort_unstable();
         Ok(intervals.iter().map(|(start, end)| end - start).collect())
     }

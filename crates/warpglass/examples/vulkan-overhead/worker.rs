@@ -4,31 +4,50 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use ash::vk;
+use ash::vk::{self, CommandBufferUsageFlags as Usage};
 use serde::{Deserialize, Serialize};
 
-use crate::{adapter::Adapter, allocations, commands::Commands, gpu::Gpu, median};
+use crate::{adapter::Adapter, allocations, commands::Commands, figures::median, gpu::Gpu};
 
 /// Dispatches in a command buffer.
 pub const BATCH: u32 = 1000;
-/// Rounds of a long dispatch: about a tenth of a millisecond on a GPU.
-const LONG_ROUNDS: u32 = 12_000;
+/// Dispatches in a command buffer of a stream, about as many as inference engines submit at once.
+const STREAM_BATCH: u32 = 100;
 /// Quick cases repeat for this long, and give their median.
-const SAMPLE: Duration = Duration::from_millis(25);
+const SAMPLE: Duration = Duration::from_millis(20);
 
 /// What a command buffer holds.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Case {
-    pub long: bool,
+    pub groups: u32,
+    /// Of the kernel's loop.
+    pub rounds: u32,
     pub barriers: bool,
 }
 
-#[derive(Serialize, Deserialize)]
+const TINY: Case = Case { groups: 1, rounds: 1, barriers: true };
+
+/// How a stream's command buffers come.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Feed {
+    /// Each is recorded while the last one runs.
+    Ahead,
+    /// Each is recorded when the last has ended, so that the CPU's costs count in full.
+    InTurn,
+    /// They are recorded once, and each is submitted while the last one runs.
+    Resubmitted,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub enum Request {
     /// Measure one case.
     Sample(Case),
-    /// Keep the queue full with this many buffers of long, barrier-separated dispatches.
-    Saturate(u32),
+    /// Run one buffer.
+    Once(Case),
+    /// Keep the queue full with this many buffers.
+    Saturate(Case, u32),
+    /// Run this many buffers of tiny barrier-separated dispatches. The wall time includes recording.
+    Stream(Feed, u32),
     /// Run tiny barrier-separated dispatches until this many have run in all.
     Reach(u64),
 }
@@ -82,12 +101,16 @@ pub fn serve(stride: Option<u32>) -> Result<()> {
     for line in std::io::stdin().lines() {
         let request = serde_json::from_str(&line?)?;
         // Another process has had the GPU: switching back is not part of any measurement.
-        worker.run(&commands, Case { long: false, barriers: true })?;
+        if !matches!(request, Request::Stream(..)) {
+            worker.run(&commands, TINY)?;
+        }
         let reply = Reply {
             device: gpu.adapter.name(),
             ..match request {
                 Request::Sample(case) => worker.sample(&commands, case)?,
-                Request::Saturate(buffers) => worker.saturate(buffers)?,
+                Request::Once(case) => worker.run(&commands, case)?,
+                Request::Saturate(case, buffers) => worker.saturate(case, buffers)?,
+                Request::Stream(feed, buffers) => worker.stream(feed, buffers)?,
                 Request::Reach(total) => worker.reach(&commands, total)?,
             }
         };
@@ -103,6 +126,11 @@ impl<'a> Worker<'a> {
     }
 
     fn record(&mut self, commands: &Commands, case: Case) -> Result<vk::CommandBuffer> {
+        self.dispatches += u64::from(BATCH);
+        self.fill(commands.begin(Usage::ONE_TIME_SUBMIT)?, case, BATCH)
+    }
+
+    fn fill(&self, commands: &Commands, case: Case, count: u32) -> Result<vk::CommandBuffer> {
         let (device, buffer) = (&self.gpu.device, commands.buffer);
         let stamp = |dispatch: u32| {
             if let Some(pool) = self.stamps.filter(|_| dispatch.is_multiple_of(self.stride)) {
@@ -112,22 +140,20 @@ impl<'a> Worker<'a> {
                 unsafe { device.cmd_write_timestamp(buffer, stage, pool, slot) };
             }
         };
-        commands.begin(vk::CommandBufferUsageFlags::ONE_TIME_SUBMIT)?;
         if let Some(pool) = self.stamps {
             // SAFETY: the buffer is recording, and the pool has this many slots.
             unsafe { device.cmd_reset_query_pool(buffer, pool, 0, BATCH / self.stride + 1) };
         }
         commands.bind(self.kernel);
-        commands.constant(if case.long { LONG_ROUNDS } else { 1 });
+        commands.constant(case.rounds);
         stamp(0);
-        for slot in 1..=BATCH {
-            commands.dispatch([1, 1, 1]);
+        for slot in 1..=count {
+            commands.dispatch([case.groups, 1, 1]);
             stamp(slot);
             if case.barriers {
                 commands.barrier();
             }
         }
-        self.dispatches += u64::from(BATCH);
         Ok(commands.end()?)
     }
 
@@ -159,8 +185,7 @@ impl<'a> Worker<'a> {
         })
     }
 
-    fn saturate(&mut self, count: u32) -> Result<Reply> {
-        let case = Case { long: true, barriers: true };
+    fn saturate(&mut self, case: Case, count: u32) -> Result<Reply> {
         let buffers =
             (0..count).map(|_| self.record(&self.commands()?, case)).collect::<Result<Vec<_>>>()?;
         let Gpu { device, queue, .. } = self.gpu;
@@ -171,17 +196,50 @@ impl<'a> Worker<'a> {
                 let batch = vk::SubmitInfo::default().command_buffers(buffer);
                 device.queue_submit(*queue, &[batch], vk::Fence::null())?;
             }
-            device.queue_wait_idle(*queue)?;
         }
-        Ok(Reply {
-            wall_ns: start.elapsed().as_nanos() as f64 / f64::from(count * BATCH),
-            ..Default::default()
-        })
+        self.await_queue(start, count * BATCH)
+    }
+
+    fn stream(&mut self, feed: Feed, count: u32) -> Result<Reply> {
+        let Gpu { device, queue, .. } = self.gpu;
+        let signalled = vk::FenceCreateInfo::default().flags(vk::FenceCreateFlags::SIGNALED);
+        let mut ring = Vec::new();
+        for _ in 0..if feed == Feed::InTurn { 1 } else { 3 } {
+            // SAFETY: the device is alive.
+            let fence = unsafe { device.create_fence(&signalled, None) };
+            ring.push((self.commands()?, self.gpu.own(fence, ash::Device::destroy_fence)?));
+        }
+        let usage = if feed == Feed::Resubmitted { Usage::empty() } else { Usage::ONE_TIME_SUBMIT };
+        let start = Instant::now();
+        // SAFETY: only this thread uses the queue, and a buffer is touched only after its fence.
+        unsafe {
+            for (number, (commands, fence)) in ring.iter().cycle().take(count as usize).enumerate()
+            {
+                device.wait_for_fences(&[*fence], true, u64::MAX)?;
+                device.reset_fences(&[*fence])?;
+                if feed != Feed::Resubmitted || number < ring.len() {
+                    self.fill(commands.begin(usage)?, TINY, STREAM_BATCH)?;
+                }
+                let buffers = [commands.buffer];
+                let batch = vk::SubmitInfo::default().command_buffers(&buffers);
+                device.queue_submit(*queue, &[batch], *fence)?;
+            }
+        }
+        self.dispatches += u64::from(count * STREAM_BATCH);
+        self.await_queue(start, count * STREAM_BATCH)
+    }
+
+    /// Waits for `dispatches` whose submission began at `start`.
+    fn await_queue(&self, start: Instant, dispatches: u32) -> Result<Reply> {
+        // SAFETY: only this thread uses the queue.
+        unsafe { self.gpu.device.queue_wait_idle(self.gpu.queue) }?;
+        let wall_ns = start.elapsed().as_nanos() as f64 / f64::from(dispatches);
+        Ok(Reply { wall_ns, ..Default::default() })
     }
 
     fn reach(&mut self, commands: &Commands, total: u64) -> Result<Reply> {
         while self.dispatches < total {
-            self.run(commands, Case { long: false, barriers: true })?;
+            self.run(commands, TINY)?;
         }
         Ok(Reply::default())
     }
