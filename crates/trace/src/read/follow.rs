@@ -4,7 +4,7 @@ use super::source::{chunk_at, read_at, stream_header, stream_paths};
 use super::{Block, Catalog, Replay, Window};
 use crate::Event;
 use crate::layout::{header, lane, u32_at, u64_at};
-use crate::trim::{FolderLock, Trimmed};
+use crate::trim::{Cut, FolderLock, Trimmed};
 use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::fs::File;
@@ -31,6 +31,8 @@ struct FollowedStream {
     /// Those that may still grow, or have not been read.
     chunks: Vec<FollowedChunk>,
     next_chunk: u64,
+    /// What had been trimmed when the following began, which the file may still hold.
+    cut: Cut,
     /// Its process is gone and all has been read.
     is_finished: bool,
 }
@@ -57,6 +59,7 @@ impl Follower {
     pub fn poll(&mut self, mut visitor: impl FnMut(&Catalog, Event<'_>)) -> io::Result<()> {
         let _lock = FolderLock::for_reading(&self.folder);
         let paths = stream_paths(&self.folder)?;
+        let trimmed = if self.next_index == 0 { Trimmed::load(&self.folder)? } else { None };
         self.streams.retain(|path, _| paths.binary_search(path).is_ok());
         for path in paths {
             if self.streams.get(&path).is_some_and(|stream| stream.is_finished) {
@@ -69,7 +72,8 @@ impl Follower {
             };
             let stream = self.streams.entry(path.clone()).or_insert_with(|| {
                 self.next_index += 1;
-                FollowedStream::new(&header, self.next_index - 1)
+                let cut = trimmed.as_ref().and_then(|trimmed| trimmed.cut_of(&path));
+                FollowedStream::new(&header, self.next_index - 1, cut.cloned().unwrap_or_default())
             });
             // Both are settled first, so that they imply that all before them has been given.
             stream.catalog.ended = u32_at(&header, header::ENDED) != 0;
@@ -88,11 +92,11 @@ impl Follower {
 }
 
 impl FollowedStream {
-    fn new(header: &[u8; header::LEN], index: usize) -> Self {
+    fn new(header: &[u8; header::LEN], index: usize, cut: Cut) -> Self {
         let mut catalog = Catalog::new(header);
         catalog.index = index;
         let next_chunk = u32_at(header, header::HEADER_LEN).into();
-        Self { catalog, chunks: Vec::new(), next_chunk, is_finished: false }
+        Self { catalog, chunks: Vec::new(), next_chunk, cut, is_finished: false }
     }
 
     fn read(
@@ -122,10 +126,16 @@ impl FollowedStream {
                     has_learnt = true;
                     catalog.learn(records, &mut |_| {}).is_ok()
                 } else {
-                    replay.resume(catalog, records, &mut |event| {
-                        visitor(catalog, event);
-                        Ok::<(), Infallible>(())
-                    }) == Ok(true)
+                    let skipped = self.cut.skipped.remove(&block.chunk()).unwrap_or(0) as usize;
+                    let (gone, kept) = records.split_at(skipped.min(records.len()));
+                    [(gone, false), (kept, !self.cut.is_whole)].into_iter().all(
+                        |(part, is_kept)| {
+                            replay.resume(catalog, part, &mut |event| {
+                                is_kept.then(|| visitor(catalog, event));
+                                Ok::<(), Infallible>(())
+                            }) == Ok(true)
+                        },
+                    )
                 };
                 if !is_whole {
                     return Err(io::Error::new(io::ErrorKind::InvalidData, "a stream is damaged"));
@@ -142,6 +152,7 @@ impl FollowedStream {
     fn find_chunks(&mut self, path: &Path, file: &File, file_len: u64) -> io::Result<()> {
         let mut trimmed = None;
         loop {
+            self.next_chunk = self.cut.next_kept(self.next_chunk);
             if let Some(block) = chunk_at(file, self.next_chunk)? {
                 let replay = Replay::new(Window::ALL);
                 self.chunks.push(FollowedChunk { block: block.until(0), seen: 0, replay });

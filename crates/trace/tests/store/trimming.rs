@@ -258,9 +258,9 @@ proptest! {
             let trimmed = Trace::open(&trace.path).unwrap().trimmed();
             let first = trimmed.map_or(0, |totals| totals.rows[0].calls);
             prop_assert!(kept(&trace.path).into_iter().eq(first..written));
-            let mut last = None;
-            Follower::new(&trace.path).poll(|_, event| last = event.time()).unwrap();
-            prop_assert_eq!((followed, last.unwrap().start.0 / 1000 + 1), (written, written));
+            let mut late = 0;
+            Follower::new(&trace.path).poll(|_, _| late += 1).unwrap();
+            prop_assert_eq!((followed, late), (written, written - first));
         }
     }
 }
