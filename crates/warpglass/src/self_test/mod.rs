@@ -91,16 +91,26 @@ pub fn run(api: Api) -> Result<String> {
 
     let (mut kernels, mut transfers, mut faults) = (BTreeMap::new(), 0, Vec::new());
     Trace::open(&path)?.visit(Window::ALL, |catalog, event| {
+        let is_command = |kind| matches!(kind, Kind::Dispatch | Kind::Copy | Kind::Fill);
         if let Event::Span(span) = event
-            && matches!(span.kind, Kind::Dispatch | Kind::Copy | Kind::Fill)
+            && (is_command(span.kind) || !span.members.is_empty())
         {
             let name = catalog.name_of(span);
-            if span.kind == Kind::Dispatch {
-                let (calls, threads) = kernels.entry(name.to_owned()).or_insert((0, 0));
-                *calls += u64::from(span.count);
-                *threads += span.launch.work.unwrap_or(0);
-            } else {
-                transfers += u64::from(span.count);
+            // A device that times only whole command buffers gives its commands as members.
+            let members = span.members.iter().map(|member| {
+                let kernel = catalog.kernel(member.kernel);
+                (kernel.kind, &*kernel.name, member.count, member.launch)
+            });
+            for (kind, name, count, launch) in
+                members.chain([(span.kind, name, span.count, span.launch)])
+            {
+                if kind == Kind::Dispatch {
+                    let (calls, threads) = kernels.entry(name.to_owned()).or_insert((0, 0));
+                    *calls += u64::from(count);
+                    *threads += launch.work.unwrap_or(0);
+                } else if is_command(kind) {
+                    transfers += u64::from(count);
+                }
             }
             match span.time {
                 Err(reason) => faults.push(format!("{name} has no time: {reason}")),
@@ -122,7 +132,7 @@ pub fn run(api: Api) -> Result<String> {
     ensure!(faults.is_empty(), "{}", faults[0]);
     let launches: u64 = kernels.values().map(|(calls, _)| calls).sum();
     Ok(format!(
-        "right results; exact counts and a time for each of {} commands",
+        "right results; exact counts and no time missing for each of {} commands",
         launches + transfers
     ))
 }

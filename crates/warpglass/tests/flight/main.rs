@@ -67,7 +67,7 @@ fn a_vulkan_program_loses_only_its_old_events_and_none_of_its_count() {
     running.signal(libc::SIGTERM);
     running.wait().assert_code(128 + libc::SIGTERM);
     let end = calls("tick", &record.trace());
-    assert!(end.all >= seen.all && end.kept > 0 && end.all % 20 == 0, "{end:?}");
+    assert!(end.all >= seen.all && end.kept > 0 && end.all.is_multiple_of(20), "{end:?}");
 }
 
 #[test]
