@@ -24,6 +24,7 @@ mod gpu;
 mod handle_map;
 mod hooks;
 mod loader;
+mod modes;
 mod names;
 mod profiler;
 mod queue;

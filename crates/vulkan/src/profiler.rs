@@ -5,6 +5,7 @@ use crate::collect::{Collection, Ending};
 use crate::counters::Counters;
 use crate::gpu::Gpu;
 use crate::handle_map::HandleMap;
+use crate::modes::{Epilogue, Modes};
 use crate::names::Names;
 use crate::queue::Queue;
 use crate::recording::Registry;
@@ -15,8 +16,6 @@ use ash::vk::{self, Handle};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, TryLockError};
 use std::time::{Duration, Instant};
-use warpglass_capture::vulkan::Watch;
-use warpglass_runtime::budget::Budget;
 use warpglass_runtime::{Collector, Detail, PerProcess, Session, lock, thread_id};
 use warpglass_trace::{Device, HostKind, HostNs, Interval, KernelId};
 
@@ -119,42 +118,14 @@ impl Timeline {
 }
 
 impl Profiler {
-    pub fn start(
-        session: &'static Session,
-        (gpu, device): (Gpu, Device),
-        (detail, counters): (Detail, Option<Box<Counters>>),
-        instance: usize,
-    ) -> Arc<Self> {
-        static EPILOGUE: PerProcess<()> = PerProcess::new();
+    pub fn start(session: &'static Session, gpu: Gpu, device: Device, modes: Modes) -> Arc<Self> {
         static TIMELINE: PerProcess<Timeline> = PerProcess::new();
-        let shader_clocks = gpu.shader_clocks.as_ref().and_then(|support| {
-            let (code, message) = match support {
-                Ok(_) => (
-                    "shader-clock",
-                    "Compute shaders were rewritten to time themselves.".to_owned(),
-                ),
-                Err(reason) => (
-                    "shader-clock-unsupported",
-                    format!("{} was timed as at --detail auto, because {reason}.", device.name),
-                ),
-            };
-            session.stream().note(code, &message);
-            support.as_ref().ok().copied().map(ShaderClocks::new)
-        });
-        let has_queries = counters.as_ref().is_some_and(|counters| counters.features.has_queries());
-        if has_queries && (detail != session.settings().detail || Budget::from_env().is_some()) {
-            let message = format!(
-                "Counters need each dispatch timed alone, so Vulkan was timed at --detail {}, with no budget.",
-                detail.as_str()
-            );
-            session.stream().note("counters-override", &message);
-        }
-        let budget = Budget::from_env().filter(|_| !has_queries);
+        let Modes { detail, shader_clocks, counters, sampler, capture } = modes;
         let profiler = Arc::new(Self {
-            counters,
             shader_clocks,
-            sampler: budget.map(|budget| Sampler::new(budget, session.stream())),
-            capture: Watch::get(session.stream()).map(|watch| Capture { watch, instance }),
+            counters,
+            sampler,
+            capture,
             dropped_commands: AtomicU64::new(0),
             session,
             timeline: TIMELINE.get_or_init(Timeline::default),
@@ -174,7 +145,7 @@ impl Profiler {
         });
         session.register(profiler.clone());
         if profiler.sampler.is_some() || profiler.capture.is_some() {
-            EPILOGUE.get_or_init(|| session.register(Arc::new(Epilogue(session))));
+            Epilogue::register(session);
         }
         profiler
     }
@@ -258,21 +229,6 @@ impl Profiler {
             self.cells.destroy(&self.gpu);
             self.shader_clocks.iter().for_each(|clocks| clocks.destroy(&self.gpu));
         }
-    }
-}
-
-/// What is said once for the process, whether or not any device is left when it ends.
-struct Epilogue(&'static Session);
-
-impl Collector for Epilogue {
-    fn poll(&self) -> bool {
-        true
-    }
-
-    fn finish(&self) {
-        let stream = self.0.stream();
-        Budget::from_env().inspect(|budget| budget.note(stream));
-        Watch::get(stream).inspect(|watch| watch.finish());
     }
 }
 

@@ -1,19 +1,15 @@
 //! Devices.
 
-use super::counting::request_counters;
-use super::features::PhysicalDevice;
 use super::instance::INSTANCES;
-use super::request::Request;
+use super::plan::Plan;
 use super::table::Table;
 use super::{LINK_INFO, LOADER_DATA_CALLBACK, cast, loader_info};
-use crate::counters::Features;
 use crate::hooks;
 use crate::profiler::Profiler;
-use ash::vk::{self, Handle};
+use ash::vk;
 use std::ffi::{CStr, c_void};
 use std::sync::Arc;
-use warpglass_runtime::{Detail, Generation, Session, guard};
-use warpglass_trace::Api;
+use warpglass_runtime::{Generation, guard};
 
 pub static DEVICES: Table<Device> = Table::new();
 
@@ -75,34 +71,20 @@ pub unsafe extern "system" fn create(
         };
         (*loader).payload = next;
 
-        let mut plan = guard(|| {
-            let session = Session::for_api(Api::Vulkan)?;
-            let device = PhysicalDevice::new(instance, physical);
-            let mut request = Request::new(*info);
-            let counters = request_counters(instance, physical, &mut request);
-            // Counters need each dispatch timed alone, by timestamps.
-            let has_queries = counters.as_ref().is_some_and(|plan| plan.features.has_queries());
-            let detail = match session.settings().detail {
-                Detail::Submit | Detail::Shader if has_queries => Detail::Auto,
-                detail => detail,
-            };
-            let additions = device.extend(&mut request, detail);
-            Some((session, device, request, additions, counters, detail))
-        })
-        .flatten();
+        let mut plan = guard(|| Plan::new(instance, physical, *info)).flatten();
         let mut result = create(
             physical,
-            plan.as_ref().map_or(info, |(_, _, request, ..)| request.info()),
+            plan.as_ref().map_or(info, |plan| plan.request.info()),
             allocator,
             handle,
         );
         if result != vk::Result::SUCCESS
-            && let Some((_, _, _, additions, counters, _)) = &mut plan
+            && let Some(plan) = &mut plan
         {
             // The program must fail only as it would without us.
             (*loader).payload = next;
-            (result, *additions) = (create(physical, info, allocator, handle), additions.refused());
-            counters.iter_mut().for_each(|plan| plan.features = Features::default());
+            plan.do_without_additions();
+            result = create(physical, info, allocator, handle);
         }
         if result != vk::Result::SUCCESS {
             return result;
@@ -116,26 +98,7 @@ pub unsafe extern "system" fn create(
         };
         let callback = find_loader(LOADER_DATA_CALLBACK)
             .map_or(std::ptr::null(), |loader| (*loader).payload.cast_const().cast());
-        let profiler = plan.and_then(|(session, device, request, additions, counters, detail)| {
-            guard(|| {
-                let gpu = device.gpu(*handle, &*info, &additions, look_up, callback);
-                let (device, stream) = (device.describe(&request), session.stream());
-                let counters = counters.map(|plan| {
-                    Box::new(plan.start(
-                        &gpu.device,
-                        look_up,
-                        stream,
-                        stream.device(device.clone()),
-                    ))
-                });
-                Profiler::start(
-                    session,
-                    (gpu, device),
-                    (detail, counters),
-                    (physical.as_raw() as *const usize).read(),
-                )
-            })
-        });
+        let profiler = plan.and_then(|plan| guard(|| plan.start(*handle, look_up, callback)));
         let device = Device {
             next: hooks::Next::load(&look_up),
             get_proc_addr,

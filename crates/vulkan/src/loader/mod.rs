@@ -5,6 +5,7 @@ mod counting;
 mod device;
 mod features;
 mod instance;
+mod plan;
 mod request;
 mod shader_support;
 mod struct_sizes;

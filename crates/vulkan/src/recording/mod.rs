@@ -2,8 +2,10 @@
 
 mod clocked;
 mod counted;
+mod dry_run;
 mod recorder;
 mod registry;
+mod secondaries;
 
 pub use recorder::{BindPoint, PassStart, Recorder, Work};
 pub use registry::Registry;

@@ -11,16 +11,14 @@ use super::{Command, Op, Pass, Recording, Stamp};
 use crate::gpu::Family;
 use crate::names::{Program, Type};
 use crate::profiler::Profiler;
-use crate::results::{BLOCK_SLOTS, Place, Source, record_copy, record_reset};
+use crate::results::{BLOCK_SLOTS, Place, Source};
 use ash::vk::{self, Handle};
-use std::hint::black_box;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
-use warpglass_runtime::{Detail, guard};
-use warpglass_trace::{HostNs, KernelId, Kind, Missing, clip_name};
+use warpglass_runtime::Detail;
+use warpglass_trace::{HostNs, Kind, Missing, clip_name};
 
 /// Types of work, as bits, for telling whether a barrier waits for what is running.
-mod running {
+pub(super) mod running {
     pub const COMPUTE: u8 = 1;
     pub const TRANSFER: u8 = 2;
     pub const OTHER: u8 = 4;
@@ -63,13 +61,13 @@ pub struct State {
     pub is_secondary: bool,
     pub forbids_stamps: Option<Missing>,
     /// Whether an interval is open.
-    started: bool,
+    pub(super) started: bool,
     /// The types of work in it.
-    running: u8,
+    pub(super) running: u8,
     /// The source whose block is being filled.
     filling: Option<usize>,
     pass: Option<OpenPass>,
-    has_acted: bool,
+    pub(super) has_acted: bool,
     pub(super) bound: [Option<Program>; 3],
     /// Shader objects at the vertex or mesh stage, and at the fragment stage.
     shaders: [Option<Program>; 3],
@@ -117,32 +115,6 @@ pub struct Recorder<'a> {
     pub(super) handle: vk::CommandBuffer,
     pub(super) state: &'a mut State,
     pub(super) recording: &'a mut Recording,
-}
-
-impl Profiler {
-    /// The time that it takes us to note a thousand ops without timing them.
-    pub fn time_counting(&self) -> u64 {
-        let mut state = State { forbids_stamps: Some(Missing::NotSampled), ..State::default() };
-        state.bound.fill(Some(Program {
-            kernel: KernelId(0),
-            workgroup: [1; 3],
-            is_anonymous: false,
-            stages: vk::ShaderStageFlags::empty(),
-        }));
-        let mut recording = Recording { ops: Vec::with_capacity(1001), ..Recording::default() };
-        let handle = vk::CommandBuffer::null();
-        let mut recorder =
-            Recorder { profiler: self, handle, state: &mut state, recording: &mut recording };
-        let (started, point) = (HostNs::now(), Some(BindPoint::Compute));
-        for size in 0..500 {
-            guard(|| black_box(&mut recorder).before_command(Kind::Dispatch, point));
-            guard(|| recorder.after_command(Kind::Dispatch, "", point, Work::Groups([size; 3])));
-            guard(|| {
-                black_box(&mut recorder).before_barrier(vk::PipelineStageFlags2::ALL_COMMANDS)
-            });
-        }
-        HostNs::now().since(started)
-    }
 }
 
 impl Recorder<'_> {
@@ -321,7 +293,7 @@ impl Recorder<'_> {
         self.state.pass = Some(OpenPass { subpass_views, subpass: 0, views, suspends });
     }
 
-    fn resume(&mut self) {
+    pub(super) fn resume(&mut self) {
         if !self.state.has_acted {
             self.recording.opens_by_resuming = true;
             // Its primary could not reset the slots just before each execution.
@@ -378,109 +350,6 @@ impl Recorder<'_> {
         self.recording.ops.push(Op::CloseLabel);
     }
 
-    /// Comes before a secondary command buffer is executed.
-    pub fn before_secondary(&mut self, secondary: &Recording) {
-        let acts = secondary.leaves_suspended.is_some()
-            || secondary
-                .ops
-                .iter()
-                .any(|op| !matches!(op, Op::OpenLabel(..) | Op::CloseLabel | Op::Mark(..)));
-        self.interrupt_counting();
-        if secondary.opens_by_resuming {
-            self.resume();
-            self.state.started = true;
-        } else if acts && self.state.pass.is_none() {
-            self.open_interval();
-        }
-        self.state.has_acted |= acts;
-        self.before_clocked_secondary(secondary);
-        if secondary.is_simultaneous && !secondary.sources.is_empty() {
-            // SAFETY: such a secondary has timestamps only if it runs outside render passes, on a family
-            // that can copy queries.
-            unsafe { record_reset(&self.profiler.gpu, self.handle, &secondary.sources) };
-        }
-    }
-
-    /// Comes after it, and makes its contents ours.
-    pub fn after_secondary(&mut self, secondary: Arc<Recording>) {
-        let first_stamp = self.recording.sources.len() as u32 * BLOCK_SLOTS;
-        let must_stash = secondary.is_simultaneous && !secondary.sources.is_empty();
-        let first_cell = self.recording.stash.len();
-        let lost = match must_stash {
-            true if secondary.leaves_suspended == Some(true) => Some(Missing::Forbidden),
-            true if !self.profiler.cells.take(
-                &self.profiler.gpu,
-                secondary.sources.len(),
-                &mut self.recording.stash,
-            ) =>
-            {
-                Some(Missing::NoResources)
-            }
-            _ => None,
-        };
-        let rebase =
-            |stamp: Stamp| stamp.and_then(|index| lost.map_or(Ok(first_stamp + index), Err));
-        // Under a budget, a buffer that is timed as a whole may hold a secondary that is not.
-        let is_whole = self.recording.detail == Detail::Submit;
-        if self.profiler.sampler.is_some() {
-            // A primary that runs again takes its secondaries along.
-            secondary.executions.fetch_add(if is_whole { 2 } else { 1 }, Relaxed);
-        }
-        let first_record = self.adopt_records(&secondary);
-        let first_probe = self.recording.queries.adopt(&secondary.queries);
-        for &op in &secondary.ops {
-            match op {
-                Op::Start(_) | Op::End(_) | Op::Clock(_)
-                    if is_whole && secondary.detail != Detail::Submit => {}
-                Op::Clock(record) => {
-                    self.recording.ops.extend(first_record.map(|first| Op::Clock(first + record)))
-                }
-                Op::Measured(probe) => self.recording.ops.push(Op::Measured(first_probe + probe)),
-                Op::OpenLabel(start, end) => self.open_label(secondary.label(start, end)),
-                Op::Mark(start, end) => self.mark(secondary.label(start, end)),
-                Op::Start(stamp) => self.recording.ops.push(Op::Start(rebase(stamp))),
-                Op::End(stamp) => self.recording.ops.push(Op::End(rebase(stamp))),
-                op => self.recording.ops.push(op),
-            }
-        }
-        let has_stamps = secondary.ops.iter().any(|op| matches!(op, Op::End(_)));
-        let trailing = if has_stamps && is_whole { running::ANY } else { secondary.trailing };
-        self.state.running = trailing | if has_stamps { 0 } else { self.state.running };
-        self.recording.leaves_suspended =
-            secondary.leaves_suspended.or(self.recording.leaves_suspended);
-        if self.state.pass.is_some() && self.recording.detail == Detail::Command {
-            self.state.started = false;
-        }
-        if !must_stash {
-            self.recording.sources.extend_from_slice(&secondary.sources);
-        } else if lost.is_none() {
-            self.stash(&secondary, first_cell);
-        }
-        self.recording.secondaries.push(secondary);
-    }
-
-    /// Copies a secondary's results to memory of ours, before it can run again.
-    fn stash(&mut self, secondary: &Recording, first_cell: usize) {
-        let stashed = secondary.sources.iter().zip(&self.recording.stash[first_cell..]);
-        self.recording.sources.extend(
-            stashed.map(|(source, &cell)| Source { place: Place::Stashed(cell), ..*source }),
-        );
-        self.close_interval();
-        self.state.started = false;
-        let cells = &self.recording.stash[first_cell..];
-        // SAFETY: as for the reset before the secondary, which has written all its slots.
-        unsafe {
-            record_copy(
-                &self.profiler.gpu,
-                self.state.family,
-                self.handle,
-                &secondary.sources,
-                cells,
-                true,
-            )
-        };
-    }
-
     /// A secondary that may run twice in one pass could not have its slots reset in between.
     #[inline]
     fn times_inside_passes(&self) -> bool {
@@ -491,7 +360,7 @@ impl Recorder<'_> {
     }
 
     #[inline]
-    fn open_interval(&mut self) {
+    pub(super) fn open_interval(&mut self) {
         if !self.state.started {
             self.state.started = true;
             let stamp = self.stamp();

@@ -1,0 +1,80 @@
+//! The opt-in modes of a device, and the notes by which the report names them.
+
+use crate::capture::Capture;
+use crate::counters::Counters;
+use crate::gpu::Gpu;
+use crate::sampler::Sampler;
+use crate::shader_clocks::ShaderClocks;
+use std::sync::Arc;
+use warpglass_capture::vulkan::Watch;
+use warpglass_runtime::budget::Budget;
+use warpglass_runtime::{Collector, Detail, PerProcess, Session};
+
+pub struct Modes {
+    pub detail: Detail,
+    pub shader_clocks: Option<ShaderClocks>,
+    pub counters: Option<Box<Counters>>,
+    pub sampler: Option<Sampler>,
+    pub capture: Option<Capture>,
+}
+
+impl Modes {
+    pub fn start(
+        session: &'static Session,
+        gpu: &Gpu,
+        device_name: &str,
+        detail: Detail,
+        counters: Option<Box<Counters>>,
+        instance: usize,
+    ) -> Self {
+        let stream = session.stream();
+        let shader_clocks = match &gpu.shader_clocks {
+            None => None,
+            Some(Ok(support)) => {
+                stream.note("shader-clock", "Compute shaders were rewritten to time themselves.");
+                Some(ShaderClocks::new(*support))
+            }
+            Some(Err(reason)) => {
+                let message =
+                    format!("{device_name} was timed as at --detail auto, because {reason}.");
+                stream.note("shader-clock-unsupported", &message);
+                None
+            }
+        };
+        let has_queries = counters.as_ref().is_some_and(|counters| counters.features.has_queries());
+        if has_queries && (detail != session.settings().detail || Budget::from_env().is_some()) {
+            let message = format!(
+                "Counters need each dispatch timed alone, so Vulkan was timed at --detail {}, with no budget.",
+                detail.as_str()
+            );
+            stream.note("counters-override", &message);
+        }
+        let sampler =
+            Budget::from_env().filter(|_| !has_queries).map(|budget| Sampler::new(budget, stream));
+        let capture = Watch::get(stream).map(|watch| Capture { watch, instance });
+        Self { detail, shader_clocks, counters, sampler, capture }
+    }
+}
+
+/// What is said once for the process, whether or not any device is left when it ends.
+pub struct Epilogue(&'static Session);
+
+impl Epilogue {
+    /// Comes after a device's collector is registered, so that its last times are in by then.
+    pub fn register(session: &'static Session) {
+        static REGISTERED: PerProcess<()> = PerProcess::new();
+        REGISTERED.get_or_init(|| session.register(Arc::new(Self(session))));
+    }
+}
+
+impl Collector for Epilogue {
+    fn poll(&self) -> bool {
+        true
+    }
+
+    fn finish(&self) {
+        let stream = self.0.stream();
+        Budget::from_env().inspect(|budget| budget.note(stream));
+        Watch::get(stream).inspect(|watch| watch.finish());
+    }
+}
