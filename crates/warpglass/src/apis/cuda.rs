@@ -16,7 +16,6 @@ use warpglass_trace::Api;
 
 pub const BACK_END: BackEnd = BackEnd { api: Api::Cuda, inject, examine, explain_silence: || None };
 
-#[allow(dead_code)]
 pub const COUNTERS: Source = Source {
     api: Api::Cuda,
     is_installed: counters::has_driver,
