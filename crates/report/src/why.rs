@@ -15,11 +15,13 @@ const BRIEF_NS: f64 = 5_000.0;
 /// Below this occupancy, in percent, there are too few warps to hide a wait.
 const LOW_OCCUPANCY: f64 = 30.0;
 
+const L1: &str = "l1-throughput";
+
 /// Counters that give a unit's use as a percentage of its peak, each with the unit's name.
 const UNITS: [(Limit, &str, &str); 9] = [
     (Limit::Memory, "dram-throughput", "DRAM"),
     (Limit::Memory, "l2-throughput", "L2 cache"),
-    (Limit::Memory, "l1-throughput", "L1 cache and shared memory"),
+    (Limit::Memory, L1, "L1 cache and shared memory"),
     (Limit::TensorCores, "tensor-active", "tensor cores"),
     (Limit::Compute, "issue-active", "instruction issue"),
     (Limit::Compute, "fp32-active", "FP32 units"),
@@ -127,8 +129,11 @@ struct Load {
 impl Facts<'_> {
     fn judge(&self) -> Option<Why> {
         let (active, occupancy) = ((self.percent)("core-active")?, (self.percent)("occupancy")?);
-        let memory = self.busiest(|limit| limit == Limit::Memory)?;
-        let arithmetic = self.busiest(|limit| limit != Limit::Memory)?;
+        let arithmetic = self.busiest(|limit, _| limit != Limit::Memory)?;
+        // Tensor cores read their operands from shared memory, which is then as busy as they are.
+        let is_feeding = arithmetic.limit == Limit::TensorCores && arithmetic.percent >= SATURATED;
+        let memory = self
+            .busiest(|limit, counter| limit == Limit::Memory && !(is_feeding && counter == L1))?;
         let (top, other) = if memory.percent > arithmetic.percent {
             (memory, arithmetic)
         } else {
@@ -150,8 +155,8 @@ impl Facts<'_> {
         Some(Why { limit: Limit::Unmeasured, percent_of_peak: None, evidence: reason.to_owned() })
     }
 
-    fn busiest(&self, is_meant: impl Fn(Limit) -> bool) -> Option<Load> {
-        let units = UNITS.into_iter().filter(|&(limit, ..)| is_meant(limit));
+    fn busiest(&self, is_meant: impl Fn(Limit, &str) -> bool) -> Option<Load> {
+        let units = UNITS.into_iter().filter(|&(limit, counter, _)| is_meant(limit, counter));
         let loads = units.filter_map(|(limit, counter, name)| {
             Some(Load { limit, name, percent: (self.percent)(counter)? })
         });
@@ -249,8 +254,12 @@ mod tests {
                 "memory: DRAM at 89% of peak, instruction issue at 5.8%; 2991 GB/s",
             ),
             (
-                [("l1-throughput", 70.0), ("tensor-active", 92.0)],
-                "tensor cores: tensor cores at 92% of peak, L1 cache and shared memory at 70%",
+                [("l1-throughput", 94.5), ("tensor-active", 93.3)],
+                "tensor cores: tensor cores at 93% of peak, L2 cache at 0.0%",
+            ),
+            (
+                [("l1-throughput", 94.0), ("tensor-active", 30.0)],
+                "memory: L1 cache and shared memory at 94% of peak, tensor cores at 30%",
             ),
             (
                 [("l2-throughput", 3.0), ("special-active", 60.0)],
