@@ -63,7 +63,11 @@ def _start(name: str) -> int | None:
         text = name.encode(errors="replace")
         return int(_library.warpglass_nvtx_start(text, len(text)))
     torch: Any = sys.modules.get("torch")
-    return None if torch is None else int(torch.cuda.nvtx.range_start(name))
+    if torch is None:
+        return None
+    # The Nth range takes in only its own thread's kernels, so backward passes must run on that.
+    torch.autograd.set_multithreading_enabled(False)
+    return int(torch.cuda.nvtx.range_start(name))
 
 
 def _end(number: int) -> None:

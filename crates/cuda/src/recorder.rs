@@ -147,7 +147,7 @@ impl Recorder {
         if std::env::var_os(budget::BUDGET).is_some_and(|budget| !budget.is_empty()) {
             self.session.stream().note(
                 "budget-unused",
-                "--budget does not apply to CUDA, all of whose work is timed: CUPTI costs nearly as much when it only counts.",
+                "--budget does not apply to CUDA, all of whose work is timed: half or more of the cost would remain with tracing off.",
             );
         }
         let mut control = lock(&self.control);

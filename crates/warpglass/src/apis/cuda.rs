@@ -12,6 +12,7 @@ use warpglass_cuda::options::{self, Between};
 use warpglass_cuda::{Obstacle, counters};
 use warpglass_runtime::counters::Offer;
 use warpglass_runtime::settings::parse_switch;
+use warpglass_runtime::warn;
 use warpglass_trace::Api;
 
 pub const BACK_END: BackEnd = BackEnd { api: Api::Cuda, inject, examine, explain_silence: || None };
@@ -42,7 +43,11 @@ pub struct CudaOptions {
     replay: bool,
 }
 
-fn inject(agent: &Agent, Options { cuda, .. }: &Options, variables: &mut Variables) -> Result<()> {
+fn inject(agent: &Agent, asked: &Options, variables: &mut Variables) -> Result<()> {
+    let cuda = &asked.cuda;
+    if cuda.replay && asked.counters.wanted()?.is_empty() {
+        warn("--replay does nothing without --counters");
+    }
     if let Some(Problem { cause, fix }) = other_profiler() {
         bail!("{cause}. Fix: {fix}");
     }

@@ -1,9 +1,11 @@
 //! Counters, over a stand-in that aborts where the real CUPTI would silently go wrong.
 
-use crate::rig::{RIG, kernels, note, scenario};
+use crate::rig::{RIG, WHEEL, kernels, note, scenario};
 use crate::support::{Event, Record, Recording, Report, Running, run, wait_until, warpglass};
 use serde_json::{Value, json};
+use std::ffi::c_char;
 use std::process::Stdio;
+use warpglass_runtime::counters::parse_list;
 
 const ALL_KERNELS: [&str; 5] = [
     "measured/chase x10",
@@ -239,4 +241,25 @@ fn a_budget_leaves_cuda_fully_timed_and_says_so() {
     let recording = scenario("plain").options(["--budget=1%"]).run();
     assert_eq!(recording.report().row("blur(float*, int)").missing, 0);
     assert!(note(&recording, "budget-unused").contains("all of whose work is timed"));
+}
+
+#[test]
+fn repeatable_work_runs_once_for_each_pass() {
+    let paths = [RIG.join("driver/libcuda.so.1"), RIG.join(WHEEL).join("libcupti.so.13")];
+    // SAFETY: these are the stand-ins, which stay loaded, and that is the function's type.
+    let launch = unsafe {
+        let [_, cupti] = Box::leak(Box::new(paths.map(|it| libloading::Library::new(it).unwrap())));
+        *cupti.get::<extern "C" fn(*const c_char, u64)>(b"stand_in_launch").unwrap()
+    };
+    let mut runs = 0;
+    let mut repeat = |list| {
+        warpglass_cuda::counters::repeat(&parse_list(list).unwrap(), &mut || {
+            launch(c"gemm".as_ptr(), 1000);
+            runs += 1;
+        })
+    };
+    assert!(repeat("ocupancy").unwrap_err().cause.contains("nearest: occupancy"));
+    let read = repeat("occupancy,sm__throughput").unwrap();
+    let read: Vec<_> = read.iter().map(|(counter, value)| (&*counter.name, *value)).collect();
+    assert_eq!((read, runs), (vec![("occupancy", 14.0), ("sm__throughput", 93.0)], 3));
 }

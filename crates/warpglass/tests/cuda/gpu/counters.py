@@ -73,6 +73,29 @@ def graph_replay():
         assert found == THREADS + [None] * len(THREADS), found
 
 
+def torch_graph():
+    for options, limit in [([], "unmeasured"), (["--replay"], "too-small")]:
+        trace = Trace("graphed").record(
+            *script("scenarios.py", "graphed"), options=["--counters=why", *options]
+        )
+        (row,) = [row for name, row in trace.rows().items() if "neg_kernel" in name]
+        found = int(trace.output.stdout), row["calls"], row["why"]["limit"]
+        assert found == (4, 6, limit), (found, row["why"])
+
+
+def two_processes():
+    """Only one at a time can have the counters, and the other must still be timed."""
+    both = ["sh", "-c", '"$@" & "$@"; wait', "sh", *bounds("sizes")]
+    trace = Trace("two").record(*both, options=["--counters=compute-invocations"])
+    events = in_order(trace)
+    assert trace.output.stdout.split() == [str(sum(THREADS))] * 2, trace.output
+    assert len(events) == 2 * len(THREADS) and not trace.report()["missing"]
+    measured = [event for event in events if event["counters"]]
+    assert all(e["counters"]["compute-invocations"] == e["work"] for e in measured)
+    assert len(measured) == len(events) or "Fix" in trace.output.stderr, trace.output
+    return f"{len(measured)} of {len(events)} measured; {trace.output.stderr}"
+
+
 def against_ncu(trace, command, names):
     """The same launches in a separate run."""
     metrics = ",".join([*BYTES.values(), OCCUPANCY])
@@ -228,6 +251,8 @@ CHECKS = [
     counter_list,
     invocations,
     graph_replay,
+    torch_graph,
+    two_processes,
     verdicts,
     matrix_product,
     flops,

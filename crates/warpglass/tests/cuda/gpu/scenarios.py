@@ -60,6 +60,17 @@ def matrix_product():
     torch.cuda.synchronize()
 
 
+def graphed():
+    """Prints a sum that every kernel of every replay adds to."""
+    values = torch.ones(1024, device="cuda")
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        values.sub_(-1).neg_().neg_()
+    for _ in range(3):
+        graph.replay()
+    print(int(values.sum()) // 1024)
+
+
 def steps(load, count):
     """Times steps between cudaProfilerStart and Stop, after some that are not profiled."""
     step = getattr(workloads, load)()
