@@ -93,6 +93,8 @@ struct Collection {
     flushed: HostNs,
     calibrated: HostNs,
     awaits_torch: bool,
+    /// There is a budget, and the report does not yet say that CUDA ignores it.
+    owes_budget_note: bool,
     is_finished: bool,
 }
 
@@ -123,6 +125,7 @@ impl Recorder {
             flushed: HostNs::default(),
             calibrated: HostNs::default(),
             awaits_torch: options.torch_ops && !torch::observe(),
+            owes_budget_note: std::env::var_os(budget::BUDGET).is_some_and(|it| !it.is_empty()),
             is_finished: false,
         });
         Ok(Self {
@@ -142,12 +145,6 @@ impl Recorder {
             self.session.stream().note(
                 "cuda-unguarded",
                 "This system does not let warpglass notice a second profiler. If the program starts torch.profiler, both lose records.",
-            );
-        }
-        if std::env::var_os(budget::BUDGET).is_some_and(|budget| !budget.is_empty()) {
-            self.session.stream().note(
-                "budget-unused",
-                "--budget does not apply to CUDA, all of whose work is timed: half or more of the cost would remain with tracing off.",
             );
         }
         let mut control = lock(&self.control);
@@ -296,6 +293,13 @@ impl Recorder {
             timeline.settle(collection.flushed.min(oldest_out.unwrap_or(HostNs(u64::MAX))));
         }
         timeline.flush();
+        // NVIDIA's OpenCL driver starts us too, and then no work ever comes.
+        if !timeline.used.is_empty() && std::mem::take(&mut collection.owes_budget_note) {
+            self.session.stream().note(
+                "budget-unused",
+                "--budget does not apply to CUDA, all of whose work is timed: half or more of the cost would remain with tracing off.",
+            );
+        }
     }
 
     /// The last collection, after CUPTI has been released.
