@@ -72,7 +72,7 @@ pub fn run(device: &Device) -> Result<(), String> {
     };
     let expected = Work::KERNELS.len() as u64 * Work::THREADS;
     for _ in 0..Work::STEPS {
-        let counted = autoreleasing(|| step()).ok_or_else(|| refused("a command buffer"))?;
+        let counted = autoreleasing(step).ok_or_else(|| refused("a command buffer"))?;
         if u64::from(counted) != expected {
             return Err(format!("{counted} threads ran on {}, not {expected}", device.name()));
         }

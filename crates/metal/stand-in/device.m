@@ -194,6 +194,9 @@ static void start_thread(void *(*body)(void *), void *argument) {
     buffer->words = set->words;
     buffer->storage = descriptor.storageMode;
     buffer->values = calloc(count * set->words, 8);
+    if (strstr(options, "dirty=1")) {
+        for (NSUInteger word = 0; word < count * set->words; word++) buffer->values[word] = [self ticksAt:host_ns()];
+    }
     buffer->is_promised = calloc(count, sizeof(bool));
     return buffer;
 }

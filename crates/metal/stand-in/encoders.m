@@ -39,6 +39,12 @@
     [self sample:(SampleBuffer *)buffer at:index earlier:0];
     [commands->log appendFormat:@"sample%s\n", barrier ? " barrier" : ""];
 }
+- (void)bind:(id)state {
+    OPEN;
+    [state retain];
+    [pipeline release];
+    pipeline = state;
+}
 - (void)work:(Op)op {
     OPEN;
     op.kind = OP_WORK;
@@ -70,6 +76,7 @@
 }
 - (void)dealloc {
     RULE(!commands, "an encoder is ended before it is released");
+    [pipeline release];
     [super dealloc];
 }
 @end
@@ -85,7 +92,7 @@
 
 @implementation ComputeEncoder
 - (NSUInteger)dispatchType { return dispatch_type; }
-- (void)setComputePipelineState:(id<MTLComputePipelineState>)state { OPEN, pipeline = (Pipeline *)state; }
+- (void)setComputePipelineState:(id<MTLComputePipelineState>)state { [self bind:state]; }
 - (void)setBuffer:(id<MTLBuffer>)buffer offset:(NSUInteger)offset atIndex:(NSUInteger)index {
     OPEN;
     if (index >= 2) return;
@@ -171,7 +178,7 @@ static uint64_t volume(MTLSize size) { return size.width * size.height * size.de
 @end
 
 @implementation RenderEncoder
-- (void)setRenderPipelineState:(id<MTLRenderPipelineState>)state { OPEN, pipeline = (Pipeline *)state; }
+- (void)setRenderPipelineState:(id<MTLRenderPipelineState>)state { [self bind:state]; }
 - (void)drawPrimitives:(NSUInteger)type vertexStart:(NSUInteger)start vertexCount:(NSUInteger)count {
     [self drawPrimitives:type vertexStart:start vertexCount:count instanceCount:1];
 }

@@ -48,7 +48,9 @@ impl Readings<'_> {
         };
         // We know better than the samples whether there was work.
         time.map_err(|reason| match reason {
-            Missing::Empty | Missing::NotReported if is_empty => Missing::Empty,
+            Missing::Empty | Missing::NotReported | Missing::SampleFailed if is_empty => {
+                Missing::Empty
+            }
             Missing::Empty => Missing::NotReported,
             reason => reason,
         })

@@ -70,11 +70,16 @@ pub struct Lease {
 impl Lease {
     /// The first `samples` samples' words. There may be fewer, or none.
     pub fn resolve(&self, samples: usize, words: &mut Vec<u64>) {
+        self.buffer.resolve(self.first, samples, words);
+    }
+}
+
+impl SampleBuffer {
+    fn resolve(&self, first: usize, samples: usize, words: &mut Vec<u64>) {
         words.clear();
         autoreleasing(|| {
-            // SAFETY: the range is within the lease, and the buffer's storage is shared.
-            let data =
-                unsafe { self.buffer.raw.resolveCounterRange(NSRange::new(self.first, samples)) };
+            // SAFETY: the range is within the buffer, whose storage is shared.
+            let data = unsafe { self.raw.resolveCounterRange(NSRange::new(first, samples)) };
             // SAFETY: nothing else has the data, so it does not change while it is read.
             let bytes = data.as_ref().map_or(&[][..], |data| unsafe { data.as_bytes_unchecked() });
             words.extend(bytes.as_chunks().0.iter().copied().map(u64::from_ne_bytes));
@@ -164,10 +169,15 @@ impl Pool {
         };
         shelves.buffers += 1;
         let buffer = Arc::new(SampleBuffer { raw, _permit: permit });
-        shelves.free.extend((0..samples / self.lease_samples).rev().map(|index| Lease {
+        // Nothing promises that a new buffer holds zeros.
+        let mut words = Vec::new();
+        buffer.resolve(0, samples, &mut words);
+        words.resize(samples * self.words, 0);
+        let parts = words.chunks_exact(self.lease_samples * self.words).enumerate();
+        shelves.free.extend(parts.rev().map(|(index, seen)| Lease {
             buffer: Arc::clone(&buffer),
             first: index * self.lease_samples,
-            seen: vec![0; self.lease_samples * self.words].into(),
+            seen: seen.into(),
             may_have_changed: false,
         }));
     }

@@ -142,6 +142,14 @@ fn a_slot_that_was_not_written_again_never_gives_its_old_time() {
 }
 
 #[test]
+fn what_a_new_buffer_happens_to_hold_is_no_time() {
+    with_rig("dirty=1", "", |rig| {
+        assert_eq!(rig.time("blur", 0), Err(Missing::Empty));
+        assert_eq!(rig.time("blur", 80), Ok(80.0));
+    });
+}
+
+#[test]
 fn samples_that_come_after_their_block_was_given_up_are_not_taken_for_later_ones() {
     with_rig("live=1", "", |rig| {
         let blocks: Vec<_> = (0..4096 / SLOTS).map(|_| rig.gpu.block()).collect();

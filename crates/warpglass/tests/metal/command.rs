@@ -14,7 +14,9 @@ fn the_self_test_passes_and_doctor_describes_each_device() {
     let section = metal_section("profile=intel", &["doctor", "--self-test"]);
     assert!(section.contains("draw, dispatch, blit boundaries, 83.333 ns a tick"), "{section}");
     assert!(section.contains("self-test passed") && section.contains("120 commands"), "{section}");
-    assert!(metal_section("profile=bare", &["doctor"]).contains("no counter sampling"));
+    let section = metal_section("profile=bare", &["doctor", "--self-test"]);
+    assert!(section.contains("no counter sampling"), "{section}");
+    assert!(section.contains("self-test passed"), "{section}");
     assert!(metal_section("profile=none", &["doctor"]).contains("there is no Metal device"));
 }
 

@@ -12,6 +12,7 @@
  *   counters=1      both counter sets, whatever the profile
  *   period=NS       the length of a tick
  *   live=N          the limit on live sample buffers, 32 by default
+ *   dirty=1         new sample buffers hold recent times, not zeros
  *   late=MS         completion is reported this long after the work ends
  *   order=reverse   command buffers that are in flight together complete last first
  *   xcode=PATH      Xcode is attached, and a capture to it is written here
