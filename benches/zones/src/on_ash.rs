@@ -103,7 +103,7 @@ pub fn compare(plan: &Plan) {
 
         let commands = gpu.commands().unwrap();
         profiler.set_enabled(false);
-        plan.time_switched_off("warpglass", || {
+        plan.time_switched_off(|| {
             drop(black_box(&profiler).zone(black_box(commands.handle), "fill"))
         });
     }

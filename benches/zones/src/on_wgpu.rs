@@ -168,9 +168,9 @@ macro_rules! rig {
 rig!(current, wgpu);
 rig!(older, wgpu30);
 
-pub fn compare_ours(plan: &Plan) {
+/// Gives the name of the device.
+pub fn compare_ours(plan: &Plan) -> String {
     let rig = &current::Rig::new();
-    println!("{}", rig.device.adapter_info().name);
     let ours = |name, ends_in_encoder| -> Subject<'_> {
         let profiler = warpglass_wgpu::Profiler::new(&rig.device, &rig.queue);
         let run = move |meter: &mut crate::Meter, zones| {
@@ -199,15 +199,15 @@ pub fn compare_ours(plan: &Plan) {
         (name, Box::new(run))
     };
     let mut subjects = rig.floors(plan.zones);
-    subjects.extend([ours("warpglass, end_frame_in", true), ours("warpglass, end_frame", false)]);
+    subjects
+        .extend([ours("warpglass, `end_frame_in`", true), ours("warpglass, `end_frame`", false)]);
     plan.compare("wgpu 31", subjects);
 
     let (profiler, mut encoder) =
         (warpglass_wgpu::Profiler::new(&rig.device, &rig.queue), rig.encoder());
     profiler.set_enabled(false);
-    plan.time_switched_off("warpglass", || {
-        drop(black_box(&profiler).zone(black_box(&mut encoder), "dispatch"))
-    });
+    plan.time_switched_off(|| drop(black_box(&profiler).zone(black_box(&mut encoder), "dispatch")));
+    rig.device.adapter_info().name
 }
 
 pub fn compare_peer(plan: &Plan) {
@@ -244,7 +244,7 @@ pub fn compare_peer(plan: &Plan) {
 
     // It keeps a record of each scope even when it is off, so its frames must still end.
     let (mut profiler, mut encoder, mut scopes) = (new(false), rig.encoder(), 0);
-    plan.time_switched_off("wgpu-profiler", || {
+    plan.time_switched_off(|| {
         drop(black_box(&profiler).scope("dispatch", black_box(&mut encoder)));
         scopes += 1;
         if scopes % plan.zones == 0 {

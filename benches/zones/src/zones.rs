@@ -1,6 +1,9 @@
 //! What a zone costs the thread that records it, beside raw timestamps and wgpu-profiler.
 //!
-//! Usage: `zones [ZONES_A_FRAME [FRAMES [PART_OF_A_NAME]]]`. On lavapipe, set `LP_NUM_THREADS=0`.
+//! Usage: `zones [ZONES_A_FRAME [FRAMES [API]]]`. On lavapipe, set `LP_NUM_THREADS=0`.
+//!
+//! For instruction counts, one file a subject and frame, run a few frames under
+//! `valgrind --tool=callgrind --toggle-collect=zones::metered --dump-after=zones::turn_is_over`.
 
 #[path = "../../../crates/zones/tests/zones/allocations.rs"]
 mod allocations;
@@ -9,8 +12,12 @@ mod allocations;
 mod headless;
 mod on_ash;
 mod on_wgpu;
+mod table;
 
+use std::cell::RefCell;
+use std::hint::black_box;
 use std::time::Instant;
+use table::Row;
 
 const WARM_UP_FRAMES: usize = 20;
 
@@ -28,11 +35,21 @@ pub struct Meter {
 impl Meter {
     pub fn count<T>(&mut self, work: impl FnOnce() -> T) -> T {
         let (allocations, started) = (allocations::heap().allocations, thread_cpu_ns());
-        let result = work();
+        let result = metered(work);
         self.cpu_ns += thread_cpu_ns() - started;
         self.allocations += allocations::heap().allocations - allocations;
         result
     }
+}
+
+#[inline(never)]
+fn metered<T>(work: impl FnOnce() -> T) -> T {
+    black_box(work())
+}
+
+#[inline(never)]
+fn turn_is_over() {
+    black_box("turn");
 }
 
 fn thread_cpu_ns() -> u64 {
@@ -49,71 +66,52 @@ pub struct Plan {
     zones: usize,
     frames: usize,
     only: String,
+    rows: RefCell<Vec<Row>>,
 }
 
 impl Plan {
     /// The first subject has no zones, and the second has raw timestamps. They take turns, so that all
     /// meet the same noise.
-    pub fn compare(&self, title: &str, mut subjects: Vec<Subject<'_>>) {
-        let is_chosen = |name: &str| format!("{title}: {name}").contains(&self.only);
+    pub fn compare(&self, api: &'static str, mut subjects: Vec<Subject<'_>>) {
+        if !api.contains(&self.only) {
+            return;
+        }
         let mut samples = vec![Vec::with_capacity(self.frames); subjects.len()];
         let mut growth = vec![0; subjects.len()];
-        for frame in 0..WARM_UP_FRAMES + self.frames {
-            for (index, (name, run)) in
-                subjects.iter_mut().enumerate().filter(|(_, it)| is_chosen(it.0))
-            {
+        let warm_up = WARM_UP_FRAMES.min(self.frames);
+        for frame in 0..warm_up + self.frames {
+            for (index, (name, run)) in subjects.iter_mut().enumerate() {
                 let (mut meter, before) = (Meter::default(), allocations::heap().live_bytes);
                 let read = run(&mut meter, self.zones);
+                turn_is_over();
                 assert_eq!(read, if index == 0 { 0 } else { self.zones }, "{name} lost zones");
-                if frame >= WARM_UP_FRAMES {
+                if frame >= warm_up {
                     growth[index] += allocations::heap().live_bytes - before;
                     samples[index].push(meter);
                 }
             }
         }
-        let figures = |samples: &[Meter]| {
-            let at = |rank: usize, value: fn(&Meter) -> u64| {
-                let mut values: Vec<_> = samples.iter().map(value).collect();
-                values.sort_unstable();
-                values.get(rank).map_or(f64::NAN, |&value| value as f64 / self.zones as f64)
-            };
-            let middle = samples.len() / 2;
-            [at(0, |it| it.cpu_ns), at(middle, |it| it.cpu_ns), at(middle, |it| it.allocations)]
-        };
-        let bare = figures(&samples[0]);
-        let added =
-            |index: usize| [0, 1, 2].map(|column| figures(&samples[index])[column] - bare[column]);
-        println!("\n{title}: added to a command of {:.0} ns", bare[1]);
-        println!(
-            "{:28} {:>8} {:>10} {:>8} {:>12} {:>12}",
-            "", "best ns", "median ns", "to raw", "allocations", "heap growth"
-        );
-        for (index, (name, _)) in
-            subjects.iter().enumerate().skip(1).filter(|(_, it)| is_chosen(it.0))
-        {
-            let ([best, median, allocations], growth) = (added(index), growth[index]);
-            let ratio = median / added(1)[1];
-            println!(
-                "{name:28} {best:8.0} {median:10.0} {ratio:8.2} {allocations:12.3} {growth:10} B"
-            );
+        for (index, (subject, _)) in subjects.iter().enumerate().skip(1) {
+            let turns = [0, 1, index].map(|index| samples[index].as_slice());
+            let row = Row::new(api, subject, turns, self.zones, growth[index]);
+            self.rows.borrow_mut().push(row);
         }
     }
 
     /// A zone that is switched off costs too little to find by subtraction, so it is timed alone.
-    pub fn time_switched_off(&self, name: &str, mut zone: impl FnMut()) {
+    /// The figure goes in the latest row.
+    pub fn time_switched_off(&self, mut zone: impl FnMut()) {
         const ZONES: u32 = 100_000;
         let mut attempt = |_| {
             let started = Instant::now();
             (0..ZONES).for_each(|_| zone());
             started.elapsed()
         };
-        if self.only.is_empty() {
+        if self.only.is_empty()
+            && let Some(row) = self.rows.borrow_mut().last_mut()
+        {
             let best = (0..20).map(&mut attempt).min().unwrap_or_default();
-            println!(
-                "{:28} {:8.2}",
-                format!("{name}, off"),
-                best.as_secs_f64() * 1e9 / f64::from(ZONES)
-            );
+            row.off_ns = Some(best.as_secs_f64() * 1e9 / f64::from(ZONES));
         }
     }
 }
@@ -122,9 +120,11 @@ fn main() {
     let mut words = std::env::args().skip(1).filter(|word| word != "--bench");
     let mut number = |default| words.next().map_or(default, |word| word.parse().expect("a count"));
     let (zones, frames) = (number(1000), number(500));
-    let plan = Plan { zones, frames, only: words.next().unwrap_or_default() };
-    println!("{zones} zones a frame, {frames} frames; each figure is for one zone");
-    on_wgpu::compare_ours(&plan);
+    let only = words.next().unwrap_or_default();
+    let plan = Plan { zones, frames, only, rows: RefCell::default() };
+    let device = on_wgpu::compare_ours(&plan);
     on_wgpu::compare_peer(&plan);
     on_ash::compare(&plan);
+    println!("{device}: one zone of {zones} a frame, over {frames} frames.\n\n{}", table::HEADING);
+    plan.rows.take().iter().for_each(|row| println!("{row}"));
 }
