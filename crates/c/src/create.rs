@@ -1,6 +1,6 @@
 //! Making and ending profilers.
 
-use crate::any::{Native, warpglass_profiler, with};
+use crate::any::{Targets, warpglass_profiler, with};
 use std::borrow::Cow;
 use std::cell::RefCell;
 use std::ffi::{CStr, CString, c_char};
@@ -25,8 +25,15 @@ pub struct warpglass_options {
     pub disabled: bool,
     /// Make each zone a debug label too.
     pub labels: bool,
-    /// Hardware counters to read round each GPU zone, as for `warpglass record --counters`.
+    /// Counters to read round GPU zones, named as for `warpglass record --counters`.
     pub counters: *const c_char,
+    /// A trigger for one capture with RenderDoc or Metal: zone:NAME:N, frame:N, between:MARK:N or
+    /// slower-than:2ms.
+    pub capture: *const c_char,
+    /// The capture's file, or a folder for it.
+    pub capture_to: *const c_char,
+    /// The capture ends with the frame in which it reaches this many GPU zones.
+    pub capture_limit: u64,
 }
 
 thread_local!(static LAST_ERROR: RefCell<CString> = RefCell::default());
@@ -63,7 +70,7 @@ pub(crate) unsafe fn read_sized<T>(given: *const T) -> Result<T, String> {
 }
 
 /// The body of every constructor: gives null, and sets the last error, if `make` fails.
-pub(crate) unsafe fn create<B: Native>(
+pub(crate) unsafe fn create<B: Targets>(
     options: *const warpglass_options,
     make: impl FnOnce(Options) -> Result<Profiler<B>, String>,
 ) -> *mut warpglass_profiler {
@@ -72,23 +79,34 @@ pub(crate) unsafe fn create<B: Native>(
     match made.unwrap_or_else(|| Err("the library has stopped after a fault of its own".into())) {
         Ok(profiler) => Box::into_raw(Box::new(warpglass_profiler(Box::new(profiler)))),
         Err(message) => {
-            LAST_ERROR.set(CString::new(message).unwrap_or_default());
+            set_last_error(message);
             std::ptr::null_mut()
         }
     }
 }
 
+pub(crate) fn set_last_error(message: String) {
+    LAST_ERROR.set(CString::new(message).unwrap_or_default());
+}
+
 unsafe fn read_options(given: *const warpglass_options) -> Result<Options, String> {
     // SAFETY: the caller gives null or valid options, in which zeros are valid.
     let given = unsafe { read_sized(given) }?;
-    let mut options = Options::new().enabled(!given.disabled).labels(given.labels);
-    if !given.name.is_null() {
-        // SAFETY: the name is a terminated string.
-        options = options.name(unsafe { text(given.name) });
-    }
-    if !given.counters.is_null() {
-        // SAFETY: the list is a terminated string.
-        options = options.counters(unsafe { text(given.counters) });
+    let mut options = Options::new()
+        .enabled(!given.disabled)
+        .labels(given.labels)
+        .capture_limit(given.capture_limit);
+    type TextSetter = fn(Options, String) -> Options;
+    for (string, set) in [
+        (given.name, Options::name as TextSetter),
+        (given.counters, Options::counters),
+        (given.capture, Options::capture),
+        (given.capture_to, Options::capture_to),
+    ] {
+        if !string.is_null() {
+            // SAFETY: the string is terminated.
+            options = set(options, unsafe { text(string) }.into_owned());
+        }
     }
     type Setter = fn(Options, usize) -> Options;
     for (value, set) in [
@@ -103,7 +121,7 @@ unsafe fn read_options(given: *const warpglass_options) -> Result<Options, Strin
     Ok(options)
 }
 
-/// Why this thread's last constructor gave null. Valid until its next one.
+/// Why this thread's last constructor or replay failed. Valid until its next one.
 #[unsafe(no_mangle)]
 pub extern "C" fn warpglass_last_error() -> *const c_char {
     LAST_ERROR.try_with(|error| error.borrow().as_ptr()).unwrap_or(c"".as_ptr())
@@ -173,4 +191,10 @@ pub extern "C" fn warpglass_timestamp_support(
 #[unsafe(no_mangle)]
 pub extern "C" fn warpglass_is_calibrated(profiler: Option<&warpglass_profiler>) -> bool {
     with(profiler, |profiler| profiler.capabilities().calibrated)
+}
+
+/// Whether times are only roughly those of their zones, as on a Metal device that cannot sample.
+#[unsafe(no_mangle)]
+pub extern "C" fn warpglass_is_approximate(profiler: Option<&warpglass_profiler>) -> bool {
+    with(profiler, |profiler| profiler.capabilities().approximate)
 }

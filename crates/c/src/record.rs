@@ -51,7 +51,7 @@ impl warpglass_label {
     /// # Safety
     /// The strings are null or terminated, and the file's lasts as long as the program.
     #[inline]
-    unsafe fn read<R>(&self, use_label: impl FnOnce(Label<'_>) -> R) -> R {
+    pub(crate) unsafe fn read<R>(&self, use_label: impl FnOnce(Label<'_>) -> R) -> R {
         // SAFETY: the caller's promise.
         let (name, file) = unsafe { (text(self.name), text::<'static>(self.file)) };
         let file = if let Cow::Borrowed(file) = file { file } else { "" };
@@ -67,10 +67,32 @@ pub unsafe extern "C" fn warpglass_zone_begin(
     target: *mut c_void,
     label: Option<&warpglass_label>,
 ) -> warpglass_zone {
+    // SAFETY: the caller's promise is the same.
+    unsafe { begin(profiler, target, label, |label| label) }
+}
+
+/// As warpglass_zone_begin, for a Vulkan zone that must have no query of its own round it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn warpglass_zone_begin_uncounted(
+    profiler: Option<&warpglass_profiler>,
+    target: *mut c_void,
+    label: Option<&warpglass_label>,
+) -> warpglass_zone {
+    // SAFETY: the caller's promise is the same.
+    unsafe { begin(profiler, target, label, |label| label.uncounted()) }
+}
+
+#[inline]
+unsafe fn begin(
+    profiler: Option<&warpglass_profiler>,
+    target: *mut c_void,
+    label: Option<&warpglass_label>,
+    amend: impl FnOnce(Label<'_>) -> Label<'_>,
+) -> warpglass_zone {
     with(profiler, |profiler| {
         let label = label.filter(|_| profiler.is_enabled())?;
         // SAFETY: the label is valid, and the caller may record to `target`.
-        let zone = unsafe { label.read(|label| profiler.begin(target, label)) };
+        let zone = unsafe { label.read(|label| profiler.begin(target, amend(label))) };
         Some(warpglass_zone { opaque: zone.into_words() })
     })
     .unwrap_or_default()
@@ -132,6 +154,16 @@ pub unsafe extern "C" fn warpglass_add_between(
     // SAFETY: the name is null or terminated.
     let name = unsafe { text(name) };
     with(profiler, |profiler| profiler.add_between(&name, start.into(), end.into()));
+}
+
+/// Marks this moment in the trace, and for the capture trigger between:NAME:N.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn warpglass_mark(
+    profiler: Option<&warpglass_profiler>,
+    name: *const c_char,
+) {
+    // SAFETY: the name is null or terminated.
+    with(profiler, |profiler| profiler.mark(&unsafe { text(name) }));
 }
 
 /// Adds a duration that you measured yourself to the interval `name`.

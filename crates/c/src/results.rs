@@ -40,7 +40,7 @@ pub struct warpglass_zone_result {
     pub thread: u32,
     /// Whether it ran on the GPU.
     pub on_gpu: bool,
-    /// How many hardware counters were read round it.
+    /// How many counters were read round it.
     pub counter_count: u32,
     /// Their names.
     pub counter_names: *const *const c_char,

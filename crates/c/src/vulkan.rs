@@ -1,11 +1,26 @@
 //! Vulkan, without its headers.
 
-use crate::any::{Native, warpglass_profiler};
-use crate::create::{create, read_sized, warpglass_options};
+use crate::any::{self, Native, warpglass_profiler};
+use crate::create::{create, read_sized, set_last_error, warpglass_options};
 use ash::vk::{self, Handle};
 use std::ffi::c_void;
+use warpglass_runtime::guard;
 use warpglass_zones::Profiler;
-use warpglass_zones::vulkan::{Setup, Vulkan};
+use warpglass_zones::vulkan::{Counted, Setup, Vulkan};
+
+/// The pipelineStatisticsQuery feature is enabled. Each zone, unless begun as uncounted, ends in the
+/// command buffer and subpass where it began, holds no secondary command buffer, and overlaps no
+/// query of the program's own of that type. The outermost such zones get counters.
+pub const WARPGLASS_VULKAN_PIPELINE_STATISTICS: u64 = 1;
+/// VK_KHR_performance_query is enabled with performanceCounterQueryPools. Counted zones keep the
+/// rules above, and lie outside render passes. The profiler holds the profiling lock, so their
+/// command buffers are begun after it is made, and reset or freed before it is shut down.
+pub const WARPGLASS_VULKAN_PERFORMANCE_QUERY: u64 = 2;
+/// Nested zones get counters too. Where one lies in a render pass, so do the counted zones round it.
+pub const WARPGLASS_VULKAN_COUNT_NESTED: u64 = 4;
+/// Each outermost zone is the first and last thing in its command buffer, as counters of that scope
+/// need. Nested zones then get none.
+pub const WARPGLASS_VULKAN_COUNT_WHOLE_BUFFERS: u64 = 8;
 
 /// A Vulkan queue, and what its device has enabled.
 #[repr(C)]
@@ -30,6 +45,8 @@ pub struct warpglass_vulkan {
     pub host_query_reset: bool,
     /// VK_EXT_debug_utils is enabled.
     pub debug_utils: bool,
+    /// The WARPGLASS_VULKAN_ bits that say how counters may be read.
+    pub counters: u64,
 }
 
 fn typed<H: Handle>(handle: *mut c_void) -> H {
@@ -67,19 +84,47 @@ pub unsafe extern "C" fn warpglass_create_vulkan(
             let entry = entry.ok_or("warpglass_vulkan lacks a handle or vkGetInstanceProcAddr")?;
             let get_instance_proc_addr =
                 std::mem::transmute::<unsafe extern "C" fn(), vk::PFN_vkGetInstanceProcAddr>(entry);
-            let instance = ash::Instance::load(
-                &ash::StaticFn { get_instance_proc_addr },
-                typed(given.instance),
-            );
+            let entry = ash::Entry::from_static_fn(ash::StaticFn { get_instance_proc_addr });
+            let instance = ash::Instance::load(entry.static_fn(), typed(given.instance));
             let device = ash::Device::load(instance.fp_v1_0(), typed(given.device));
             let (physical, queue) = (typed(given.physical_device), typed(given.queue));
             let mut setup = Setup::new(&instance, physical, &device, queue, given.queue_family)
                 .host_query_reset(given.host_query_reset)
-                .debug_utils(given.debug_utils);
+                .debug_utils(given.debug_utils)
+                .pipeline_statistics(given.counters & WARPGLASS_VULKAN_PIPELINE_STATISTICS != 0);
+            if given.counters & WARPGLASS_VULKAN_PERFORMANCE_QUERY != 0 {
+                setup = setup.performance_query(&entry);
+            }
+            if given.counters & WARPGLASS_VULKAN_COUNT_WHOLE_BUFFERS != 0 {
+                setup = setup.counted(Counted::WholeBuffers);
+            } else if given.counters & WARPGLASS_VULKAN_COUNT_NESTED != 0 {
+                setup = setup.counted(Counted::Nested);
+            }
             if given.reserve != 0 {
                 setup = setup.reserve(given.reserve as usize);
             }
             Profiler::vulkan(setup, options).map_err(|error| error.to_string())
         })
     }
+}
+
+/// Declares that `count` primary VkCommandBuffers, which were just submitted in this frame, may run
+/// again. If their zones' performance counters need several passes, this submits them once for each
+/// further pass and waits for the queue, which no other thread may use; otherwise it does nothing.
+/// They must not be ONE_TIME_SUBMIT. Returns false, and sets the last error, if Vulkan fails.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn warpglass_vulkan_replay(
+    profiler: Option<&warpglass_profiler>,
+    command_buffers: *const c_void,
+    count: u32,
+) -> bool {
+    let Some(profiler) = any::typed::<Vulkan>(profiler).filter(|_| !command_buffers.is_null())
+    else {
+        return true;
+    };
+    // SAFETY: the caller gives that many handles, and keeps the rules above.
+    let replayed = guard(|| unsafe {
+        profiler.replay(std::slice::from_raw_parts(command_buffers.cast(), count as usize))
+    });
+    replayed.unwrap_or(Ok(())).map_err(|error| set_last_error(error.to_string())).is_ok()
 }

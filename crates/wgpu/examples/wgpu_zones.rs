@@ -1,4 +1,6 @@
 //! Nested zones in a headless wgpu program: `wgpu_zones [FRAMES]`.
+//!
+//! Try it with `WARPGLASS_COUNTERS=compute-invocations`.
 
 use std::error::Error;
 use std::time::Duration;
@@ -25,7 +27,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         wgpu::Instance::new(wgpu::InstanceDescriptor::new_without_display_handle_from_env());
     let adapter = pollster::block_on(instance.request_adapter(&Default::default()))?;
     let (device, queue) = pollster::block_on(adapter.request_device(&wgpu::DeviceDescriptor {
-        required_features: adapter.features() & Profiler::FEATURES,
+        required_features: adapter.features() & (Profiler::FEATURES | Profiler::COUNTER_FEATURES),
         ..Default::default()
     }))?;
     let (pipeline, cells, bindings) = create_simulation(&device);

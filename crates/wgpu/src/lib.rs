@@ -38,6 +38,7 @@
 
 #![forbid(unsafe_code)]
 
+mod counters;
 mod guards;
 mod queries;
 
@@ -63,14 +64,19 @@ impl Profiler {
         .union(wgpu::Features::TIMESTAMP_QUERY_INSIDE_ENCODERS)
         .union(wgpu::Features::TIMESTAMP_QUERY_INSIDE_PASSES);
 
+    /// What [`Options::counters`] needs of the device besides. The counters are wgpu's five pipeline
+    /// statistics, for passes and for zones that a guard opens inside them. A pass or zone that
+    /// overlaps a statistics query of your own must be [`uncounted`](Label::uncounted).
+    pub const COUNTER_FEATURES: wgpu::Features = wgpu::Features::PIPELINE_STATISTICS_QUERY;
+
     /// A profiler with the default options.
     pub fn new(device: &wgpu::Device, queue: &wgpu::Queue) -> Self {
         Self::with_options(device, queue, Options::new())
     }
 
-    /// A profiler with these options.
+    /// A profiler with these options. Counters that cannot be read are warned of on stderr.
     pub fn with_options(device: &wgpu::Device, queue: &wgpu::Queue, options: Options) -> Self {
-        let (wgpu, description) = Wgpu::new(device, queue);
+        let (wgpu, description) = Wgpu::new(device, queue, &options);
         Self(backend::profiler(wgpu, description, options))
     }
 
@@ -111,7 +117,7 @@ impl Profiler {
     }
 
     /// Opens a zone without a guard. It may be ended on another thread, or in a later encoder of the
-    /// same frame. It is never a debug label.
+    /// same frame. It is never a debug label, and has no counters.
     #[inline]
     #[track_caller]
     pub fn begin<'l, R: Recorder>(
@@ -122,9 +128,9 @@ impl Profiler {
         if !self.is_enabled() {
             return OpenZone::default();
         }
-        backend::begin(self, &backend::located(label), R::NEEDS, |set, slot, _| {
-            recorder.stamp(set, slot)
-        })
+        let label = &backend::located(label);
+        backend::with_label(self, label, |_, _| ());
+        backend::begin(self, label, R::NEEDS, |sets, slot, _| recorder.stamp(sets, slot))
     }
 
     /// Closes a zone that [`Self::begin`] opened.

@@ -1,12 +1,16 @@
 //! Query sets, and bringing their values to the host.
 
+use crate::counters::Statistics;
 use std::pin::pin;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::task::{Context, Poll, Waker};
-use warpglass_zones::backend::{Api, Backend, Cargo, Clock, Description, Device, HostNs, Used};
-use warpglass_zones::{Missing, Timestamps};
-use wgpu::{BufferUsages, Features, QuerySet};
+use warpglass_zones::backend::{
+    Api, Backend, CaptureTool, Cargo, Clock, Counter, Description, Device, HostNs, Used,
+};
+use warpglass_zones::counters::Readings;
+use warpglass_zones::{Missing, Options, Timestamps};
+use wgpu::{BufferUsages, Features, QuerySet, QueryType};
 
 const VALUE_BYTES: u64 = wgpu::QUERY_SIZE as u64;
 const ALIGNMENT: u64 = wgpu::QUERY_RESOLVE_BUFFER_ALIGNMENT;
@@ -29,9 +33,20 @@ pub struct Wgpu {
     marker: Option<QuerySet>,
     markers: AtomicU64,
     next_marker_ns: AtomicU64,
+    statistics: Option<Statistics>,
+    /// The statistics of the batch that was read last.
+    rows: Mutex<Vec<f64>>,
 }
 
-/// One frame's values: first the marker's, then each block's at the next aligned offset.
+/// A set of timestamps, and one of as many pipeline statistics.
+#[derive(Clone)]
+pub struct Sets {
+    pub(crate) timestamps: QuerySet,
+    pub(crate) statistics: Option<QuerySet>,
+}
+
+/// One frame's values: first the marker's, then each block's timestamps and statistics, each at the
+/// next aligned offset.
 #[derive(Default)]
 pub struct Batch {
     /// Where queries are resolved, and where that is copied to be mapped.
@@ -55,16 +70,12 @@ impl Drop for Signal {
     }
 }
 
-fn padded_bytes(used: &Used<QuerySet>) -> u64 {
-    (u64::from(used.slots) * VALUE_BYTES).next_multiple_of(ALIGNMENT)
-}
-
-fn total_bytes(used: &[Used<QuerySet>]) -> u64 {
-    ALIGNMENT + used.iter().map(padded_bytes).sum::<u64>()
-}
-
 impl Wgpu {
-    pub(crate) fn new(device: &wgpu::Device, queue: &wgpu::Queue) -> (Self, Description) {
+    pub(crate) fn new(
+        device: &wgpu::Device,
+        queue: &wgpu::Queue,
+        options: &Options,
+    ) -> (Self, Description) {
         let levels = [
             (Features::TIMESTAMP_QUERY, Timestamps::PassBoundaries),
             (Features::TIMESTAMP_QUERY_INSIDE_ENCODERS, Timestamps::OutsidePasses),
@@ -91,13 +102,38 @@ impl Wgpu {
             calibrated: false,
             reserve: None,
         };
-        let (device, queue) = (device.clone(), queue.clone());
-        let mut wgpu =
-            Self { device, queue, marker: None, markers: 0.into(), next_marker_ns: 0.into() };
+        let mut wgpu = Self {
+            device: device.clone(),
+            queue: queue.clone(),
+            marker: None,
+            markers: 0.into(),
+            next_marker_ns: 0.into(),
+            statistics: Statistics::open(device, description.api, options),
+            rows: Mutex::default(),
+        };
         if cfg!(feature = "enable") && timestamps >= Timestamps::OutsidePasses {
-            wgpu.marker = wgpu.query_set(1);
+            wgpu.marker = wgpu.query_set(QueryType::Timestamp, 1);
         }
         (wgpu, description)
+    }
+
+    fn rows(&self) -> std::sync::MutexGuard<'_, Vec<f64>> {
+        self.rows.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn statistic_count(&self) -> usize {
+        self.statistics.as_ref().map_or(0, |statistics| statistics.counters.len())
+    }
+
+    /// The room for a block's timestamps, and that for its statistics.
+    fn padded_bytes(&self, used: &Used<Sets>) -> [u64; 2] {
+        [1, self.statistic_count() as u64].map(|values| {
+            (u64::from(used.slots) * values * VALUE_BYTES).next_multiple_of(ALIGNMENT)
+        })
+    }
+
+    fn total_bytes(&self, used: &[Used<Sets>]) -> u64 {
+        ALIGNMENT + used.iter().flat_map(|used| self.padded_bytes(used)).sum::<u64>()
     }
 
     /// Runs `create`, keeping a lack of memory away from the application's error handler.
@@ -108,8 +144,8 @@ impl Wgpu {
         (!matches!(error, Poll::Ready(Some(_)))).then_some(created)
     }
 
-    fn query_set(&self, count: u32) -> Option<QuerySet> {
-        let (label, ty) = (Some("warpglass"), wgpu::QueryType::Timestamp);
+    fn query_set(&self, ty: QueryType, count: u32) -> Option<QuerySet> {
+        let label = Some("warpglass");
         self.try_create(|device| {
             device.create_query_set(&wgpu::QuerySetDescriptor { label, ty, count })
         })
@@ -131,9 +167,9 @@ impl Wgpu {
         &self,
         encoder: &mut wgpu::CommandEncoder,
         batch: &mut Batch,
-        cargo: Cargo<'_, QuerySet>,
+        cargo: Cargo<'_, Sets>,
     ) -> Result<(), Missing> {
-        let bytes = total_bytes(cargo.used);
+        let bytes = self.total_bytes(cargo.used);
         if batch.buffers.as_ref().is_none_or(|(resolved, _)| resolved.size() < bytes) {
             let size = bytes.next_power_of_two();
             batch.buffers = self
@@ -155,8 +191,13 @@ impl Wgpu {
         }
         let mut offset = ALIGNMENT;
         for used in cargo.used.iter().filter(|used| used.slots > 0) {
-            encoder.resolve_query_set(&used.block, 0..used.slots, resolved, offset);
-            offset += padded_bytes(used);
+            let sets = [Some(&used.block.timestamps), used.block.statistics.as_ref()];
+            for (set, bytes) in sets.into_iter().zip(self.padded_bytes(used)) {
+                if let Some(set) = set {
+                    encoder.resolve_query_set(set, 0..used.slots, resolved, offset);
+                }
+                offset += bytes;
+            }
         }
         encoder.copy_buffer_to_buffer(resolved, 0, mapped, 0, bytes);
         batch.state.store(WAITING, Ordering::Relaxed);
@@ -169,16 +210,23 @@ impl Wgpu {
 }
 
 impl Backend for Wgpu {
-    type Block = QuerySet;
+    type Block = Sets;
     type Batch = Batch;
     const SLOTS: u32 = 2048;
     const RESETS_BLOCKS: bool = false;
+    const READINGS: Readings = Readings::Stretches;
 
-    fn create_block(&self) -> Option<QuerySet> {
-        self.query_set(Self::SLOTS)
+    fn create_block(&self) -> Option<Sets> {
+        let set = |ty| self.query_set(ty, Self::SLOTS);
+        let timestamps = set(QueryType::Timestamp)?;
+        let types = self.statistics.as_ref().map(|statistics| statistics.types);
+        Some(Sets {
+            timestamps,
+            statistics: types.map(QueryType::PipelineStatistics).and_then(set),
+        })
     }
 
-    fn submit(&self, batch: &mut Batch, cargo: Cargo<'_, QuerySet>) -> Result<(), Missing> {
+    fn submit(&self, batch: &mut Batch, cargo: Cargo<'_, Sets>) -> Result<(), Missing> {
         let mut encoder = self.device.create_command_encoder(&Default::default());
         self.resolve(&mut encoder, batch, cargo)?;
         self.queue.submit([encoder.finish()]);
@@ -193,7 +241,7 @@ impl Backend for Wgpu {
     fn read(
         &self,
         batch: &mut Batch,
-        used: &[Used<QuerySet>],
+        used: &[Used<Sets>],
         values: &mut Vec<u64>,
     ) -> Poll<Result<Option<u64>, Missing>> {
         let state = batch.state.load(Ordering::Acquire);
@@ -209,18 +257,45 @@ impl Backend for Wgpu {
                 Missing::NotReported
             }));
         }
-        let view = mapped.get_mapped_range(..total_bytes(used)).map_err(|_| Missing::DeviceLost)?;
+        let view =
+            mapped.get_mapped_range(..self.total_bytes(used)).map_err(|_| Missing::DeviceLost)?;
         let (words, _) = view.as_chunks::<{ VALUE_BYTES as usize }>();
         let marker = Some(u64::from_le_bytes(words[0])).filter(|&raw| batch.is_marked && raw != 0);
         let mut offset = ALIGNMENT;
         for used in used {
-            let own = &words[(offset / VALUE_BYTES) as usize..][..used.slots as usize];
-            values.extend(own.iter().copied().map(u64::from_le_bytes));
-            offset += padded_bytes(used);
+            let [timestamps, statistics] = self.padded_bytes(used);
+            let at = |offset: u64, count: usize| {
+                let own = &words[(offset / VALUE_BYTES) as usize..][..used.slots as usize * count];
+                own.iter().copied().map(u64::from_le_bytes)
+            };
+            values.extend(at(offset, 1));
+            if statistics > 0 {
+                let value =
+                    |count| used.block.statistics.as_ref().map_or(f64::NAN, |_| count as f64);
+                self.rows().extend(at(offset + timestamps, self.statistic_count()).map(value));
+            }
+            offset += timestamps + statistics;
         }
         drop(view);
         mapped.unmap();
         batch.buffers = Some((resolved, mapped));
         Poll::Ready(Ok(marker))
+    }
+
+    fn counters(&self) -> Option<&Arc<[Counter]>> {
+        self.statistics.as_ref().map(|statistics| &statistics.counters)
+    }
+
+    fn read_counters(&self, _: &[Used<Sets>], values: &mut Vec<f64>) {
+        values.append(&mut self.rows());
+    }
+
+    fn capture_tool(&self) -> Option<Result<CaptureTool, String>> {
+        Some(match self.device.adapter_info().backend {
+            wgpu::Backend::Metal => {
+                Err("wgpu's Metal is captured by `warpglass record`".to_owned())
+            }
+            _ => CaptureTool::renderdoc(),
+        })
     }
 }

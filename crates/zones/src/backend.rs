@@ -3,11 +3,14 @@
 //! Timestamps are written to the *slots* of *blocks*. A thread keeps a block until it is full or the
 //! frame ends. The frame's blocks then travel in a *batch*, which brings their values to the host.
 
+pub use crate::capture::CaptureTool;
+use crate::counters::Readings;
 use crate::lane::OpenZone;
 use crate::sheet::Entry;
 use crate::{Label, Options, Profiler, Timestamp};
 use std::cell::Cell;
 use std::task::Poll;
+use warpglass_runtime::lock;
 pub use warpglass_trace::{Api, Clock, Counter, Device, HostNs, Interval, Missing};
 
 /// Why a profiler could not be made.
@@ -63,6 +66,8 @@ pub struct Capabilities {
     /// Whether the driver relates its clock to the host's. If not, zones are placed by when their
     /// work was submitted, and may seem to start early. Durations are exact either way.
     pub calibrated: bool,
+    /// Whether times are only roughly those of their zones, as on a Metal device that cannot sample.
+    pub approximate: bool,
     /// The length of one tick of the device's clock.
     pub period_ns: f64,
 }
@@ -118,6 +123,10 @@ pub trait Backend: Send + Sync + Sized + 'static {
     const SLOTS: u32;
     /// Whether a batch can clean a block that work may have written late. If not, it is dropped.
     const RESETS_BLOCKS: bool;
+    /// Whether a slot that was not written gives what it held before.
+    const KEEPS_STALE_VALUES: bool = true;
+    /// What [`Self::read_counters`] gives.
+    const READINGS: Readings = Readings::Zones;
 
     /// Makes a block, if the driver allows.
     fn create_block(&self) -> Option<Self::Block>;
@@ -129,9 +138,9 @@ pub trait Backend: Send + Sync + Sized + 'static {
     /// Lets the API make progress. No lock of the profiler is held.
     fn pump(&self) {}
 
-    /// Once `batch` is done, appends a raw value for each used slot to `values`, zero where there is
-    /// none. May give a reading of the clock that the batch took on the queue. Batches are read in
-    /// order.
+    /// Once `batch` is done, appends a raw value for each used slot to `values`, zero or a
+    /// [`missing_value`] where there is none. May give a reading of the clock that the batch took on
+    /// the queue. Batches are read in order, except as [`Self::is_done_alone`] allows.
     fn read(
         &self,
         batch: &mut Self::Batch,
@@ -139,13 +148,37 @@ pub trait Backend: Send + Sync + Sized + 'static {
         values: &mut Vec<u64>,
     ) -> Poll<Result<Option<u64>, Missing>>;
 
+    /// Whether `batch` can be read although an earlier one cannot.
+    #[inline]
+    fn is_done_alone(&self, _batch: &Self::Batch, _used: &[Used<Self::Block>]) -> bool {
+        false
+    }
+
+    /// As [`Self::read`], for a batch that is given up.
+    fn read_unfinished(
+        &self,
+        _used: &[Used<Self::Block>],
+        _: &mut Vec<u64>,
+    ) -> Result<(), Missing> {
+        Err(Missing::InFlight)
+    }
+
+    /// See [`Capabilities::approximate`].
+    fn is_approximate(&self) -> bool {
+        false
+    }
+
+    /// What takes captures, or why nothing can; `None` if there is no GPU to capture.
+    fn capture_tool(&self) -> Option<Result<CaptureTool, String>> {
+        Some(Err("the library captures only Vulkan and Metal; try `warpglass record`".to_owned()))
+    }
+
     /// What is measured for each zone, besides its time.
     fn counters(&self) -> Option<&std::sync::Arc<[Counter]>> {
         None
     }
 
-    /// After [`Self::read`], appends the values of [`Self::counters`] for each used slot: those of the
-    /// zone that ends there, or NaN.
+    /// After [`Self::read`], appends the values of [`Self::counters`] for each used slot, or NaN.
     fn read_counters(&self, _used: &[Used<Self::Block>], _values: &mut Vec<f64>) {}
 
     /// A raw reading of the clock, and when it was taken.
@@ -190,6 +223,24 @@ pub trait Commands: Backend {
     #[inline]
     unsafe fn end_counters(&self, _target: Self::Target, _block: &Self::Block, _last_slot: u32) {}
 
+    /// Opens a zone, if the back end does that itself because it counts by stretches.
+    ///
+    /// # Safety
+    /// As for [`Self::write`].
+    unsafe fn begin_counted(
+        _: &Profiler<Self>,
+        _: Self::Target,
+        _: &Label<'_>,
+    ) -> Option<OpenZone> {
+        None
+    }
+
+    /// Closes a zone that [`is_counted`].
+    ///
+    /// # Safety
+    /// As for [`Self::write`].
+    unsafe fn end_counted(_: &Profiler<Self>, _: Self::Target, _: OpenZone) {}
+
     /// Opens a debug label, and says whether it did.
     ///
     /// # Safety
@@ -231,6 +282,19 @@ impl Backend for NoGpu {
     ) -> Poll<Result<Option<u64>, Missing>> {
         Poll::Ready(Err(Missing::Unsupported))
     }
+
+    fn capture_tool(&self) -> Option<Result<CaptureTool, String>> {
+        None
+    }
+}
+
+/// Raw values from this one up are reasons.
+pub(crate) const FIRST_MISSING_VALUE: u64 = u64::MAX - u8::MAX as u64;
+
+/// The raw value of a slot that has no time for this reason.
+#[inline]
+pub fn missing_value(reason: Missing) -> u64 {
+    FIRST_MISSING_VALUE + reason as u64
 }
 
 /// Makes a profiler.
@@ -264,7 +328,7 @@ pub fn begin<B: Backend>(
 }
 
 /// Closes a zone. `write` is given its block and last slot, if it has any and its frame is not over.
-#[inline]
+#[inline(always)]
 pub fn end<B: Backend>(
     profiler: &Profiler<B>,
     zone: OpenZone,
@@ -284,7 +348,24 @@ pub fn timestamp<B: Backend>(
     Timestamp(profiler.open(Entry::Stamp, &label, needs, |block, slot, _| write(block, slot)).place)
 }
 
-/// If zones are also debug labels, gives `push` the name and colour.
+/// Whether zones need no more than their timestamps: no debug label, query or trigger.
+#[inline]
+pub fn is_plain<B: Backend>(profiler: &Profiler<B>) -> bool {
+    profiler.is_plain
+}
+
+pub(crate) fn with_name<R>(label: &Label<'_>, use_name: impl FnOnce(&str) -> R) -> R {
+    thread_local!(static NAME: Cell<String> = const { Cell::new(String::new()) });
+    let mut name = NAME.try_with(Cell::take).unwrap_or_default();
+    name.clear();
+    label.write_name(&mut name);
+    let result = use_name(&name);
+    let _ = NAME.try_with(|cell| cell.set(name));
+    result
+}
+
+/// Shows a GPU zone that opens to the capture's trigger. If zones are also debug labels, gives `push`
+/// the name and colour.
 #[inline]
 pub fn with_label<B: Backend, R>(
     profiler: &Profiler<B>,
@@ -292,36 +373,50 @@ pub fn with_label<B: Backend, R>(
     push: impl FnOnce(&str, u32) -> R,
 ) -> Option<R> {
     #[inline(never)]
-    fn with_name<R>(label: &Label<'_>, push: impl FnOnce(&str, u32) -> R) -> R {
-        thread_local!(static NAME: Cell<String> = const { Cell::new(String::new()) });
-        let mut name = NAME.try_with(Cell::take).unwrap_or_default();
-        name.clear();
-        label.write_name(&mut name);
-        let pushed = push(&name, label.color);
-        let _ = NAME.try_with(|cell| cell.set(name));
-        pushed
+    fn named<B: Backend, R>(
+        profiler: &Profiler<B>,
+        label: &Label<'_>,
+        push: impl FnOnce(&str, u32) -> R,
+    ) -> Option<R> {
+        with_name(label, |name| {
+            profiler.capture.iter().for_each(|capture| lock(capture).zone(name));
+            profiler.options.labels.then(|| push(name, label.details.color))
+        })
     }
-    profiler.options.labels.then(|| with_name(label, push))
+    if profiler.is_plain { None } else { named(profiler, label, push) }
 }
 
 /// Has `zone` remember whether a debug label was opened with it.
 #[inline]
 pub fn labelled(zone: OpenZone, is_labelled: bool) -> OpenZone {
-    OpenZone { labels: is_labelled.into(), ..zone }
+    OpenZone { extras: zone.extras | if is_labelled { OpenZone::LABELLED } else { 0 }, ..zone }
 }
 
 /// Whether a debug label has to be closed with `zone`.
 #[inline]
 pub fn is_labelled(zone: &OpenZone) -> bool {
-    zone.labels != 0
+    zone.extras & OpenZone::LABELLED != 0
 }
 
-/// As [`Profiler::end_frame`], with `submit` in place of [`Backend::submit`].
+/// Whether a query has to be ended with `zone`.
+#[inline]
+pub fn is_counted(zone: &OpenZone) -> bool {
+    zone.extras & OpenZone::COUNTED != 0
+}
+
+/// Whether closing `zone` takes more than its timestamp.
+#[inline]
+pub fn has_extras(zone: &OpenZone) -> bool {
+    zone.extras != 0
+}
+
+/// As [`Profiler::end_frame`], with `submit` in place of [`Backend::submit`]. The application
+/// submits the frame's last work afterwards.
 pub fn end_frame<B: Backend>(
     profiler: &Profiler<B>,
     submit: impl FnOnce(&mut B::Batch, Cargo<'_, B::Block>) -> Result<(), Missing>,
 ) {
-    profiler.end_frame_by(submit);
+    profiler.end_frame_by(false, submit);
 }
 
 /// The parts of a zone or timestamp, for keeping it in a C struct.

@@ -38,18 +38,41 @@ impl<B: Commands> Profiler<B> {
 
     #[inline(never)]
     unsafe fn begin_enabled(&self, target: B::Target, label: &Label<'_>) -> OpenZone {
-        // SAFETY: the caller may record to `target`.
-        let push = |name: &str, color| unsafe { self.backend.push_label(target, name, color) };
-        let is_labelled = backend::with_label(self, label, push) == Some(true);
-        let zone = backend::begin(self, label, Timestamps::Anywhere, |block, slot, last_slot| {
-            // SAFETY: likewise.
+        // SAFETY: the caller's promise is the same.
+        unsafe {
+            if self.is_plain {
+                self.begin_timed(target, label)
+            } else {
+                self.begin_all(target, label)
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn begin_timed(&self, target: B::Target, label: &Label<'_>) -> OpenZone {
+        backend::begin(self, label, Timestamps::Anywhere, |block, slot, last_slot| {
+            // SAFETY: the caller may record to `target`.
             unsafe {
                 self.backend.write(target, block, slot, None)?;
                 self.backend.begin_counters(target, block, last_slot);
             }
             Ok(())
-        });
-        backend::labelled(zone, is_labelled)
+        })
+    }
+
+    #[inline(never)]
+    unsafe fn begin_all(&self, target: B::Target, label: &Label<'_>) -> OpenZone {
+        // SAFETY: the caller may record to `target`.
+        unsafe {
+            // A query may have to be the first command, so it precedes the label.
+            let counted = B::begin_counted(self, target, label);
+            let push = |name: &str, color| self.backend.push_label(target, name, color);
+            let is_labelled = backend::with_label(self, label, push) == Some(true);
+            backend::labelled(
+                counted.unwrap_or_else(|| self.begin_timed(target, label)),
+                is_labelled,
+            )
+        }
     }
 
     /// Closes a zone that [`Self::begin`] opened.
@@ -67,14 +90,21 @@ impl<B: Commands> Profiler<B> {
     #[inline(never)]
     unsafe fn end_live(&self, target: B::Target, zone: OpenZone) {
         let is_labelled = backend::is_labelled(&zone);
-        // SAFETY: the caller may record to `target`.
-        self.close(zone, |block, slot| unsafe {
-            self.backend.end_counters(target, block, slot);
-            self.backend.write(target, block, slot, None)
-        });
-        if is_labelled {
-            // SAFETY: likewise, and `begin` opened a label.
-            unsafe { self.backend.pop_label(target) };
+        // SAFETY: the caller may record to `target`, and `begin` opened what is closed here.
+        unsafe {
+            if backend::is_counted(&zone) {
+                if is_labelled {
+                    self.backend.pop_label(target);
+                }
+                return B::end_counted(self, target, zone);
+            }
+            self.close(zone, |block, slot| {
+                self.backend.end_counters(target, block, slot);
+                self.backend.write(target, block, slot, None)
+            });
+            if is_labelled {
+                self.backend.pop_label(target);
+            }
         }
     }
 

@@ -1,9 +1,11 @@
 //! Frames between their end and their results.
 
 use crate::backend::{Backend, Cargo, Description, Used};
+use crate::counters::Rows;
 use crate::lane::lanes_in_use;
 use crate::output::Outputs;
-use crate::timeline::Timeline;
+use crate::sheet::Sheet;
+use crate::timeline::{Timeline, is_time};
 use crate::{Frame, Missing, Profiler, Timestamps};
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -84,6 +86,7 @@ impl<B: Backend> Flight<B> {
         submit: impl FnOnce(&mut B::Batch, Cargo<'_, B::Block>) -> Result<(), Missing>,
     ) {
         self.frames_ended += 1;
+        profiler.stretches.iter().for_each(|stretches| lock(stretches).end_frame());
         let mut contents = lock(&profiler.recycled).contents.pop().unwrap_or_default();
         let mut used = self.spare_lists.pop().unwrap_or_default();
         let (mut dropped, mut lacking_blocks) = (0, 0);
@@ -177,7 +180,9 @@ impl<B: Backend> Flight<B> {
     /// the GPU was done with each that was finished.
     pub fn collect(&mut self, profiler: &Profiler<B>, gives_up: bool) -> bool {
         let mut was_done = true;
-        while let Some(Pending { batch, used, .. }) = self.pending.front_mut() {
+        loop {
+            let next = self.next_to_read(profiler);
+            let Some(Pending { batch, used, .. }) = self.pending.get_mut(next) else { break };
             self.values.clear();
             let read = match batch {
                 Ok(Some(batch)) if was_done => profiler.backend.read(batch, used, &mut self.values),
@@ -189,16 +194,29 @@ impl<B: Backend> Flight<B> {
                 Poll::Ready(read) => read,
                 Poll::Pending if gives_up => {
                     was_done = false;
-                    Err(Missing::InFlight)
+                    profiler.backend.read_unfinished(used, &mut self.values).map(|()| None)
                 }
                 Poll::Pending => break,
             };
-            if let Some(pending) = self.pending.pop_front() {
+            if let Some(pending) = self.pending.remove(next) {
                 self.finish(profiler, pending, read);
             }
         }
         self.update_accepting(profiler);
         was_done
+    }
+
+    /// The oldest frame, unless it would hold up a later one that the back end can read.
+    fn next_to_read(&self, profiler: &Profiler<B>) -> usize {
+        let is_done = |Pending { batch, used, .. }: &Pending<B>| match batch {
+            Ok(Some(batch)) => profiler.backend.is_done_alone(batch, used),
+            _ => false,
+        };
+        let Some(first_done) = self.pending.iter().position(is_done) else { return 0 };
+        // Earlier ones may have finished while we looked.
+        let is_ready =
+            |pending: &Pending<B>| !matches!(pending.batch, Ok(Some(_))) || is_done(pending);
+        self.pending.range(..first_done).position(is_ready).unwrap_or(first_done)
     }
 
     fn finish(
@@ -208,17 +226,15 @@ impl<B: Backend> Flight<B> {
         read: Result<Option<u64>, Missing>,
     ) {
         let seen = HostNs::now();
+        if let Some(frame) = &mut frame {
+            give_counters(profiler, read.ok().map(|_| used.as_slice()), &mut frame.contents.sheets);
+        }
         if let Ok(marker) = read {
-            self.forget_stale_values(&mut used);
-            if let Some(counters) = profiler.backend.counters() {
-                let mut values = Vec::new();
-                profiler.backend.read_counters(&used, &mut values);
-                let sheets = frame.iter_mut().flat_map(|frame| &mut frame.contents.sheets);
-                let mut rest = values.as_slice();
-                sheets.for_each(|sheet| sheet.take_counters(counters, &mut rest));
+            if B::KEEPS_STALE_VALUES {
+                self.forget_stale_values(&mut used);
             }
             let began = frame.iter().flat_map(|it| &it.contents.sheets).map(|it| it.began).min();
-            let any_value = self.values.iter().copied().find(|&value| value != 0);
+            let any_value = self.values.iter().copied().find(|&value| is_time(value));
             let loose = marker.map(|raw| (raw, sent)).or(any_value.zip(began));
             self.read_clock(profiler, loose.map(|(raw, from)| (raw, Interval::new(from, seen))));
         }
@@ -278,4 +294,20 @@ impl<B: Backend> Flight<B> {
             self.outputs.clock_sample(self.timeline.observe(raw, when));
         }
     }
+}
+
+/// Gives a frame's zones their counters, from the blocks that were just read, if they could be.
+fn give_counters<B: Backend>(
+    profiler: &Profiler<B>,
+    read: Option<&[Used<B::Block>]>,
+    sheets: &mut [Sheet],
+) {
+    let Some(counters) = profiler.backend.counters() else { return };
+    let mut values = Vec::new();
+    let rows = read.map(|used| {
+        profiler.backend.read_counters(used, &mut values);
+        Rows { counters, values: &values }
+    });
+    rows.iter().for_each(|rows| rows.assign(B::READINGS, sheets));
+    profiler.stretches.iter().for_each(|stretches| lock(stretches).settle(rows.as_ref(), sheets));
 }

@@ -133,9 +133,13 @@ impl fmt::Display for Frame {
             let (indent, name) = (2 * (zone.depth() + 1), crate::intervals::shown(zone.name()));
             write!(out, "{:indent$}{name} ({}): ", "", zone.processor())?;
             match zone.duration() {
-                Ok(duration) => writeln!(out, "{duration:.1?}")?,
-                Err(reason) => writeln!(out, "{reason}")?,
+                Ok(duration) => write!(out, "{duration:.1?}")?,
+                Err(reason) => write!(out, "{reason}")?,
             }
+            for (name, value) in zone.counters() {
+                write!(out, ", {} {value}", crate::intervals::shown(name))?;
+            }
+            writeln!(out)?;
         }
         Ok(())
     }
@@ -224,10 +228,10 @@ impl<'a> Zone<'a> {
 
     /// Its work size, if it was given one.
     pub fn work(self) -> Option<u64> {
-        self.sheet.details(self.record).work
+        self.sheet.details(self.record).work()
     }
 
-    /// The name and value of each hardware counter that was read round it. See
+    /// The name and value of each counter that was read round it. See
     /// [`Options::counters`](crate::Options::counters).
     pub fn counters(self) -> impl Iterator<Item = (&'a str, f64)> {
         self.sheet.counters_of(self.record).map(|(_, counter, value)| (&*counter.name, value))
@@ -235,7 +239,7 @@ impl<'a> Zone<'a> {
 
     /// The system's id of the thread that opened it.
     pub fn thread(self) -> u32 {
-        self.sheet.details(self.record).thread
+        self.sheet.thread(self.record)
     }
 
     #[inline]

@@ -30,9 +30,9 @@ impl Drop for Tenancy {
 }
 
 #[derive(Clone, Copy)]
-struct Thread {
+pub(crate) struct Thread {
     lane: u8,
-    id: u32,
+    pub id: u32,
 }
 
 thread_local! {
@@ -41,7 +41,7 @@ thread_local! {
 }
 
 #[inline]
-fn this_thread() -> Thread {
+pub(crate) fn this_thread() -> Thread {
     #[cold]
     fn move_in() -> Thread {
         let vacant = lock(&VACANT_LANES).pop();
@@ -74,29 +74,32 @@ pub(crate) struct Place {
 #[must_use = "a zone that is not ended has no time"]
 pub struct OpenZone {
     pub(crate) place: Place,
-    /// How many debug labels were opened with it. A `bool` would leave padding, which is copied
-    /// piece by piece even when zones are off.
-    pub(crate) labels: u32,
+    /// What else was opened with it. Two `bool`s would leave padding, which is copied piece by piece
+    /// even when zones are off.
+    pub(crate) extras: u32,
 }
 
 impl OpenZone {
+    pub(crate) const LABELLED: u32 = 1;
+    pub(crate) const COUNTED: u32 = 2;
+
     /// Whether ending it has anything to do.
     #[doc(hidden)]
     #[inline]
     pub fn is_live(&self) -> bool {
-        crate::COMPILED && (self.place.epoch != 0 || self.labels != 0)
+        crate::COMPILED && (self.place.epoch != 0 || self.extras != 0)
     }
 }
 
 impl Handle for OpenZone {
     #[inline]
     fn into_words(self) -> [u32; 4] {
-        [self.place.lane, self.place.epoch, self.place.index, self.labels]
+        [self.place.lane, self.place.epoch, self.place.index, self.extras]
     }
 
     #[inline]
-    fn from_words([lane, epoch, index, labels]: [u32; 4]) -> Self {
-        Self { place: Place { lane, epoch, index }, labels }
+    fn from_words([lane, epoch, index, extras]: [u32; 4]) -> Self {
+        Self { place: Place { lane, epoch, index }, extras }
     }
 }
 
@@ -130,7 +133,7 @@ pub(crate) struct Recording<Block> {
 impl<Block> Lane<Block> {
     pub fn new(lane: usize) -> Self {
         Self(SpinMutex::new(Recording {
-            sheet: Sheet { lane: lane as u32, epoch: 1, ..Sheet::default() },
+            sheet: Sheet::first(lane as u32),
             blocks: Vec::new(),
             innermost: NO_INDEX,
             room: 0,
@@ -140,7 +143,49 @@ impl<Block> Lane<Block> {
     }
 }
 
+/// How many slots a record takes, and how far its closing one is from its first.
+#[derive(Clone, Copy)]
+pub(crate) struct Width {
+    pub slots: u32,
+    pub to_last: u32,
+}
+
+/// The slots that a record was given.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Taken {
+    /// The first and the closing one, among those of the sheet.
+    pub first_value: u32,
+    last_value: u32,
+    /// The closing one again, in its block.
+    block: u32,
+    last_slot: u32,
+}
+
 impl<Block> Recording<Block> {
+    /// Adds a GPU zone, which is then open, or a timestamp.
+    #[inline(always)]
+    pub fn push(
+        &mut self,
+        entry: Entry,
+        label: &Label<'_>,
+        thread: Thread,
+        taken: Result<Taken, Missing>,
+    ) -> Place {
+        let sheet = &mut self.sheet;
+        let place =
+            Place { lane: sheet.lane, epoch: sheet.epoch, index: sheet.records.len() as u32 };
+        let slots = taken.unwrap_or_default();
+        sheet.push(entry, label, thread.id, |record| {
+            (record.start, record.end) = (slots.first_value.into(), slots.last_value.into());
+            (record.block, record.last_slot) = (slots.block, slots.last_slot);
+            (record.missing, record.is_open) = (taken.err(), entry == Entry::GpuZone);
+            if record.is_open {
+                record.opened_in = std::mem::replace(&mut self.innermost, place.index);
+            }
+        });
+        place
+    }
+
     /// Exchanges the sheet for an empty one.
     pub fn turn_page(&mut self, mut next: Sheet) -> Sheet {
         (next.lane, next.epoch) = (self.sheet.lane, self.sheet.epoch.wrapping_add(1).max(1));
@@ -152,7 +197,10 @@ impl<Block> Recording<Block> {
 impl<B: Backend> Profiler<B> {
     /// The thread's lane, if it has room for another record.
     #[inline]
-    fn lane_with_room(&self, thread: Thread) -> Option<SpinMutexGuard<'_, Recording<B::Block>>> {
+    pub(crate) fn lane_with_room(
+        &self,
+        thread: Thread,
+    ) -> Option<SpinMutexGuard<'_, Recording<B::Block>>> {
         let mut lane = self.lanes.get(usize::from(thread.lane))?.0.lock();
         if lane.sheet.records.len() < lane.room && lane.sheet.has_room_for_a_name()
             || self.start_sheet(&mut lane)
@@ -187,41 +235,34 @@ impl<B: Backend> Profiler<B> {
         let Some(mut lane) = self.lane_with_room(thread) else {
             return OpenZone::default();
         };
-        let lane = &mut *lane;
-        let is_zone = entry == Entry::GpuZone;
-        let width = label.views << u32::from(is_zone);
-        let has_slots = if self.capabilities.timestamps < needs {
-            Err(Missing::Unsupported)
-        } else if lane.blocks.last().is_some_and(|used| used.slots + width <= B::SLOTS) {
-            Ok(())
-        } else {
-            self.add_block(lane)
-        };
+        let slots = label.views << u32::from(entry == Entry::GpuZone);
+        let width = Width { slots, to_last: slots - label.views };
+        let taken = self.take_slots(&mut lane, width, needs, write);
+        OpenZone { place: lane.push(entry, label, thread, taken), extras: 0 }
+    }
 
-        let place = Place {
-            lane: lane.sheet.lane,
-            epoch: lane.sheet.epoch,
-            index: lane.sheet.records.len() as u32,
-        };
-        let (first_value, block) = (lane.sheet.slots, lane.blocks.len().wrapping_sub(1));
-        let to_last = width - label.views;
-        let mut last_slot = 0;
-        let written = has_slots.and_then(|()| {
-            let used = &mut lane.blocks[block];
-            last_slot = used.slots + to_last;
-            write(&used.block, used.slots, last_slot)?;
-            used.slots += width;
-            lane.sheet.slots += width;
-            Ok(())
-        });
-        let record = lane.sheet.push(entry, label, thread.id);
-        (record.start, record.end) = (first_value.into(), (first_value + to_last).into());
-        (record.block, record.last_slot) = (block as u32, last_slot);
-        (record.missing, record.is_open) = (written.err(), is_zone);
-        if is_zone {
-            record.opened_in = std::mem::replace(&mut lane.innermost, place.index);
+    /// Gives `write` a block, and the first and the closing one of its next slots.
+    #[inline(always)]
+    pub(crate) fn take_slots(
+        &self,
+        lane: &mut Recording<B::Block>,
+        Width { slots, to_last }: Width,
+        needs: Timestamps,
+        write: impl FnOnce(&B::Block, u32, u32) -> Result<(), Missing>,
+    ) -> Result<Taken, Missing> {
+        if self.capabilities.timestamps < needs {
+            return Err(Missing::Unsupported);
         }
-        OpenZone { place, labels: 0 }
+        if lane.blocks.last().is_none_or(|used| used.slots + slots > B::SLOTS) {
+            self.add_block(lane)?;
+        }
+        let block = lane.blocks.len() - 1;
+        let (used, first_value) = (&mut lane.blocks[block], lane.sheet.slots);
+        let last_slot = used.slots + to_last;
+        write(&used.block, used.slots, last_slot)?;
+        used.slots += slots;
+        lane.sheet.slots += slots;
+        Ok(Taken { first_value, last_value: first_value + to_last, block: block as u32, last_slot })
     }
 
     #[cold]
@@ -238,10 +279,14 @@ impl<B: Backend> Profiler<B> {
 
     pub(crate) fn new_block(&self) -> Option<Used<B::Block>> {
         let block = self.backend.create_block()?;
-        Some(Used { block, slots: 0, previous: vec![0; B::SLOTS as usize] })
+        Some(Used {
+            block,
+            slots: 0,
+            previous: vec![0; if B::KEEPS_STALE_VALUES { B::SLOTS as usize } else { 0 }],
+        })
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn close(
         &self,
         OpenZone { place, .. }: OpenZone,
@@ -265,8 +310,8 @@ impl<B: Backend> Profiler<B> {
     pub(crate) fn note(&self, entry: Entry, label: &Label<'_>, start: u64, end: u64) {
         let thread = this_thread();
         if let Some(mut lane) = self.lane_with_room(thread) {
-            let record = lane.sheet.push(entry, label, thread.id);
-            (record.start, record.end) = (start, end.max(start));
+            lane.sheet
+                .push(entry, label, thread.id, |it| (it.start, it.end) = (start, end.max(start)));
         }
     }
 }

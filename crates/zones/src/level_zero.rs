@@ -29,7 +29,6 @@
 use crate::backend::{
     self, Backend, Cargo, Commands, Counter, Description, HostNs, Interval, Used,
 };
-use crate::options::is_under_record;
 use crate::{Error, Missing, Options, Profiler, Timestamps};
 use std::convert::Infallible;
 use std::ffi::c_void;
@@ -39,8 +38,8 @@ use warpglass_level_zero::ffi::{self, Handle, ListDesc, Loader, Status};
 use warpglass_level_zero::gpu::Gpu;
 use warpglass_level_zero::metrics::{Meter, Queries, Query};
 use warpglass_level_zero::pools::{Lease, Pool, Stock};
-use warpglass_runtime::counters::{self, Sampling};
-use warpglass_runtime::{lock, settings, warn};
+use warpglass_runtime::counters::{Sampling, Wanted};
+use warpglass_runtime::lock;
 use warpglass_trace::Api;
 
 /// A handle of Level Zero, such as a `ze_command_list_handle_t`.
@@ -115,7 +114,8 @@ impl Profiler<LevelZero> {
             call: "zeDeviceGetProperties",
             code: code.cast_signed(),
         })?;
-        let queries = choose_queries(&options, |list| open_queries(ze, context, &gpu, list))?;
+        let queries =
+            crate::counters::open(&options, |wanted| open_queries(ze, context, &gpu, wanted))?;
         let description = Description {
             api: Api::LevelZero,
             device: gpu.device.clone(),
@@ -141,37 +141,17 @@ impl Profiler<LevelZero> {
     }
 }
 
-fn choose_queries(
-    options: &Options,
-    open: impl FnOnce(&str) -> Result<Option<Queries>, String>,
-) -> Result<Option<Queries>, Error> {
-    match (settings::variable(counters::VARIABLE, |list| Ok(list.to_owned())), &options.counters) {
-        _ if !crate::COMPILED => Ok(None),
-        (Some(_), _) if is_under_record() => Ok(None),
-        (Some(list), _) => Ok(open(&list).unwrap_or_else(|reason| {
-            warn(&format!("zones have times but no counters: {reason}"));
-            None
-        })),
-        (None, Some(list)) => open(list).map_err(Error::Counters),
-        (None, None) => Ok(None),
-    }
-}
-
 fn open_queries(
     ze: &'static Loader,
     context: Handle,
     gpu: &Gpu,
-    list: &str,
-) -> Result<Option<Queries>, String> {
-    let wanted = counters::parse_list(list)?;
-    if wanted.is_empty() {
-        return Ok(None);
-    }
-    let meter = Meter::open(ze, context, gpu, &wanted)?;
+    wanted: &[Wanted],
+) -> Result<Queries, String> {
+    let meter = Meter::open(ze, context, gpu, wanted)?;
     if meter.sampling() != Sampling::Event {
         return Err("time-based counters need `warpglass record`".to_owned());
     }
-    Queries::new(meter).map(Some).map_err(|obstacle| obstacle.to_string())
+    Queries::new(meter).map_err(|obstacle| obstacle.to_string())
 }
 
 type Slots = [u64; LevelZero::SLOTS as usize];

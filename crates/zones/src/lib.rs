@@ -10,6 +10,7 @@
 //! | Vulkan, through ash | the `vulkan` module (feature `ash`) |
 //! | CUDA streams | the `cuda` module (feature `cuda`) |
 //! | Level Zero, with metrics | the `level_zero` module (feature `level-zero`) |
+//! | Metal | the `metal` module (feature `metal`, on Apple's systems) |
 //! | wgpu | the `warpglass-wgpu` crate |
 //! | No GPU | [`Profiler::cpu_only`] |
 //!
@@ -36,9 +37,14 @@
 
 #[doc(hidden)]
 pub mod backend;
+mod capture;
 mod commands;
+#[doc(hidden)]
+pub mod counters;
 #[cfg(feature = "cuda")]
 pub mod cuda;
+#[cfg(all(feature = "metal", any(target_vendor = "apple", feature = "metal-stand-in")))]
+mod envelopes;
 mod flight;
 mod frame;
 mod histogram;
@@ -47,6 +53,8 @@ mod label;
 mod lane;
 #[cfg(all(feature = "level-zero", target_os = "linux"))]
 pub mod level_zero;
+#[cfg(all(feature = "metal", any(target_vendor = "apple", feature = "metal-stand-in")))]
+pub mod metal;
 mod options;
 mod output;
 mod profiler;

@@ -1,5 +1,7 @@
 //! How a profiler behaves.
 
+use std::num::NonZeroU64;
+use std::path::PathBuf;
 use warpglass_runtime::settings;
 
 /// Zones nested deeper than this are dropped and counted.
@@ -20,8 +22,10 @@ const ZONES: &str = "WARPGLASS_ZONES";
 #[must_use]
 pub struct Options {
     pub(crate) name: Option<String>,
-    #[allow(dead_code, reason = "only the back ends that have counters read it")]
     pub(crate) counters: Option<String>,
+    pub(crate) capture: Option<String>,
+    pub(crate) capture_limit: Option<NonZeroU64>,
+    pub(crate) capture_to: Option<PathBuf>,
     pub(crate) enabled: bool,
     pub(crate) labels: bool,
     #[cfg(feature = "tracy")]
@@ -37,6 +41,9 @@ impl Options {
         Self {
             name: None,
             counters: None,
+            capture: None,
+            capture_limit: None,
+            capture_to: None,
             enabled: true,
             labels: false,
             #[cfg(feature = "tracy")]
@@ -52,14 +59,31 @@ impl Options {
         Self { name: Some(name.into()), ..self }
     }
 
-    /// Hardware counters to read round each GPU zone, as for `warpglass record --counters`. Only Level
-    /// Zero has them so far; the zones of other APIs get none. `WARPGLASS_COUNTERS` overrides this.
+    /// Counters to read round GPU zones, named as for `warpglass record --counters`. Each API's module
+    /// says which zones get them. `WARPGLASS_COUNTERS` overrides this.
     pub fn counters(self, list: impl Into<String>) -> Self {
         Self { counters: Some(list.into()), ..self }
     }
 
+    /// Takes one capture with RenderDoc or Metal: `zone:NAME:N`, `frame:N`, `between:MARK:N` or
+    /// `slower-than:2ms`. The outcome is printed on stderr. `WARPGLASS_CAPTURE` overrides this, and
+    /// brings its own limit and path.
+    pub fn capture(self, trigger: impl Into<String>) -> Self {
+        Self { capture: Some(trigger.into()), ..self }
+    }
+
+    /// Ends the capture with the frame in which it reaches this many GPU zones. Zero is no limit.
+    pub fn capture_limit(self, zones: u64) -> Self {
+        Self { capture_limit: NonZeroU64::new(zones), ..self }
+    }
+
+    /// The capture's file, or a folder for it. By default it is named after the program.
+    pub fn capture_to(self, path: impl Into<PathBuf>) -> Self {
+        Self { capture_to: Some(path.into()), ..self }
+    }
+
     /// Whether zones start switched on, as they do by default. `WARPGLASS_ZONES` overrides this, and
-    /// so does `WARPGLASS_OUTPUT`, which asks for a trace.
+    /// so do `WARPGLASS_OUTPUT` and `WARPGLASS_CAPTURE`, which need zones.
     pub fn enabled(self, enabled: bool) -> Self {
         Self { enabled, ..self }
     }
@@ -97,9 +121,11 @@ impl Options {
     /// These options, as the `WARPGLASS_` variables amend them.
     pub(crate) fn with_variables(self) -> Self {
         let traced = warpglass_runtime::Settings::from_env().output.is_some();
+        let captured =
+            std::env::var_os(warpglass_capture::TRIGGER).is_some_and(|it| !it.is_empty());
         let switch = settings::variable(ZONES, settings::parse_switch);
         Self {
-            enabled: switch.unwrap_or(self.enabled || traced),
+            enabled: switch.unwrap_or(self.enabled || traced || captured),
             labels: self.labels || is_under_record(),
             ..self
         }

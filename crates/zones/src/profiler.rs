@@ -1,6 +1,9 @@
 //! The part of a profiler that is the same for every API.
 
 use crate::backend::{Backend, Cargo, Description, Used};
+use crate::capture::Capture;
+use crate::counters::Readings;
+use crate::counters::stretches::Stretches;
 use crate::flight::Flight;
 use crate::frame::Recycled;
 use crate::lane::{LANES, Lane};
@@ -44,6 +47,8 @@ pub struct Profiler<B: Backend> {
     enabled: AtomicBool,
     /// False while the GPU is too far behind, and after shutdown.
     pub(crate) accepting: AtomicBool,
+    /// See [`crate::backend::is_plain`].
+    pub(crate) is_plain: bool,
     pub(crate) capabilities: Capabilities,
     pub(crate) options: Options,
     pub(crate) reserve: Option<usize>,
@@ -51,6 +56,8 @@ pub struct Profiler<B: Backend> {
     pub(crate) spare_blocks: Mutex<Vec<Used<B::Block>>>,
     pub(crate) recycled: Arc<Mutex<Recycled>>,
     pub(crate) dropped: Mutex<Dropped>,
+    pub(crate) stretches: Option<Mutex<Stretches>>,
+    pub(crate) capture: Option<Arc<Mutex<Capture>>>,
     flight: Mutex<Flight<B>>,
     finished: Mutex<VecDeque<Frame>>,
     stamps: Mutex<Stamps>,
@@ -82,23 +89,30 @@ impl<B: Backend> Profiler<B> {
             description.queue.clone_from(name);
         }
         let timestamps = if COMPILED { description.timestamps } else { Timestamps::None };
-        let outputs =
-            if COMPILED { Outputs::open(&description, &options) } else { Outputs::default() };
+        let capabilities = Capabilities {
+            timestamps,
+            calibrated: description.calibrated,
+            approximate: backend.is_approximate(),
+            period_ns: description.clock.period_ns,
+        };
+        let outputs = COMPILED.then(|| Outputs::open(&description, capabilities, &options));
+        let capture =
+            COMPILED.then(|| Capture::open(&options, || backend.capture_tool())).flatten();
+        let has_stretches = B::READINGS == Readings::Stretches && backend.counters().is_some();
         let profiler = Self {
             enabled: AtomicBool::new(options.enabled),
             accepting: AtomicBool::new(true),
-            capabilities: Capabilities {
-                timestamps,
-                calibrated: description.calibrated,
-                period_ns: description.clock.period_ns,
-            },
+            is_plain: !options.labels && !has_stretches && capture.is_none(),
+            capabilities,
             options,
             reserve: description.reserve.filter(|_| timestamps > Timestamps::None),
             lanes: (0..if COMPILED { LANES } else { 0 }).map(Lane::new).collect(),
             spare_blocks: Mutex::default(),
             recycled: Arc::default(),
             dropped: Mutex::default(),
-            flight: Mutex::new(Flight::new(&description, outputs)),
+            stretches: has_stretches.then(|| Mutex::new(Stretches::new())),
+            capture,
+            flight: Mutex::new(Flight::new(&description, outputs.unwrap_or_default())),
             finished: Mutex::default(),
             stamps: Mutex::default(),
             intervals: Intervals(Mutex::default()),
@@ -106,7 +120,21 @@ impl<B: Backend> Profiler<B> {
             backend,
         };
         lock(&profiler.flight).start(&profiler);
+        profiler.with_capture(Capture::begin_frame);
         profiler
+    }
+
+    #[inline]
+    fn with_capture(&self, work: impl FnOnce(&mut Capture)) {
+        if let Some(capture) = &self.capture {
+            work(&mut lock(capture));
+        }
+    }
+
+    /// Names a mode in the trace that changes how the program runs.
+    #[allow(dead_code, reason = "only some back ends have such modes")]
+    pub(crate) fn note_mode(&self, code: &str, message: &str) {
+        lock(&self.flight).outputs.note(code, message);
     }
 
     /// What this profiler can measure.
@@ -151,6 +179,15 @@ impl<B: Backend> Profiler<B> {
         self.note(Entry::CpuZone, label, start.0, HostNs::now().0);
     }
 
+    /// Marks this moment in the trace, and for the capture trigger `between:NAME:N`.
+    pub fn mark(&self, name: &str) {
+        if self.is_enabled() {
+            self.with_capture(|capture| capture.mark(name));
+            let now = HostNs::now().0;
+            self.note(Entry::Mark, &Label::new(name), now, now);
+        }
+    }
+
     /// Adds a duration that you measured yourself to the interval `name`, as part of this frame.
     pub fn add_duration(&self, name: &str, duration: Duration) {
         if self.is_enabled() {
@@ -181,11 +218,12 @@ impl<B: Backend> Profiler<B> {
     /// after any batch of work. It collects earlier frames too, and never waits for the GPU.
     #[inline]
     pub fn end_frame(&self) {
-        self.end_frame_by(|batch, cargo| self.backend.submit(batch, cargo));
+        self.end_frame_by(true, |batch, cargo| self.backend.submit(batch, cargo));
     }
 
     pub(crate) fn end_frame_by(
         &self,
+        is_submitted: bool,
         submit: impl FnOnce(&mut B::Batch, Cargo<'_, B::Block>) -> Result<(), Missing>,
     ) {
         if !COMPILED {
@@ -194,8 +232,16 @@ impl<B: Backend> Profiler<B> {
         let mut flight = lock(&self.flight);
         if !flight.is_closed {
             flight.outputs.mark_frame();
+            self.with_capture(if is_submitted {
+                Capture::end_frame
+            } else {
+                Capture::end_frame_later
+            });
             flight.end_frame(self, self.is_enabled(), submit);
             flight.collect(self, false);
+            if is_submitted {
+                self.with_capture(Capture::begin_frame);
+            }
         }
     }
 
@@ -261,6 +307,7 @@ impl<B: Backend> Profiler<B> {
             }
             self.set_enabled(false);
             self.accepting.store(false, Ordering::Relaxed);
+            self.with_capture(Capture::stop);
             if COMPILED {
                 flight.end_frame(self, false, |batch, cargo| self.backend.submit(batch, cargo));
             }
@@ -273,6 +320,7 @@ impl<B: Backend> Profiler<B> {
         let mut flight = lock(&self.flight);
         let is_done = flight.collect(self, true);
         lock(&self.stamps).settle_pairs(&mut lock(&self.intervals.0));
+        self.with_capture(Capture::finish);
         flight.outputs.close();
         if is_done {
             self.backend.close();
@@ -307,6 +355,7 @@ impl<B: Backend> Profiler<B> {
             stamps.settle_pairs(&mut tally);
             tally.add_frame(&frame);
         }
+        self.with_capture(|capture| capture.measured(&frame));
         if let Some(callback) = &mut *lock(&self.callback) {
             return callback(&frame, &self.intervals);
         }

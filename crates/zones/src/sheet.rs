@@ -1,6 +1,6 @@
 //! What one thread recorded in one frame, and how it becomes a tree.
 
-use crate::label::Site;
+use crate::label::Details;
 use crate::{Label, MAX_DEPTH, Missing};
 use std::sync::Arc;
 use warpglass_trace::{Counter, HostNs};
@@ -20,26 +20,10 @@ pub(crate) enum Entry {
     Stamp,
     /// A duration of the caller's own.
     Duration,
+    /// An instant that the application named.
+    Mark,
     /// A zone beyond [`MAX_DEPTH`].
     TooDeep,
-}
-
-/// What is only passed on to the reader. Zones that a loop opens in a row share one.
-#[derive(Debug)]
-pub(crate) struct Details {
-    pub site: Site,
-    pub color: u32,
-    pub thread: u32,
-    pub work: Option<u64>,
-}
-
-impl Details {
-    #[inline]
-    fn is_same(&self, other: &Self) -> bool {
-        std::ptr::eq(self.site.file, other.site.file)
-            && (self.site.line, self.color, self.thread, self.work)
-                == (other.site.line, other.color, other.thread, other.work)
-    }
 }
 
 /// No larger than a cache line: records have left the cache by the time their frame comes back.
@@ -77,10 +61,13 @@ pub(crate) struct Sheet {
     /// When the first record was made; none of its work can have started earlier.
     pub began: HostNs,
     pub records: Vec<Record>,
-    pub details: Vec<Details>,
+    /// Each with the thread that gave them. Zones that a loop opens in a row share them.
+    details: Vec<(Details, u32)>,
     /// How many timestamp slots the records took.
     pub slots: u32,
     pub has_stamps: bool,
+    /// The zones whose time is that of their children.
+    pub envelopes: Vec<u32>,
     pub text: String,
     /// What was measured besides times, and those values for each record in turn; NaN if unknown.
     pub counters: Option<Arc<[Counter]>>,
@@ -88,22 +75,35 @@ pub(crate) struct Sheet {
 }
 
 impl Sheet {
+    pub fn first(lane: u32) -> Self {
+        Self { lane, epoch: 1, ..Self::default() }
+    }
+
     #[inline]
     pub fn has_room_for_a_name(&self) -> bool {
         self.text.len() < MAX_TEXT_BYTES
     }
 
+    /// Adds a record, which `complete` may first amend.
     #[inline(always)]
-    pub fn push(&mut self, entry: Entry, label: &Label<'_>, thread: u32) -> &mut Record {
-        let (index, name_start) = (self.records.len(), self.text.len() as u32);
+    pub fn push(
+        &mut self,
+        entry: Entry,
+        label: &Label<'_>,
+        thread: u32,
+        complete: impl FnOnce(&mut Record),
+    ) {
+        let name_start = self.text.len() as u32;
         label.write_name(&mut self.text);
         self.has_stamps |= entry == Entry::Stamp;
-        let site = label.site.unwrap_or_default();
-        let details = Details { site, color: label.color, thread, work: label.work };
-        if !self.details.last().is_some_and(|last| last.is_same(&details)) {
-            self.details.push(details);
+        if !self
+            .details
+            .last()
+            .is_some_and(|last| last.1 == thread && last.0.is_same(&label.details))
+        {
+            self.push_details(label, thread);
         }
-        self.records.push(Record {
+        let mut record = Record {
             entry,
             missing: None,
             is_open: false,
@@ -119,8 +119,22 @@ impl Sheet {
             parent: NO_INDEX,
             first_child: NO_INDEX,
             next_sibling: NO_INDEX,
-        });
-        &mut self.records[index]
+        };
+        complete(&mut record);
+        self.records.push(record);
+    }
+
+    #[inline(never)]
+    fn push_details(&mut self, label: &Label<'_>, thread: u32) {
+        self.details.push((label.details, thread));
+    }
+
+    #[allow(dead_code, reason = "only Metal's passes have stages")]
+    pub fn extend_last_name(&mut self, suffix: &str) {
+        self.text.push_str(suffix);
+        if let Some(last) = self.records.last_mut() {
+            last.name.1 = self.text.len() as u32;
+        }
     }
 
     #[inline]
@@ -130,7 +144,12 @@ impl Sheet {
 
     #[inline]
     pub fn details(&self, record: &Record) -> &Details {
-        &self.details[record.details as usize]
+        &self.details[record.details as usize].0
+    }
+
+    #[inline]
+    pub fn thread(&self, record: &Record) -> u32 {
+        self.details[record.details as usize].1
     }
 
     #[inline]
@@ -138,16 +157,34 @@ impl Sheet {
         &self.text.as_bytes()[record.name.0 as usize..record.name.1 as usize]
     }
 
-    /// Takes each zone's counters from the values of the slots, before its times replace its slots.
-    pub fn take_counters(&mut self, counters: &Arc<[Counter]>, of_slots: &mut &[f64]) {
-        let width = counters.len();
-        let Some(own) = of_slots.split_off(..self.slots as usize * width) else { return };
-        self.counters = Some(Arc::clone(counters));
-        self.counter_values.resize(self.records.len() * width, f64::NAN);
-        for (record, values) in self.records.iter().zip(self.counter_values.chunks_mut(width)) {
-            if record.entry == Entry::GpuZone && record.missing.is_none() {
-                values.copy_from_slice(&own[record.end as usize * width..][..width]);
+    /// Gives each envelope its time, from the first start inside it to the last end.
+    pub fn close_envelopes(&mut self) {
+        for &index in self.envelopes.iter().rev() {
+            let (outer, later) = self.records.split_at_mut(index as usize + 1);
+            let envelope = &mut outer[index as usize];
+            if envelope.is_open {
+                envelope.missing = Some(Missing::Unclosed);
+                continue;
             }
+            let inside = later[..(envelope.closed_at - index - 1) as usize].iter();
+            let mut time: Result<(u64, u64), _> = Err(Missing::Empty);
+            for child in inside.filter(|it| it.entry == Entry::GpuZone && it.opened_in == index) {
+                time = match (child.missing, time) {
+                    (None, Ok((start, end))) => Ok((start.min(child.start), end.max(child.end))),
+                    (None, Err(_)) => Ok((child.start, child.end)),
+                    // These took no time on the GPU.
+                    (Some(Missing::Empty), _) | (Some(Missing::NeverSubmitted), Ok(_)) => time,
+                    (Some(Missing::NeverSubmitted), Err(_)) => Err(Missing::NeverSubmitted),
+                    // A zone inside an encoder, which its pass covers.
+                    (Some(Missing::Unsupported), _) => time,
+                    (Some(reason), _) => {
+                        time = Err(reason);
+                        break;
+                    }
+                };
+            }
+            envelope.missing = time.err();
+            (envelope.start, envelope.end) = time.unwrap_or_default();
         }
     }
 
@@ -156,7 +193,12 @@ impl Sheet {
         &self,
         record: &Record,
     ) -> impl Iterator<Item = (usize, &Counter, f64)> + use<'_> {
-        let counters = self.counters.as_deref().unwrap_or_default();
+        // What a query that never ran holds is an earlier frame's.
+        let has_run = !matches!(
+            record.missing,
+            Some(Missing::NeverSubmitted | Missing::Unclosed | Missing::NotReported)
+        );
+        let counters = self.counters.as_deref().filter(|_| has_run).unwrap_or_default();
         let offset = std::ptr::from_ref(record).addr() - self.records.as_ptr().addr();
         let values = self.counter_values.iter().skip(offset / size_of::<Record>() * counters.len());
         let all = counters.iter().zip(values).enumerate();
@@ -168,6 +210,7 @@ impl Sheet {
         self.counter_values.clear();
         self.records.clear();
         self.details.clear();
+        self.envelopes.clear();
         self.text.clear();
         (self.slots, self.has_stamps) = (0, false);
     }
@@ -194,7 +237,7 @@ impl Sheet {
                 latest_on_cpu = index as u32;
             }
             match self.records[index] {
-                Record { entry: Entry::Stamp | Entry::Duration, .. } => {}
+                Record { entry: Entry::Stamp | Entry::Duration | Entry::Mark, .. } => {}
                 Record { entry: Entry::TooDeep, .. } => too_deep += 1,
                 Record { entry, parent: NO_INDEX, .. } => root(entry, index as u32),
                 Record { parent, .. } => {
@@ -230,7 +273,7 @@ impl Sheet {
     }
 
     fn holds_on_cpu(&self, outer: &Record, inner: &Record) -> bool {
-        self.details(outer).thread == self.details(inner).thread
+        self.thread(outer) == self.thread(inner)
             && outer.start <= inner.start
             && inner.end <= outer.end
     }

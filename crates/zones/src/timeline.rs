@@ -1,7 +1,8 @@
 //! Turning a queue's raw timestamps into checked ticks, and ticks into host time.
 
 use crate::Missing;
-use crate::sheet::{Entry, Sheet};
+use crate::backend::FIRST_MISSING_VALUE;
+use crate::sheet::{Entry, Record, Sheet};
 use warpglass_trace::clock::LiveClock;
 use warpglass_trace::{Clock, ClockSample, HostNs, Interval, Ticks};
 
@@ -33,6 +34,29 @@ impl Scale {
         let scaled = u128::from(ticks) * u128::from(self.period) + (1 << (FRACTION_BITS - 1));
         (scaled >> FRACTION_BITS) as u64
     }
+}
+
+/// Whether a slot's raw value is neither zero nor a reason.
+#[inline]
+pub(crate) fn is_time(raw: u64) -> bool {
+    (1..FIRST_MISSING_VALUE).contains(&raw)
+}
+
+/// Gives a record the reason why it has no time, which is `otherwise` if its slots hold times.
+/// Returns whether one that should have been written was not.
+#[cold]
+fn explain(record: &mut Record, values: &[u64], otherwise: Missing) -> bool {
+    let (start, end) = (values[record.start as usize], values[record.end as usize]);
+    record.missing = Some(match (start, end) {
+        _ if record.is_open => Missing::Unclosed,
+        (0, 0) => Missing::NeverSubmitted,
+        (0, _) | (_, 0) => Missing::NotReported,
+        (reason @ FIRST_MISSING_VALUE.., _) | (_, reason @ FIRST_MISSING_VALUE..) => {
+            Missing::from_code((reason - FIRST_MISSING_VALUE) as u8)
+        }
+        _ => otherwise,
+    });
+    start == 0 || (end == 0 && !record.is_open)
 }
 
 pub(crate) struct Timeline {
@@ -76,25 +100,26 @@ impl Timeline {
             ticks => ticks.ok_or(Missing::NoClock),
         };
         let mut has_unwritten = false;
-        for record in &mut sheet.records {
-            if !matches!(record.entry, Entry::GpuZone | Entry::Stamp) || record.missing.is_some() {
-                continue;
-            }
-            let ticks = values.and_then(|values| {
+        let is_waiting = |record: &&mut Record| {
+            matches!(record.entry, Entry::GpuZone | Entry::Stamp) && record.missing.is_none()
+        };
+        let waiting = sheet.records.iter_mut().filter(is_waiting);
+        match (values, possible) {
+            (Err(reason), _) => waiting.for_each(|record| record.missing = Some(reason)),
+            (Ok(values), Ok(possible)) => waiting.for_each(|record| {
                 let (start, end) = (values[record.start as usize], values[record.end as usize]);
-                has_unwritten |= start == 0 || (end == 0 && !record.is_open);
-                match (start, end) {
-                    _ if record.is_open => Err(Missing::Unclosed),
-                    (0, 0) => Err(Missing::NeverSubmitted),
-                    (0, _) | (_, 0) => Err(Missing::NotReported),
-                    _ => self.extend(start, end, possible?),
+                match self.extend(start, end, possible) {
+                    Ok(ticks) if is_time(start) && is_time(end) && !record.is_open => {
+                        (record.start, record.end) = (ticks.start.0, ticks.end.0);
+                    }
+                    _ => has_unwritten |= explain(record, values, Missing::Implausible),
                 }
-            });
-            match ticks {
-                Ok(ticks) => (record.start, record.end) = (ticks.start.0, ticks.end.0),
-                Err(reason) => record.missing = Some(reason),
+            }),
+            (Ok(values), Err(reason)) => {
+                waiting.for_each(|record| has_unwritten |= explain(record, values, reason));
             }
         }
+        sheet.close_envelopes();
         has_unwritten
     }
 

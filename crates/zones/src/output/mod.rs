@@ -5,7 +5,7 @@ mod trace;
 mod tracy;
 
 use crate::backend::Description;
-use crate::{Frame, Options};
+use crate::{Capabilities, Frame, Options};
 use trace::TraceOutput;
 use warpglass_trace::ClockSample;
 
@@ -18,9 +18,9 @@ pub(crate) struct Outputs {
 
 impl Outputs {
     #[cfg_attr(not(feature = "tracy"), expect(unused_variables))]
-    pub fn open(description: &Description, options: &Options) -> Self {
+    pub fn open(description: &Description, capabilities: Capabilities, options: &Options) -> Self {
         Self {
-            trace: TraceOutput::open(description),
+            trace: TraceOutput::open(description, capabilities.approximate),
             #[cfg(feature = "tracy")]
             tracy: tracy::TracyOutput::open(description, options),
         }
@@ -44,6 +44,12 @@ impl Outputs {
     pub fn clock_sample(&mut self, sample: ClockSample) {
         if let Some(trace) = &mut self.trace {
             trace.clock_sample(sample);
+        }
+    }
+
+    pub fn note(&mut self, code: &str, message: &str) {
+        if let Some(trace) = &mut self.trace {
+            trace.note(code, message);
         }
     }
 

@@ -2,6 +2,7 @@
 
 use crate::backend::Description;
 use crate::options::is_under_record;
+use crate::sheet::Entry;
 use crate::{Frame, Processor, Timestamps, Zone};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::hash::BuildHasher;
@@ -31,6 +32,8 @@ pub(super) struct TraceOutput {
     best_sample: Option<ClockSample>,
     /// Under `record`, frames are the program's presents.
     writes_frames: bool,
+    is_approximate: bool,
+    has_noted: bool,
     definitions: FxHashMap<u64, KernelId>,
     stack: Zones,
     /// By their place among the back end's counters.
@@ -61,7 +64,7 @@ fn record_count(frame: &Frame) -> u64 {
 }
 
 impl TraceOutput {
-    pub fn open(description: &Description) -> Option<Self> {
+    pub fn open(description: &Description, is_approximate: bool) -> Option<Self> {
         let settings = Settings::from_env();
         if description.api != Api::Other && !settings.records(description.api) {
             return None;
@@ -83,6 +86,8 @@ impl TraceOutput {
             stored_at: None,
             best_sample: None,
             writes_frames: !is_under_record(),
+            is_approximate,
+            has_noted: false,
             definitions: FxHashMap::default(),
             stack: Zones::new(),
             counter_ids: FxHashMap::default(),
@@ -92,6 +97,13 @@ impl TraceOutput {
 
     pub fn expect(&mut self, frame: &Frame) {
         self.awaited.1.fetch_add(record_count(frame), Ordering::Relaxed);
+    }
+
+    /// A profiler has one mode to name, and names it once.
+    pub fn note(&mut self, code: &str, message: &str) {
+        if self.generation.is_current() && !std::mem::replace(&mut self.has_noted, true) {
+            self.session.stream().note(code, message);
+        }
     }
 
     pub fn count_dropped(&mut self, zones: u64) {
@@ -134,6 +146,13 @@ impl TraceOutput {
         for zone in frame.gpu_zones().chain(frame.cpu_zones()) {
             self.write_tree(zone, index);
         }
+        for sheet in &frame.contents.sheets {
+            for mark in sheet.records.iter().filter(|record| record.entry == Entry::Mark) {
+                let time = Interval::new(HostNs(mark.start), HostNs(mark.end));
+                let thread = sheet.thread(mark);
+                self.writer.host(&HostSpan::new(HostKind::Mark, sheet.name(mark), thread, time));
+            }
+        }
         if let Some(index) = index {
             self.writer.frame(&trace::Frame { queue: self.queue, index, time: frame.time });
         }
@@ -155,6 +174,7 @@ impl TraceOutput {
             let counters: Vec<_> = zone.sheet.counters_of(record).map(identify).collect();
             let mut span = Span::new(self.queue, Kind::Zone, self.definition(zone), time);
             span.marks = span.marks.with_if(trace::Marks::SERIALISED, !counters.is_empty());
+            span.marks = span.marks.with_if(trace::Marks::APPROXIMATE, self.is_approximate);
             span.counters = &counters;
             (span.zones, span.frame, span.launch.work) = (&self.stack, frame, zone.work());
             self.writer.span(&span);

@@ -2,18 +2,23 @@
 //!
 //! `vkGetQueryPoolResults` would be simpler, but some drivers wait for the whole device in it.
 
-use super::{Vulkan, create_pool};
+use super::{Pools, Vulkan, create_pool};
 use crate::backend::{Backend, Cargo, Used};
 use ash::prelude::VkResult;
 use ash::vk;
 use std::task::Poll;
 
-/// A timestamp, and whether it was written.
-type Answer = [u64; 2];
-const ANSWER_BYTES: u64 = size_of::<Answer>() as u64;
+const WORD_BYTES: u64 = size_of::<u64>() as u64;
 
+/// Some queries of a pool that is no block's, to be reset too.
+pub(super) type Resets<'a> = Option<(vk::QueryPool, &'a [u32])>;
+
+/// A batch's buffer holds the marker, each block's timestamps, and then each block's statistics. A
+/// query's values are followed by a word that says whether they were written.
 pub(super) struct Batches {
-    queue: vk::Queue,
+    pub queue: vk::Queue,
+    /// How many values a statistics query has.
+    statistics: usize,
     family: u32,
     memory: vk::PhysicalDeviceMemoryProperties,
     all: Vec<Batch>,
@@ -29,18 +34,25 @@ struct Batch {
     marker: vk::QueryPool,
     buffer: vk::Buffer,
     memory: vk::DeviceMemory,
-    /// The exposed address of the mapped answers, and how many fit.
+    /// The exposed address of the mapped words, and how many fit.
     address: usize,
     capacity: u64,
 }
 
-fn answer_count(used: &[Used<vk::QueryPool>]) -> u64 {
-    1 + used.iter().map(|used| u64::from(used.slots)).sum::<u64>()
-}
-
 impl Batches {
-    pub fn new(queue: vk::Queue, family: u32, memory: vk::PhysicalDeviceMemoryProperties) -> Self {
-        Self { queue, family, memory, all: Vec::new() }
+    pub fn new(
+        queue: vk::Queue,
+        family: u32,
+        memory: vk::PhysicalDeviceMemoryProperties,
+        statistics: usize,
+    ) -> Self {
+        Self { queue, statistics, family, memory, all: Vec::new() }
+    }
+
+    /// How many words the timestamps take, and how many the statistics.
+    fn words(&self, used: &[Used<Pools>]) -> (usize, usize) {
+        let slots: usize = used.iter().map(|used| used.slots as usize).sum();
+        (2 * (1 + slots), if self.statistics == 0 { 0 } else { slots * (self.statistics + 1) })
     }
 
     /// # Safety
@@ -49,8 +61,10 @@ impl Batches {
         &mut self,
         device: &ash::Device,
         index: &mut Option<usize>,
-        cargo: Cargo<'_, vk::QueryPool>,
+        cargo: Cargo<'_, Pools>,
+        resets: Resets<'_>,
     ) -> VkResult<()> {
+        let words = self.words(cargo.used);
         let index = *index.get_or_insert_with(|| {
             self.all.push(Batch::default());
             self.all.len() - 1
@@ -59,8 +73,8 @@ impl Batches {
         // SAFETY: the caller's promise; each step completes what the next one uses.
         unsafe {
             batch.create_objects(device, self.family)?;
-            batch.make_room(device, &self.memory, answer_count(cargo.used))?;
-            batch.record(device, cargo)?;
+            batch.make_room(device, &self.memory, (words.0 + words.1) as u64)?;
+            batch.record(device, cargo, self.statistics, resets)?;
             device.reset_fences(&[batch.fence])?;
             let commands = [batch.commands];
             let submission = vk::SubmitInfo::default().command_buffers(&commands);
@@ -68,7 +82,8 @@ impl Batches {
         }
     }
 
-    /// Gives the marker's value, once the batch is done.
+    /// Once the batch is done, appends each slot's timestamp or zero, and its statistics or NaN. Gives
+    /// the marker's value.
     ///
     /// # Safety
     /// The batch was submitted to `device` with `used`.
@@ -76,20 +91,30 @@ impl Batches {
         &self,
         device: &ash::Device,
         index: usize,
-        used: &[Used<vk::QueryPool>],
+        used: &[Used<Pools>],
         values: &mut Vec<u64>,
+        statistics: &mut Vec<f64>,
     ) -> Poll<VkResult<Option<u64>>> {
         let batch = &self.all[index];
         // SAFETY: the fence was submitted with the batch.
         if !unsafe { device.get_fence_status(batch.fence) }? {
             return Poll::Pending;
         }
-        let address = std::ptr::with_exposed_provenance::<Answer>(batch.address);
-        // SAFETY: the mapping is coherent and holds this many answers, and the GPU is done with it.
-        let answers = unsafe { std::slice::from_raw_parts(address, answer_count(used) as usize) };
-        let value = |&[value, is_written]: &Answer| if is_written == 0 { 0 } else { value };
-        values.extend(answers[1..].iter().map(value));
-        Poll::Ready(Ok(Some(value(&answers[0])).filter(|&marker| marker != 0)))
+        let (address, (first, rest)) =
+            (std::ptr::with_exposed_provenance(batch.address), self.words(used));
+        // SAFETY: the mapping is coherent and holds this many words, and the GPU is done with it.
+        let words: &[u64] = unsafe { std::slice::from_raw_parts(address, first + rest) };
+        let (timestamps, _) = words[..first].as_chunks();
+        let value = |&[value, is_written]: &[u64; 2]| if is_written == 0 { 0 } else { value };
+        values.extend(timestamps[1..].iter().map(value));
+        let pools = used.iter().flat_map(|it| (0..it.slots).map(|_| it.block.statistics));
+        for (query, pool) in words[first..].chunks_exact(self.statistics + 1).zip(pools) {
+            let is_written = pool != vk::QueryPool::null() && query[self.statistics] != 0;
+            let counts = query[..self.statistics].iter();
+            statistics
+                .extend(counts.map(|&count| if is_written { count as f64 } else { f64::NAN }));
+        }
+        Poll::Ready(Ok(Some(value(&timestamps[0])).filter(|&marker| marker != 0)))
     }
 
     /// # Safety
@@ -136,15 +161,15 @@ impl Batch {
         &mut self,
         device: &ash::Device,
         memory: &vk::PhysicalDeviceMemoryProperties,
-        answers: u64,
+        words: u64,
     ) -> VkResult<()> {
         use vk::MemoryPropertyFlags as Memory;
-        if answers <= self.capacity {
+        if words <= self.capacity {
             return Ok(());
         }
-        let capacity = answers.next_power_of_two().max(Vulkan::SLOTS.into());
+        let capacity = words.next_power_of_two().max((2 * Vulkan::SLOTS).into());
         let info = vk::BufferCreateInfo::default()
-            .size(capacity * ANSWER_BYTES)
+            .size(capacity * WORD_BYTES)
             .usage(vk::BufferUsageFlags::TRANSFER_DST);
         // SAFETY: the old buffer is idle, and the new one gets memory that meets its requirements.
         unsafe {
@@ -179,7 +204,13 @@ impl Batch {
         }
     }
 
-    unsafe fn record(&self, device: &ash::Device, cargo: Cargo<'_, vk::QueryPool>) -> VkResult<()> {
+    unsafe fn record(
+        &self,
+        device: &ash::Device,
+        cargo: Cargo<'_, Pools>,
+        statistics: usize,
+        resets: Resets<'_>,
+    ) -> VkResult<()> {
         use vk::{AccessFlags as Access, PipelineStageFlags as Stage, QueryResultFlags as Results};
         let commands = self.commands;
         let begin = vk::CommandBufferBeginInfo::default()
@@ -199,19 +230,18 @@ impl Batch {
                 );
             };
             let mut offset = 0;
-            let mut copy = |pool, count: u32| {
-                let flags = Results::TYPE_64 | Results::WITH_AVAILABILITY;
-                device.cmd_copy_query_pool_results(
-                    commands,
-                    pool,
-                    0,
-                    count,
-                    self.buffer,
-                    offset,
-                    ANSWER_BYTES,
-                    flags,
-                );
-                offset += u64::from(count) * ANSWER_BYTES;
+            let mut copy = |pool, count: u32, values: usize| {
+                let (flags, buffer) = (Results::TYPE_64 | Results::WITH_AVAILABILITY, self.buffer);
+                let stride = (values as u64 + 1) * WORD_BYTES;
+                if pool != vk::QueryPool::null() {
+                    device.cmd_copy_query_pool_results(
+                        commands, pool, 0, count, buffer, offset, stride, flags,
+                    );
+                }
+                offset += u64::from(count) * stride;
+            };
+            let reset = |block: Pools, count| {
+                block.each().for_each(|pool| device.cmd_reset_query_pool(commands, pool, 0, count));
             };
             device.reset_command_pool(self.command_pool, Default::default())?;
             device.begin_command_buffer(commands, &begin)?;
@@ -224,12 +254,16 @@ impl Batch {
                 Stage::TRANSFER,
                 &[all.dst_access_mask(Access::MEMORY_READ)],
             );
-            copy(self.marker, 1);
-            let used = cargo.used.iter().filter(|used| used.slots > 0);
-            used.clone().for_each(|used| copy(used.block, used.slots));
-            used.for_each(|used| device.cmd_reset_query_pool(commands, used.block, 0, used.slots));
-            for fresh in cargo.prepare {
-                device.cmd_reset_query_pool(commands, fresh.block, 0, Vulkan::SLOTS);
+            copy(self.marker, 1, 1);
+            let used = || cargo.used.iter().filter(|used| used.slots > 0);
+            used().for_each(|used| copy(used.block.timestamps, used.slots, 1));
+            used().for_each(|used| copy(used.block.statistics, used.slots, statistics));
+            used().for_each(|used| reset(used.block, used.slots));
+            cargo.prepare.iter().for_each(|fresh| reset(fresh.block, Vulkan::SLOTS));
+            if let Some((pool, queries)) = resets {
+                queries
+                    .iter()
+                    .for_each(|&index| device.cmd_reset_query_pool(commands, pool, index, 1));
             }
             barrier(Stage::TRANSFER, Stage::HOST, &[all.dst_access_mask(Access::HOST_READ)]);
             device.end_command_buffer(commands)

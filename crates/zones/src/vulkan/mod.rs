@@ -4,6 +4,9 @@
 //! twin enabled, that is used. Each `end_frame` submits one small command buffer, which copies the
 //! frame's timestamps to mapped memory and resets their queries.
 //!
+//! For [counters](Options::counters), see [`Setup::pipeline_statistics`], [`Setup::performance_query`]
+//! and [`Profiler::replay`].
+//!
 //! ```no_run
 //! use ash::vk;
 //! use warpglass_zones::{Options, Profiler, vulkan::Setup};
@@ -32,14 +35,20 @@
 //! ```
 
 mod batch;
+mod counters;
 mod functions;
+mod performance;
 
-use crate::backend::{self, Backend, Cargo, Commands, Description, Used};
-use crate::{Error, Missing, Options, Profiler, Timestamps};
+pub use counters::Counted;
+
+use crate::backend::{self, Backend, CaptureTool, Cargo, Commands, Counter, Description, Used};
+use crate::counters::Readings;
+use crate::{Error, Label, Missing, OpenZone, Options, Profiler, Timestamps};
 use ash::vk;
 use batch::Batches;
+use counters::Counters;
 use functions::Optional;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::task::Poll;
 use warpglass_runtime::lock;
 use warpglass_trace::{Api, Clock, Device, HostNs, Interval};
@@ -56,6 +65,9 @@ pub struct Setup<'a> {
     host_query_reset: bool,
     debug_utils: bool,
     reserve: usize,
+    pipeline_statistics: bool,
+    performance_query: Option<&'a ash::Entry>,
+    counted: Counted,
 }
 
 impl<'a> Setup<'a> {
@@ -76,6 +88,9 @@ impl<'a> Setup<'a> {
             host_query_reset: false,
             debug_utils: false,
             reserve: 4096,
+            pipeline_statistics: false,
+            performance_query: None,
+            counted: Counted::Outermost,
         }
     }
 
@@ -90,6 +105,29 @@ impl<'a> Setup<'a> {
         Self { debug_utils: is_enabled, ..self }
     }
 
+    /// Says that the `pipelineStatisticsQuery` feature is enabled, and that a query may stand round
+    /// each zone that is not [`uncounted`](Label::uncounted). Such a zone is closed in the command
+    /// buffer and subpass that it opened in. It holds no secondary command buffer, and overlaps no
+    /// query of the application's own of that type.
+    pub fn pipeline_statistics(self, is_enabled: bool) -> Self {
+        Self { pipeline_statistics: is_enabled, ..self }
+    }
+
+    /// Says that `VK_KHR_performance_query` is enabled with `performanceCounterQueryPools`. Counted
+    /// zones keep the rules of [`Self::pipeline_statistics`], and lie outside render passes, because
+    /// full barriers isolate them.
+    ///
+    /// If such counters are asked for, the profiler holds the profiling lock until it is shut down.
+    /// Command buffers with zones must be begun after it is made, and be reset or freed before then.
+    pub fn performance_query(self, entry: &'a ash::Entry) -> Self {
+        Self { performance_query: Some(entry), ..self }
+    }
+
+    /// Says which zones can have counters; by default the outermost.
+    pub fn counted(self, counted: Counted) -> Self {
+        Self { counted, ..self }
+    }
+
     /// Without `hostQueryReset`, pools are added only between frames: enough for twice the last
     /// frame, and at least this many zones. The default is 4,096; each recording thread takes 256 at
     /// a time. A zone that finds no pool is [`Missing::NoResources`].
@@ -102,12 +140,22 @@ impl<'a> Setup<'a> {
 pub struct Vulkan {
     device: ash::Device,
     optional: Optional,
-    pools: Mutex<Vec<vk::QueryPool>>,
+    pools: Mutex<Vec<Pools>>,
     batches: Mutex<Batches>,
+    counters: Option<Counters>,
+}
+
+/// A pool of timestamps, and one of as many pipeline statistics or null.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug)]
+pub struct Pools {
+    timestamps: vk::QueryPool,
+    statistics: vk::QueryPool,
 }
 
 impl Profiler<Vulkan> {
-    /// A profiler for one Vulkan queue.
+    /// A profiler for one Vulkan queue. Counters that [`Options::counters`] names and that cannot be
+    /// read are an error; those of `WARPGLASS_COUNTERS` only a warning.
     ///
     /// # Safety
     /// - `setup` is true, and its handles stay valid until the profiler is shut down or dropped.
@@ -147,11 +195,20 @@ impl Profiler<Vulkan> {
             calibrated: optional.calibrate.is_some(),
             reserve: optional.reset.is_none().then_some(setup.reserve),
         };
+        let counters = crate::counters::open(&options, |wanted| {
+            if description.timestamps == Timestamps::None {
+                return Err("this queue cannot time zones".to_owned());
+            }
+            // SAFETY: the caller promises that `setup` is true.
+            unsafe { Counters::open(&setup, (properties.vendor_id, family.queue_flags), wanted) }
+        })?;
+        let statistics = counters.as_ref().map_or(0, Counters::statistic_count);
         let backend = Vulkan {
             device: device.clone(),
             optional,
             pools: Mutex::default(),
-            batches: Mutex::new(Batches::new(queue, queue_family, memory)),
+            batches: Mutex::new(Batches::new(queue, queue_family, memory, statistics)),
+            counters,
         };
         Ok(backend::profiler(backend, description, options))
     }
@@ -170,43 +227,101 @@ fn reason(error: vk::Result) -> Missing {
     if error == vk::Result::ERROR_DEVICE_LOST { Missing::DeviceLost } else { Missing::NoResources }
 }
 
+impl Vulkan {
+    /// # Safety
+    /// The caller may record to `commands`, and the slot is reset before that is submitted.
+    #[inline]
+    unsafe fn stamp(
+        &self,
+        commands: vk::CommandBuffer,
+        block: &Pools,
+        slot: u32,
+        stage: Option<vk::PipelineStageFlags>,
+    ) {
+        // With both edges at the bottom of the pipe, neighbouring zones add up instead of overlapping.
+        let stage = stage.unwrap_or(vk::PipelineStageFlags::BOTTOM_OF_PIPE);
+        // SAFETY: the caller's promise.
+        unsafe { self.device.cmd_write_timestamp(commands, stage, block.timestamps, slot) };
+    }
+}
+
+impl Pools {
+    fn each(self) -> impl Iterator<Item = vk::QueryPool> {
+        [self.timestamps, self.statistics].into_iter().filter(|&pool| pool != vk::QueryPool::null())
+    }
+}
+
 impl Backend for Vulkan {
-    type Block = vk::QueryPool;
+    type Block = Pools;
     /// An index into the list of batches, once it has been used.
     type Batch = Option<usize>;
     const SLOTS: u32 = 512;
     const RESETS_BLOCKS: bool = true;
+    const KEEPS_STALE_VALUES: bool = false;
+    const READINGS: Readings = Readings::Stretches;
 
-    fn create_block(&self) -> Option<vk::QueryPool> {
-        // SAFETY: the device outlives the profiler.
-        let pool = unsafe { create_pool(&self.device, Self::SLOTS) }.ok()?;
-        if let Some(reset) = self.optional.reset {
-            // SAFETY: the feature is enabled, and nothing uses the new pool.
-            unsafe { reset(self.device.handle(), pool, 0, Self::SLOTS) };
-        }
-        lock(&self.pools).push(pool);
-        Some(pool)
+    fn create_block(&self) -> Option<Pools> {
+        let statistics = self.counters.as_ref().map(|it| it.statistics).unwrap_or_default();
+        // SAFETY: the device outlives the profiler, and has the features that are used. Nothing else
+        // knows the new pools.
+        let block = unsafe {
+            let timestamps = create_pool(&self.device, Self::SLOTS).ok()?;
+            let block =
+                Pools { timestamps, statistics: counters::create_pool(&self.device, statistics) };
+            if let Some(reset) = self.optional.reset {
+                block.each().for_each(|pool| reset(self.device.handle(), pool, 0, Self::SLOTS));
+            }
+            block
+        };
+        lock(&self.pools).push(block);
+        Some(block)
     }
 
-    fn submit(
-        &self,
-        batch: &mut Option<usize>,
-        cargo: Cargo<'_, vk::QueryPool>,
-    ) -> Result<(), Missing> {
+    fn submit(&self, batch: &mut Option<usize>, cargo: Cargo<'_, Pools>) -> Result<(), Missing> {
+        if let Some(counters) = &self.counters {
+            cargo.prepare.iter().for_each(|fresh| counters.forget(fresh.block));
+        }
         // SAFETY: the device is valid, the application leaves the queue to us during this call, and a
         // batch is reused only after it was read.
-        unsafe { lock(&self.batches).submit(&self.device, batch, cargo) }.map_err(reason)
+        let submit = |resets: Option<(_, &[u32])>| unsafe {
+            lock(&self.batches).submit(&self.device, batch, cargo, resets)
+        };
+        match self.counters.as_ref().and_then(|counters| counters.performance.as_ref()) {
+            Some(performance) => {
+                lock(performance).recycle(|pool, stale| submit(Some((pool, stale))))
+            }
+            None => submit(None),
+        }
+        .map_err(reason)
     }
 
     fn read(
         &self,
         batch: &mut Option<usize>,
-        used: &[Used<vk::QueryPool>],
+        used: &[Used<Pools>],
         values: &mut Vec<u64>,
     ) -> Poll<Result<Option<u64>, Missing>> {
         let Some(index) = *batch else { return Poll::Ready(Err(Missing::NoResources)) };
+        let mut statistics = Vec::new();
         // SAFETY: the device is valid, and `used` is what the batch was submitted with.
-        unsafe { lock(&self.batches).read(&self.device, index, used, values) }.map_err(reason)
+        let read =
+            unsafe { lock(&self.batches).read(&self.device, index, used, values, &mut statistics) };
+        if let (Poll::Ready(Ok(_)), Some(counters)) = (read, &self.counters) {
+            counters.gather(used, values, &statistics);
+        }
+        read.map_err(reason)
+    }
+
+    fn counters(&self) -> Option<&Arc<[Counter]>> {
+        self.counters.as_ref().map(|counters| &counters.all)
+    }
+
+    fn read_counters(&self, _: &[Used<Pools>], values: &mut Vec<f64>) {
+        self.counters.iter().for_each(|counters| values.append(&mut lock(&counters.rows)));
+    }
+
+    fn capture_tool(&self) -> Option<Result<CaptureTool, String>> {
+        Some(CaptureTool::renderdoc())
     }
 
     fn calibrate(&self) -> Option<(u64, Interval<HostNs>)> {
@@ -221,7 +336,13 @@ impl Backend for Vulkan {
         // SAFETY: the GPU is done with all of these, and nothing uses them afterwards.
         unsafe {
             lock(&self.batches).destroy(&self.device);
-            lock(&self.pools).drain(..).for_each(|pool| self.device.destroy_query_pool(pool, None));
+            for pool in lock(&self.pools).drain(..).flat_map(Pools::each) {
+                self.device.destroy_query_pool(pool, None);
+            }
+            if let Some(performance) = self.counters.as_ref().and_then(|it| it.performance.as_ref())
+            {
+                lock(performance).destroy();
+            }
         }
     }
 }
@@ -234,15 +355,27 @@ impl Commands for Vulkan {
     unsafe fn write(
         &self,
         commands: vk::CommandBuffer,
-        &pool: &vk::QueryPool,
+        block: &Pools,
         slot: u32,
         stage: Option<vk::PipelineStageFlags>,
     ) -> Result<(), Missing> {
-        // With both edges at the bottom of the pipe, neighbouring zones add up instead of overlapping.
-        let stage = stage.unwrap_or(vk::PipelineStageFlags::BOTTOM_OF_PIPE);
         // SAFETY: the caller may record to `commands`, and the slot is reset before that is submitted.
-        unsafe { self.device.cmd_write_timestamp(commands, stage, pool, slot) };
+        unsafe { self.stamp(commands, block, slot, stage) };
         Ok(())
+    }
+
+    unsafe fn begin_counted(
+        profiler: &Profiler<Self>,
+        commands: vk::CommandBuffer,
+        label: &Label<'_>,
+    ) -> Option<OpenZone> {
+        // SAFETY: the caller's promise is the same.
+        unsafe { counters::begin(profiler, commands, label) }
+    }
+
+    unsafe fn end_counted(profiler: &Profiler<Self>, commands: vk::CommandBuffer, zone: OpenZone) {
+        // SAFETY: the caller's promise is the same.
+        unsafe { counters::end(profiler, commands, zone) }
     }
 
     unsafe fn push_label(&self, commands: vk::CommandBuffer, name: &str, color: u32) -> bool {

@@ -1,0 +1,190 @@
+//! What a Metal zone costs beyond the calls that any timer must make, on the stand-in classes.
+//!
+//! `scripts/test-metal cargo bench -p warpglass-zones --features metal-stand-in --bench metal`
+//!
+//! Eight threads record a million zones. The figures are CPU time, from opening a zone to reading its
+//! result. The floor gives the same encoders samples of one buffer a thread, and only subtracts them.
+
+use std::sync::Barrier;
+use warpglass_metal::objc2_foundation::NSRange;
+use warpglass_metal::{Device, stand_in};
+use warpglass_zones::metal::objc2::rc::{Retained, autoreleasepool};
+use warpglass_zones::metal::objc2::runtime::ProtocolObject;
+use warpglass_zones::metal::objc2_metal::*;
+use warpglass_zones::metal::{CommandBuffer, Metal, Setup};
+use warpglass_zones::{Options, Profiler};
+
+const THREADS: usize = 8;
+const FRAMES: usize = 125;
+const ZONES: usize = 1000;
+const NAMES: [&str; 4] = ["shadows", "gbuffer", "lighting", "tone map"];
+
+type Encoder = ProtocolObject<dyn MTLComputeCommandEncoder>;
+
+fn cpu_ns<T>(total: &mut f64, work: impl FnOnce() -> T) -> T {
+    let now = || {
+        let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+        // SAFETY: `time` is a valid out-pointer.
+        unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) };
+        time.tv_sec as f64 * 1e9 + time.tv_nsec as f64
+    };
+    let (started, result) = (now(), work());
+    *total += now() - started;
+    result
+}
+
+/// One thread's objects.
+struct Recorder {
+    descriptor: Retained<MTLComputePassDescriptor>,
+    pipeline: Retained<ProtocolObject<dyn MTLComputePipelineState>>,
+    samples: Retained<ProtocolObject<dyn MTLCounterSampleBuffer>>,
+    /// Whether zones lie inside one encoder, and not round one each.
+    is_inside: bool,
+}
+
+impl Recorder {
+    fn new(device: &Device, is_inside: bool) -> Self {
+        let wish = MTLCounterSampleBufferDescriptor::new();
+        wish.setCounterSet(device.counterSets().unwrap().firstObject().as_deref());
+        wish.setStorageMode(MTLStorageMode::Shared);
+        // SAFETY: the count is within the limit.
+        unsafe { wish.setSampleCount(2 * ZONES) };
+        let samples = device.newCounterSampleBufferWithDescriptor_error(&wish).unwrap();
+        let (descriptor, pipeline) =
+            (MTLComputePassDescriptor::new(), stand_in::pipeline(device, "k"));
+        Self { descriptor, pipeline, samples, is_inside }
+    }
+
+    fn work(&self, encoder: &Encoder) {
+        let one = MTLSize { width: 1, height: 1, depth: 1 };
+        encoder.setComputePipelineState(&self.pipeline);
+        encoder.dispatchThreads_threadsPerThreadgroup(one, one);
+    }
+
+    fn encode(&self, commands: &CommandBuffer, record: impl FnOnce(&Encoder)) {
+        let encoder = commands.computeCommandEncoderWithDescriptor(&self.descriptor).unwrap();
+        record(&encoder);
+        encoder.endEncoding();
+    }
+
+    fn by_hand(&self, commands: &CommandBuffer) {
+        // SAFETY: every index lies in the buffer, and attachment 0 exists.
+        unsafe {
+            if self.is_inside {
+                return self.encode(commands, |encoder| {
+                    let sample = |index| {
+                        encoder.sampleCountersInBuffer_atSampleIndex_withBarrier(
+                            &self.samples,
+                            index,
+                            true,
+                        )
+                    };
+                    for zone in 0..ZONES {
+                        sample(2 * zone);
+                        self.work(encoder);
+                        sample(2 * zone + 1);
+                    }
+                });
+            }
+            for zone in 0..ZONES {
+                let attachment =
+                    self.descriptor.sampleBufferAttachments().objectAtIndexedSubscript(0);
+                attachment.setSampleBuffer(Some(&self.samples));
+                attachment.setStartOfEncoderSampleIndex(2 * zone);
+                attachment.setEndOfEncoderSampleIndex(2 * zone + 1);
+                self.encode(commands, |encoder| self.work(encoder));
+            }
+            self.descriptor.sampleBufferAttachments().setObject_atIndexedSubscript(None, 0);
+        }
+    }
+
+    fn read_by_hand(&self) -> usize {
+        // SAFETY: the range is the buffer's.
+        let bytes = unsafe { self.samples.resolveCounterRange(NSRange::new(0, 2 * ZONES)) }
+            .unwrap()
+            .to_vec();
+        let pairs =
+            bytes.as_chunks().0.as_chunks().0.iter().map(|pair| pair.map(u64::from_ne_bytes));
+        pairs.filter(|[start, end]| start < end).count()
+    }
+
+    fn with_zones(&self, profiler: &Profiler<Metal>, commands: &CommandBuffer) {
+        let names = NAMES.into_iter().cycle().take(ZONES);
+        if self.is_inside {
+            return self.encode(commands, |encoder| {
+                for name in names {
+                    let _zone = profiler.zone_in(commands, encoder, name);
+                    self.work(encoder);
+                }
+            });
+        }
+        names
+            .for_each(|name| self.work(&profiler.pass(commands, &*self.descriptor, name).unwrap()));
+    }
+}
+
+/// Each frame's nanoseconds a zone: by hand, and with the profiler.
+fn measure(options: &str, is_inside: bool) -> Vec<[f64; 2]> {
+    let device = stand_in::device(options);
+    let queue = device.newCommandQueue().unwrap();
+    let profiler = Profiler::metal(Setup::new(&queue), Options::new()).unwrap();
+    let step = Barrier::new(THREADS);
+    let run = |total: &mut f64, record: &dyn Fn(&CommandBuffer)| {
+        let commands = queue.commandBuffer().unwrap();
+        cpu_ns(total, || record(&commands));
+        commands.commit();
+        commands.waitUntilCompleted();
+    };
+    let frame = |recorder: &Recorder| {
+        let [mut floor, mut ours] = [0.0; 2];
+        run(&mut floor, &|commands| recorder.by_hand(commands));
+        assert_eq!(cpu_ns(&mut floor, || recorder.read_by_hand()), ZONES);
+        run(&mut ours, &|commands| recorder.with_zones(&profiler, commands));
+        if step.wait().is_leader() {
+            let timed = cpu_ns(&mut ours, || {
+                profiler.end_frame();
+                profiler
+                    .take_frame()
+                    .unwrap()
+                    .gpu_zones()
+                    .filter(|it| it.duration().is_ok())
+                    .count()
+            });
+            assert_eq!(timed, THREADS * ZONES);
+        }
+        step.wait();
+        [floor, ours]
+    };
+    let all_frames = || {
+        let recorder = autoreleasepool(|_| Recorder::new(&device, is_inside));
+        (0..FRAMES).map(|_| autoreleasepool(|_| frame(&recorder))).collect::<Vec<_>>()
+    };
+    let threads = std::thread::scope(|scope| {
+        [(); THREADS].map(|()| scope.spawn(all_frames)).map(|thread| thread.join().unwrap())
+    });
+    let mean = |frame: usize, subject: usize| {
+        threads.iter().map(|own| own[frame][subject]).sum::<f64>() / (THREADS * ZONES) as f64
+    };
+    (0..FRAMES).map(|frame| [mean(frame, 0), mean(frame, 1)]).collect()
+}
+
+fn main() {
+    println!("| | by hand, ns | warpglass, ns | our own, ns [95%] |\n|---|---|---|---|");
+    for (name, options, is_inside) in [
+        ("a pass, sampled at its stages", "profile=apple", false),
+        ("a zone inside an encoder", "profile=amd", true),
+    ] {
+        let frames = autoreleasepool(|_| measure(options, is_inside));
+        let sorted = |value: fn(&[f64; 2]) -> f64| {
+            let mut values: Vec<_> = frames.iter().map(value).collect();
+            values.sort_by(f64::total_cmp);
+            values
+        };
+        let (floor, ours, own) =
+            (sorted(|it| it[0]), sorted(|it| it[1]), sorted(|it| it[1] - it[0]));
+        let (middle, reach) = (FRAMES / 2, FRAMES.isqrt());
+        let [floor, ours, own, low, high] =
+            [floor[middle], ours[middle], own[middle], own[middle - reach], own[middle + reach]];
+        println!("| {name} | {floor:.0} | {ours:.0} | {own:.0} [{low:.0}, {high:.0}] |");
+    }
+}

@@ -1,0 +1,98 @@
+//! Counters on zones: what was asked for, and how a back end's readings become a zone's values.
+
+pub mod stretches;
+
+use crate::options::is_under_record;
+use crate::sheet::{Entry, Sheet};
+use crate::{Error, Options};
+use std::sync::Arc;
+use warpglass_runtime::counters::{self, Wanted};
+use warpglass_runtime::{settings, warn};
+use warpglass_trace::Counter;
+
+pub use warpglass_runtime::counters::{Offer, choose, pipeline_statistics, unknown};
+
+/// What the counters that a back end gives for a slot stand for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Readings {
+    /// The zone that ends there.
+    Zones,
+    /// Running totals, so a zone's value is the difference of its two slots.
+    Totals,
+    /// The [stretch](stretches) that starts there.
+    Stretches,
+}
+
+/// Gives `open` the counters that were asked for, if any. Its failure is an error if the application
+/// asked, and only a warning if `WARPGLASS_COUNTERS` did.
+pub fn open<T>(
+    options: &Options,
+    open: impl FnOnce(&[Wanted]) -> Result<T, String>,
+) -> Result<Option<T>, Error> {
+    let open = |list: &str| {
+        let wanted = counters::parse_list(list)?;
+        (!wanted.is_empty()).then(|| open(&wanted)).transpose()
+    };
+    match (settings::variable(counters::VARIABLE, |list| Ok(list.to_owned())), &options.counters) {
+        _ if !crate::COMPILED => Ok(None),
+        // The variable is then `record --counters`, which measures each command itself.
+        (Some(_), _) if is_under_record() => Ok(None),
+        (Some(list), _) => Ok(open(&list).unwrap_or_else(|reason| {
+            warn_of_none(&reason);
+            None
+        })),
+        (None, Some(list)) => open(list).map_err(Error::Counters),
+        (None, None) => Ok(None),
+    }
+}
+
+/// Tells the user why no counter is read.
+pub fn warn_of_none(reason: &str) {
+    warn(&format!("zones have times but no counters: {reason}"));
+}
+
+/// Tells the user of the names that were left out of a list, if any were.
+pub fn warn_of_absent(names: &[String]) {
+    if !names.is_empty() {
+        warn(&format!("zones on this queue cannot have the counters {}", names.join(", ")));
+    }
+}
+
+/// The readings of one frame: a row of counters for each slot, sheet after sheet.
+pub(crate) struct Rows<'a> {
+    pub counters: &'a Arc<[Counter]>,
+    pub values: &'a [f64],
+}
+
+impl Rows<'_> {
+    fn row(&self, slot: u64) -> impl Iterator<Item = f64> {
+        let width = self.counters.len();
+        let row = self.values.get(slot as usize * width..).unwrap_or_default();
+        row.iter().copied().chain(std::iter::repeat(f64::NAN)).take(width)
+    }
+
+    /// Gives each zone its values, while its record still holds slots in place of times. Those of
+    /// stretches are left unknown.
+    pub fn assign(&self, readings: Readings, sheets: &mut [Sheet]) {
+        let (width, mut first_slot) = (self.counters.len(), 0);
+        for sheet in sheets {
+            sheet.counters = Some(Arc::clone(self.counters));
+            sheet.counter_values.resize(sheet.records.len() * width, f64::NAN);
+            let zones = sheet.records.iter().zip(sheet.counter_values.chunks_mut(width));
+            for (zone, values) in zones {
+                if zone.entry != Entry::GpuZone || zone.missing.is_some() {
+                    continue;
+                }
+                let edges = self.row(first_slot + zone.start).zip(self.row(first_slot + zone.end));
+                for (value, (start, end)) in values.iter_mut().zip(edges) {
+                    *value = match readings {
+                        Readings::Zones => end,
+                        Readings::Totals if end >= start => end - start,
+                        _ => f64::NAN,
+                    };
+                }
+            }
+            first_slot += u64::from(sheet.slots);
+        }
+    }
+}
