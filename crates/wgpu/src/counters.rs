@@ -29,7 +29,7 @@ impl Statistics {
     /// Those that were asked for, if they can be read.
     pub fn open(device: &wgpu::Device, api: Api, options: &Options) -> Option<Self> {
         let is = |offer: &Offer, name: &str| offer.portable.as_deref() == Some(name);
-        let opened = counters::open(options, |wanted| {
+        counters::open_or_warn(options, |wanted| {
             let needs = crate::Profiler::COUNTER_FEATURES | wgpu::Features::TIMESTAMP_QUERY;
             if !device.features().contains(needs) {
                 return Err("the device needs PIPELINE_STATISTICS_QUERY and TIMESTAMP_QUERY".into());
@@ -51,8 +51,7 @@ impl Statistics {
             }
             counters::warn_of_absent(&choice.absent);
             Ok(Self { types: types.into_iter().collect(), counters: chosen.into() })
-        });
-        opened.inspect_err(|error| counters::warn_of_none(&error.to_string())).ok()?
+        })
     }
 }
 

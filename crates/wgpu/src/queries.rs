@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU8, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::task::{Context, Poll, Waker};
 use warpglass_zones::backend::{
-    Api, Backend, CaptureTool, Cargo, Clock, Counter, Description, Device, HostNs, Used,
+    Api, Backend, CaptureTool, Cargo, Clock, Counter, Description, Device, HostNs, Request, Used,
 };
 use warpglass_zones::counters::Readings;
 use warpglass_zones::{Missing, Options, Timestamps};
@@ -290,7 +290,7 @@ impl Backend for Wgpu {
         values.append(&mut self.rows());
     }
 
-    fn capture_tool(&self) -> Option<Result<CaptureTool, String>> {
+    fn capture_tool(&self, _: &Request) -> Option<Result<CaptureTool, String>> {
         Some(match self.device.adapter_info().backend {
             wgpu::Backend::Metal => {
                 Err("wgpu's Metal is captured by `warpglass record`".to_owned())

@@ -2,7 +2,7 @@
 
 use std::sync::{Mutex, Once};
 use std::time::Duration;
-use warpglass_wgpu::{Frame, Missing, Options, Processor, Profiler, Timestamps};
+use warpglass_wgpu::{Frame, Label, Missing, Options, Processor, Profiler, Timestamps};
 use wgpu::{CommandEncoder, Features, InstanceFlags};
 
 thread_local!(static COMPLAINTS: Mutex<Vec<String>> = Mutex::default());
@@ -254,4 +254,51 @@ fn eight_threads_record_100_000_zones_in_one_frame() {
     let threads: std::collections::BTreeSet<_> =
         frame.gpu_zones().map(|zone| zone.thread()).collect();
     assert_eq!(threads.len(), 8);
+}
+
+#[test]
+fn passes_and_the_zones_in_them_count_their_own_invocations_whatever_becomes_of_their_guards() {
+    let features = Profiler::FEATURES | Profiler::COUNTER_FEATURES;
+    let rig =
+        Rig::new(features, Options::new().counters("compute-invocations, vertex-invocations"));
+    let source = wgpu::ShaderSource::Wgsl("@compute @workgroup_size(2) fn nothing() {}".into());
+    let pipeline = rig.device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
+        label: None,
+        layout: None,
+        module: &rig
+            .device
+            .create_shader_module(wgpu::ShaderModuleDescriptor { label: None, source }),
+        entry_point: None,
+        compilation_options: Default::default(),
+        cache: None,
+    });
+    for groups in 1..4 {
+        drop(rig.profiler.compute_pass(&mut rig.encoder(), "discarded"));
+        let frame = rig.frame(|profiler, encoder| {
+            let mut all = profiler.zone(encoder, "encoder");
+            let mut pass = all.compute_pass("pass");
+            pass.set_pipeline(&pipeline);
+            pass.dispatch_workgroups(groups, 1, 1);
+            let mut outer = pass.zone("outer");
+            profiler.zone(&mut *outer, "inner").dispatch_workgroups(10, 1, 1);
+            outer.zone(Label::new("uncounted").uncounted()).dispatch_workgroups(100, 1, 1);
+            drop(outer);
+            std::mem::forget(pass.zone("forgotten"));
+            pass.dispatch_workgroups(1000, 1, 1);
+            drop(pass);
+            drop(all.compute_pass("taken").into_pass());
+        });
+        let counted = frame.all_zones().filter_map(|zone| {
+            let values: Vec<_> = zone.counters().collect();
+            let [("vertex-invocations", 0.0), ("compute-invocations", count)] = values[..] else {
+                assert_eq!(values, []);
+                return None;
+            };
+            Some((zone.name(), count as u32 / 2))
+        });
+        assert_eq!(
+            Vec::from_iter(counted),
+            [("pass", 1110 + groups), ("outer", 110), ("inner", 10)]
+        );
+    }
 }

@@ -10,6 +10,7 @@ use crate::sheet::Entry;
 use crate::{Label, Options, Profiler, Timestamp};
 use std::cell::Cell;
 use std::task::Poll;
+pub use warpglass_capture::Request;
 use warpglass_runtime::lock;
 pub use warpglass_trace::{Api, Clock, Counter, Device, HostNs, Interval, Missing};
 
@@ -169,7 +170,7 @@ pub trait Backend: Send + Sync + Sized + 'static {
     }
 
     /// What takes captures, or why nothing can; `None` if there is no GPU to capture.
-    fn capture_tool(&self) -> Option<Result<CaptureTool, String>> {
+    fn capture_tool(&self, _: &Request) -> Option<Result<CaptureTool, String>> {
         Some(Err("the library captures only Vulkan and Metal; try `warpglass record`".to_owned()))
     }
 
@@ -283,7 +284,7 @@ impl Backend for NoGpu {
         Poll::Ready(Err(Missing::Unsupported))
     }
 
-    fn capture_tool(&self) -> Option<Result<CaptureTool, String>> {
+    fn capture_tool(&self, _: &Request) -> Option<Result<CaptureTool, String>> {
         None
     }
 }

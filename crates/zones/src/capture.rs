@@ -98,11 +98,11 @@ impl Capture {
     /// The capture that was asked for, if the back end has a tool and that is at hand.
     pub fn open(
         options: &Options,
-        find_tool: impl FnOnce() -> Option<Result<CaptureTool, String>>,
+        find_tool: impl FnOnce(&Request) -> Option<Result<CaptureTool, String>>,
     ) -> Option<Arc<Mutex<Self>>> {
         let request = request(options)?;
         let stream = Session::open(Settings::from_env(), Origin::Library).map(Session::stream);
-        let tool = match find_tool()? {
+        let tool = match find_tool(&request)? {
             Ok(tool) => tool,
             Err(_) if is_left_to_record() => return None,
             Err(cause) => {
@@ -207,7 +207,8 @@ impl Capture {
 
     /// Says why nothing was captured, if nothing was.
     pub fn finish(&mut self) {
-        if !is_left_to_record() {
+        // Metal's two capturers divide the triggers, so each speaks of its own.
+        if !is_left_to_record() || self.capturer.tool().starts_ahead {
             self.capturer.finish();
         }
     }

@@ -1,8 +1,9 @@
 //! Zones whose time is that of what lies inside them: from the first start to the last end.
 
 use crate::backend::Backend;
-use crate::lane::{Width, this_thread};
+use crate::lane::Width;
 use crate::sheet::Entry;
+use crate::tenancy::this_thread;
 use crate::{Label, Missing, OpenZone, Profiler, Timestamps};
 
 impl<B: Backend> Profiler<B> {

@@ -2,16 +2,16 @@
 
 use crate::backend::{Backend, Cargo, Description, Used};
 use crate::counters::Rows;
-use crate::lane::lanes_in_use;
 use crate::output::Outputs;
 use crate::sheet::Sheet;
+use crate::sync::lock;
+use crate::tenancy::lanes_in_use;
 use crate::timeline::{Timeline, is_time};
 use crate::{Frame, Missing, Profiler, Timestamps};
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::task::Poll;
-use warpglass_runtime::lock;
 use warpglass_trace::{HostNs, Interval};
 
 /// Work that was recorded in a frame and not submitted in it may yet be, and would then write into

@@ -1,13 +1,13 @@
 //! The results of one frame.
 
 use crate::sheet::{Entry, NO_INDEX, Record, Sheet};
+use crate::sync::{Mutex, lock};
 use crate::timeline::Scale;
 use crate::{Missing, Processor};
 use std::fmt;
 use std::ops::Range;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
-use warpglass_runtime::lock;
 use warpglass_trace::{HostNs, Interval};
 
 /// The buffers of frames that are done with.

@@ -2,13 +2,12 @@
 
 use crate::histogram::Histogram;
 use crate::sheet::{Entry, Record, Sheet};
+use crate::sync::{Mutex, lock};
 use crate::timeline::Scale;
 use crate::{Frame, Missing};
 use rustc_hash::FxHashMap;
 use std::fmt::{self, Write};
-use std::sync::Mutex;
 use std::time::Duration;
-use warpglass_runtime::lock;
 
 /// Names beyond this many share one interval.
 const MAX_NAMES: usize = 1024;

@@ -4,59 +4,12 @@
 
 use crate::backend::{Backend, Handle, Timestamps, Used};
 use crate::sheet::{Entry, NO_INDEX, Sheet};
+use crate::sync::{LaneLock, lock};
+use crate::tenancy::{Thread, this_thread};
 use crate::{Label, Missing, Profiler};
-use spin::mutex::{SpinMutex, SpinMutexGuard};
-use std::cell::Cell;
-use std::sync::Mutex;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::Duration;
-use warpglass_runtime::lock;
+use std::ops::DerefMut;
+use std::sync::atomic::Ordering;
 use warpglass_trace::HostNs;
-
-/// Threads beyond this many at once share lanes.
-pub(crate) const LANES: usize = 256;
-
-/// One more than the highest lane that any thread has had.
-static LANES_IN_USE: AtomicUsize = AtomicUsize::new(0);
-static VACANT_LANES: Mutex<Vec<usize>> = Mutex::new(Vec::new());
-
-/// Gives a thread's lane to a later thread, so that short-lived threads do not use them all up.
-struct Tenancy(Cell<Option<usize>>);
-
-impl Drop for Tenancy {
-    fn drop(&mut self) {
-        lock(&VACANT_LANES).extend(self.0.get());
-    }
-}
-
-#[derive(Clone, Copy)]
-pub(crate) struct Thread {
-    lane: u8,
-    pub id: u32,
-}
-
-thread_local! {
-    static THIS_THREAD: Cell<Option<Thread>> = const { Cell::new(None) };
-    static TENANCY: Tenancy = const { Tenancy(Cell::new(None)) };
-}
-
-#[inline]
-pub(crate) fn this_thread() -> Thread {
-    #[cold]
-    fn move_in() -> Thread {
-        let vacant = lock(&VACANT_LANES).pop();
-        let lane = vacant.unwrap_or_else(|| LANES_IN_USE.fetch_add(1, Ordering::Relaxed) % LANES);
-        let _ = TENANCY.try_with(|tenancy| tenancy.0.set(Some(lane)));
-        let thread = Thread { lane: lane as u8, id: warpglass_runtime::thread_id() };
-        THIS_THREAD.set(Some(thread));
-        thread
-    }
-    THIS_THREAD.get().unwrap_or_else(move_in)
-}
-
-pub(crate) fn lanes_in_use() -> usize {
-    LANES_IN_USE.load(Ordering::Relaxed).min(LANES)
-}
 
 /// Names a record: which lane, which of its sheets, and where on it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -103,20 +56,9 @@ impl Handle for OpenZone {
     }
 }
 
-/// Waits by sleeping, so that a holder of lower priority gets to run.
-pub(crate) struct Nap;
-
-impl spin::RelaxStrategy for Nap {
-    #[cold]
-    fn relax() {
-        std::thread::sleep(Duration::from_micros(1));
-    }
-}
-
-/// Aligned so that two threads never share a cache line. This lock takes one atomic operation where
-/// the standard one takes two, and each zone takes it twice.
+/// Aligned so that two threads never share a cache line.
 #[repr(align(128))]
-pub(crate) struct Lane<Block>(pub SpinMutex<Recording<Block>, Nap>);
+pub(crate) struct Lane<Block>(pub LaneLock<Recording<Block>>);
 
 pub(crate) struct Recording<Block> {
     pub sheet: Sheet,
@@ -132,7 +74,7 @@ pub(crate) struct Recording<Block> {
 
 impl<Block> Lane<Block> {
     pub fn new(lane: usize) -> Self {
-        Self(SpinMutex::new(Recording {
+        Self(LaneLock::new(Recording {
             sheet: Sheet::first(lane as u32),
             blocks: Vec::new(),
             innermost: NO_INDEX,
@@ -200,7 +142,7 @@ impl<B: Backend> Profiler<B> {
     pub(crate) fn lane_with_room(
         &self,
         thread: Thread,
-    ) -> Option<SpinMutexGuard<'_, Recording<B::Block>>> {
+    ) -> Option<impl DerefMut<Target = Recording<B::Block>>> {
         let mut lane = self.lanes.get(usize::from(thread.lane))?.0.lock();
         if lane.sheet.records.len() < lane.room && lane.sheet.has_room_for_a_name()
             || self.start_sheet(&mut lane)
@@ -315,3 +257,6 @@ impl<B: Backend> Profiler<B> {
         }
     }
 }
+
+#[cfg(all(test, feature = "enable"))]
+mod model;

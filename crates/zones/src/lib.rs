@@ -60,6 +60,9 @@ mod output;
 mod profiler;
 mod sheet;
 mod stamps;
+mod sync;
+#[cfg_attr(all(test, feature = "enable"), path = "lane/model_tenancy.rs")]
+mod tenancy;
 mod timeline;
 #[cfg(feature = "ash")]
 pub mod vulkan;

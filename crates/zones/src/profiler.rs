@@ -6,20 +6,21 @@ use crate::counters::Readings;
 use crate::counters::stretches::Stretches;
 use crate::flight::Flight;
 use crate::frame::Recycled;
-use crate::lane::{LANES, Lane};
+use crate::lane::Lane;
 use crate::output::Outputs;
 use crate::sheet::Entry;
 use crate::stamps::Stamps;
+use crate::sync::{AtomicBool, Mutex, lock};
+use crate::tenancy::LANES;
 use crate::{
     COMPILED, Capabilities, Frame, Intervals, Label, Missing, NoGpu, Options, Timestamp, Timestamps,
 };
 use std::collections::VecDeque;
 use std::fmt;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, TryLockError};
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, TryLockError};
 use std::task::Poll;
 use std::time::{Duration, Instant};
-use warpglass_runtime::lock;
 use warpglass_trace::{Api, Clock, Device, HostNs};
 
 /// How long dropping a profiler waits for the GPU.
@@ -57,7 +58,7 @@ pub struct Profiler<B: Backend> {
     pub(crate) recycled: Arc<Mutex<Recycled>>,
     pub(crate) dropped: Mutex<Dropped>,
     pub(crate) stretches: Option<Mutex<Stretches>>,
-    pub(crate) capture: Option<Arc<Mutex<Capture>>>,
+    pub(crate) capture: Option<Arc<std::sync::Mutex<Capture>>>,
     flight: Mutex<Flight<B>>,
     finished: Mutex<VecDeque<Frame>>,
     stamps: Mutex<Stamps>,
@@ -97,7 +98,7 @@ impl<B: Backend> Profiler<B> {
         };
         let outputs = COMPILED.then(|| Outputs::open(&description, capabilities, &options));
         let capture =
-            COMPILED.then(|| Capture::open(&options, || backend.capture_tool())).flatten();
+            COMPILED.then(|| Capture::open(&options, |it| backend.capture_tool(it))).flatten();
         let has_stretches = B::READINGS == Readings::Stretches && backend.counters().is_some();
         let profiler = Self {
             enabled: AtomicBool::new(options.enabled),
@@ -127,7 +128,7 @@ impl<B: Backend> Profiler<B> {
     #[inline]
     fn with_capture(&self, work: impl FnOnce(&mut Capture)) {
         if let Some(capture) = &self.capture {
-            work(&mut lock(capture));
+            work(&mut warpglass_runtime::lock(capture));
         }
     }
 

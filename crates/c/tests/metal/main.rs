@@ -53,6 +53,25 @@ fn passes_of_each_kind_and_zones_inside_them_have_their_known_times() {
 }
 
 #[test]
+fn each_trigger_starts_its_capture_ahead_and_gets_the_frame_that_was_asked_for() {
+    let folder = linked();
+    // Counting from 1, frame N dispatches 299 + N threads twice.
+    for (trigger, threads) in
+        [("zone:blit:3", "302"), ("frame:1", "300"), ("frame:4", "303"), ("slower-than:1ns", "301")]
+    {
+        let variables = [("WARPGLASS_CAPTURE", trigger), ("WARPGLASS_CAPTURE_TO", threads)];
+        let (_, stderr) = output(program(&folder).envs(variables).env("MTL_CAPTURE_ENABLED", "1"));
+        assert_eq!(stderr.matches("capture saved to").count(), 1, "{trigger}: {stderr}");
+        let list = folder.path().join(format!("{threads}.gputrace/commands.txt"));
+        let commands = std::fs::read_to_string(list).unwrap();
+        let dispatches = commands.lines().filter(|line| line.contains("dispatch"));
+        assert!(dispatches.map(|it| it.contains(threads)).eq([true; 2]), "{trigger}: {commands}");
+    }
+    let (_, stderr) = output(program(&folder).env("WARPGLASS_CAPTURE", "between:tick:2"));
+    assert!(stderr.contains("MTL_CAPTURE_ENABLED=1"), "{stderr}");
+}
+
+#[test]
 fn with_warpglass_disable_the_passes_need_no_library() {
     assert_eq!(output(&mut program(&compile(&["-DWARPGLASS_DISABLE"]))).0, "");
 }

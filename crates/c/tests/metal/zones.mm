@@ -3,12 +3,14 @@
 #include <cstdio>
 #include <warpglass_metal.hpp>
 
+static NSUInteger frame = 0;
+
 static void encode(const warpglass_profiler *profiler, id<MTLDevice> device, id<MTLCommandBuffer> commands) {
     id<MTLLibrary> library = [device newLibraryWithSource:@"kernel void blur() {}" options:nil error:NULL];
     id<MTLComputePipelineState> pipeline =
         [device newComputePipelineStateWithFunction:[library newFunctionWithName:@"blur"] error:NULL];
     id<MTLBuffer> buffer = [device newBufferWithLength:64 options:0];
-    const MTLSize threads = {300, 1, 1}, group = {1, 1, 1};
+    const MTLSize threads = {300 + frame, 1, 1}, group = {1, 1, 1};
 
     WARPGLASS_ZONE(profiler, nullptr, "all");
     {
@@ -50,7 +52,8 @@ int main() {
         run(nullptr, device, queue);
 #ifndef WARPGLASS_DISABLE
         const warpglass::Profiler profiler = warpglass::create_metal(queue);
-        for (int frame = 0; frame < 5; frame++) {
+        for (; frame < 5; frame++) {
+            warpglass_mark(profiler.get(), "tick");
             run(profiler.get(), device, queue);
             warpglass_end_frame(profiler.get());
         }

@@ -88,6 +88,7 @@ fn cuda_zones_from_cpp_get_the_known_times_of_a_stand_in_driver() {
     let long = report.row("long");
     assert_eq!((&*long.api, long.calls, long.missing), ("cuda", 50, 0));
     assert!(long.total_ns.unwrap() > 49_000_000);
+    assert_eq!(report.row("repeatable").calls, 1);
 }
 
 #[test]

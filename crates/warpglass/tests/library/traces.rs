@@ -1,7 +1,7 @@
 //! The examples' traces, alone and under `record`.
 
-use crate::support::{Event, Record, Report, example, example_library, run, warpglass};
-use crate::{VALIDATION, program};
+use crate::support::{Event, Record, Report, example, run, warpglass};
+use crate::{VALIDATION, faults_layer, program};
 use std::path::PathBuf;
 use tempfile::TempDir;
 
@@ -79,18 +79,13 @@ fn a_variable_switches_zones_off() {
 #[test]
 fn odd_clocks_still_place_each_zone_between_its_recording_and_the_next() {
     let layers = TempDir::new().unwrap();
-    let manifest = serde_json::json!({"file_format_version": "1.1.2", "layer": {
-        "name": "VK_LAYER_faults", "type": "GLOBAL", "library_path": example_library("vulkan-faults"),
-        "api_version": "1.4.0", "implementation_version": "1", "description": "Injects faults",
-    }});
-    std::fs::write(layers.path().join("layer.json"), manifest.to_string()).unwrap();
+    let folder = &*faults_layer(layers.path());
     for faults in [
         "bits=36,period=52.08,wrap-in=10",
         "offset=-12,drift=200",
         "no-calibration,bits=36,period=52.08,wrap-in=10,offset=12",
         "bits=40,period=0.25,offset=7",
     ] {
-        let folder = layers.path().to_str().unwrap();
         let variables = [
             ("VK_LAYER_PATH", folder),
             (VALIDATION.0, "VK_LAYER_faults"),

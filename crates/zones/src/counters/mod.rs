@@ -46,8 +46,16 @@ pub fn open<T>(
     }
 }
 
+/// As [`open`], where a failure is never more than a warning.
+pub fn open_or_warn<T>(
+    options: &Options,
+    open_wanted: impl FnOnce(&[Wanted]) -> Result<T, String>,
+) -> Option<T> {
+    open(options, open_wanted).inspect_err(|error| warn_of_none(&error.to_string())).ok()?
+}
+
 /// Tells the user why no counter is read.
-pub fn warn_of_none(reason: &str) {
+pub(crate) fn warn_of_none(reason: &str) {
     warn(&format!("zones have times but no counters: {reason}"));
 }
 

@@ -8,11 +8,11 @@ use super::Rows;
 use crate::backend::{self, Backend};
 use crate::lane::Place;
 use crate::sheet::Sheet;
+use crate::sync::lock;
 use crate::{Label, OpenZone, Profiler};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::hash::BuildHasher;
 use warpglass_runtime::counters::Request;
-use warpglass_runtime::lock;
 
 /// Zones left open are forgotten after this many frames.
 const KEPT_FRAMES: u64 = 32;

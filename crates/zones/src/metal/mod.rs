@@ -29,7 +29,9 @@ mod passes;
 pub use passes::{Descriptor, Encoder, GroupGuard, InnerGuard, PassGuard};
 pub use warpglass_metal::{CommandBuffer, Queue, objc2, objc2_metal};
 
-use crate::backend::{self, Api, Backend, Cargo, Counter, Description, HostNs, Interval, Used};
+use crate::backend::{
+    self, Api, Backend, CaptureTool, Cargo, Counter, Description, HostNs, Interval, Request, Used,
+};
 use crate::counters::{self, Readings};
 use crate::{Error, Missing, Options, Profiler, Timestamps};
 use objc2::Message;
@@ -38,8 +40,10 @@ use objc2_metal::MTLCommandQueue;
 use std::sync::{Arc, Mutex};
 use std::task::Poll;
 use std::time::{Duration, Instant};
+use warpglass_metal::capture::{DefaultScope, MetalTool};
 use warpglass_metal::{Block, Gpu, Method, PassKind};
 use warpglass_runtime::lock;
+use warpglass_trace::Origin;
 
 /// The queue to profile, and how.
 #[derive(Clone, Copy, Debug)]
@@ -77,6 +81,8 @@ pub struct Metal {
     timeout: Duration,
     counters: Option<Arc<[Counter]>>,
     read: Mutex<Read>,
+    /// Has Xcode's capture button take one frame, even of a program that never presents.
+    scope: Option<Mutex<DefaultScope>>,
 }
 
 /// What the latest frame's blocks held.
@@ -112,7 +118,9 @@ impl Profiler<Metal> {
         };
         let counters = Some(gpu.counters()).filter(|all| !all.is_empty()).map(Arc::from);
         let (queue, read) = (queue.retain(), Mutex::default());
-        let backend = Metal { queue, gpu, barriers, timeout, counters, read };
+        let scope = crate::COMPILED.then(|| DefaultScope::register(&device, "warpglass frame"));
+        let scope = scope.flatten().map(Mutex::new);
+        let backend = Metal { scope, queue, gpu, barriers, timeout, counters, read };
         Ok(backend::profiler(backend, description, options))
     }
 }
@@ -148,6 +156,10 @@ impl Backend for Metal {
 
     fn submit(&self, ended: &mut Option<Instant>, _: Cargo<'_, Block>) -> Result<(), Missing> {
         *ended = Some(Instant::now());
+        if let Some(mut scope) = self.scope.as_ref().map(lock) {
+            scope.end();
+            scope.begin();
+        }
         Ok(())
     }
 
@@ -184,6 +196,15 @@ impl Backend for Metal {
 
     fn is_approximate(&self) -> bool {
         matches!(self.gpu.method(PassKind::Compute), Method::Events | Method::CommandBuffers)
+    }
+
+    fn capture_tool(&self, request: &Request) -> Option<Result<CaptureTool, String>> {
+        let tool = MetalTool::new(&self.queue.device(), request, Origin::Library);
+        Some(Ok(CaptureTool::starting_ahead(tool)))
+    }
+
+    fn close(&self) {
+        self.scope.iter().for_each(|scope| lock(scope).end());
     }
 
     fn calibrate(&self) -> Option<(u64, Interval<HostNs>)> {

@@ -49,7 +49,7 @@ impl Counters {
         (vendor_id, flags): (u32, vk::QueueFlags),
         wanted: &[Wanted],
     ) -> Result<Self, String> {
-        if !setup.pipeline_statistics && setup.performance_query.is_none() {
+        if !setup.has_counters() {
             return Err("the program has not said that its device has pipelineStatisticsQuery or \
                         VK_KHR_performance_query enabled"
                 .to_owned());

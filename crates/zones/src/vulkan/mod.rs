@@ -41,7 +41,9 @@ mod performance;
 
 pub use counters::Counted;
 
-use crate::backend::{self, Backend, CaptureTool, Cargo, Commands, Counter, Description, Used};
+use crate::backend::{
+    self, Backend, CaptureTool, Cargo, Commands, Counter, Description, Request, Used,
+};
 use crate::counters::Readings;
 use crate::{Error, Label, Missing, OpenZone, Options, Profiler, Timestamps};
 use ash::vk;
@@ -128,6 +130,10 @@ impl<'a> Setup<'a> {
         Self { counted, ..self }
     }
 
+    fn has_counters(&self) -> bool {
+        self.pipeline_statistics || self.performance_query.is_some()
+    }
+
     /// Without `hostQueryReset`, pools are added only between frames: enough for twice the last
     /// frame, and at least this many zones. The default is 4,096; each recording thread takes 256 at
     /// a time. A zone that finds no pool is [`Missing::NoResources`].
@@ -154,8 +160,8 @@ pub struct Pools {
 }
 
 impl Profiler<Vulkan> {
-    /// A profiler for one Vulkan queue. Counters that [`Options::counters`] names and that cannot be
-    /// read are an error; those of `WARPGLASS_COUNTERS` only a warning.
+    /// A profiler for one Vulkan queue. Counters that cannot be read are an error if `setup` offers
+    /// some and [`Options::counters`] names them, and otherwise only a warning.
     ///
     /// # Safety
     /// - `setup` is true, and its handles stay valid until the profiler is shut down or dropped.
@@ -195,13 +201,18 @@ impl Profiler<Vulkan> {
             calibrated: optional.calibrate.is_some(),
             reserve: optional.reset.is_none().then_some(setup.reserve),
         };
-        let counters = crate::counters::open(&options, |wanted| {
+        let open = |wanted: &[_]| {
             if description.timestamps == Timestamps::None {
                 return Err("this queue cannot time zones".to_owned());
             }
             // SAFETY: the caller promises that `setup` is true.
             unsafe { Counters::open(&setup, (properties.vendor_id, family.queue_flags), wanted) }
-        })?;
+        };
+        let counters = if setup.has_counters() {
+            crate::counters::open(&options, open)?
+        } else {
+            crate::counters::open_or_warn(&options, open)
+        };
         let statistics = counters.as_ref().map_or(0, Counters::statistic_count);
         let backend = Vulkan {
             device: device.clone(),
@@ -320,7 +331,7 @@ impl Backend for Vulkan {
         self.counters.iter().for_each(|counters| values.append(&mut lock(&counters.rows)));
     }
 
-    fn capture_tool(&self) -> Option<Result<CaptureTool, String>> {
+    fn capture_tool(&self, _: &Request) -> Option<Result<CaptureTool, String>> {
         Some(CaptureTool::renderdoc())
     }
 

@@ -102,6 +102,26 @@ void check_known_times(warpglass_profiler *profiler, CUstream stream) {
     warpglass_intervals_reset(profiler);
 }
 
+// With WARPGLASS_COUNTERS set, this prints the values of a kernel of one thread.
+void check_repeatable(warpglass_profiler *profiler, CUstream stream) {
+    static int runs = 0;
+    const auto work = [](void *stream) { runs++, spin(static_cast<CUstream>(stream), SHORT_NS); };
+    const warpglass_label label = {"repeatable", nullptr, 0, 0, 0, 0};
+    warpglass_cuda_repeatable(nullptr, &label, work, stream);
+    EXPECT(runs-- == 1);
+    warpglass_cuda_repeatable(profiler, &label, work, stream);
+    warpglass_end_frame(profiler);
+    EXPECT(cuStreamSynchronize(stream) == 0);
+    const warpglass::Frame frame{warpglass_take_frame(profiler)};
+    warpglass_frame_visit(frame.get(), [](const warpglass_zone_result *zone, void *) {
+        EXPECT(zone->duration_ns + 2000 > SHORT_NS && (runs > 1) == (zone->counter_count > 0));
+        std::printf("%s, runs %d\n", zone->name, runs);
+        for (uint32_t index = 0; index < zone->counter_count; index++) {
+            std::printf("%s %g\n", zone->counter_names[index], zone->counter_values[index]);
+        }
+    }, nullptr);
+}
+
 void check_misuse(warpglass_profiler *profiler, CUstream stream) {
     CUstream other;
     EXPECT(cuStreamCreate(&other, 1) == 0);
@@ -163,6 +183,7 @@ int main(int argument_count, char **arguments) {
         std::exit(0);
     }
     check_known_times(profiler.get(), stream);
+    check_repeatable(profiler.get(), stream);
     check_misuse(profiler.get(), stream);
     const warpglass_dropped dropped = warpglass_get_dropped(profiler.get());
     EXPECT(dropped.zones + dropped.frames + dropped.unread_frames == 0);

@@ -3,6 +3,8 @@
 //! A zone on another stream than the profiler's is [`Missing::Unsupported`], and one on a stream that
 //! is being captured into a graph is [`Missing::Forbidden`].
 //!
+//! Only [repeatable](Profiler::repeatable) work can have counters.
+//!
 //! ```no_run
 //! use warpglass_zones::{Options, Profiler};
 //!
@@ -19,11 +21,13 @@
 //! # Ok(()) } }
 //! ```
 
-use crate::backend::{self, Backend, Cargo, Commands, Description, Used};
+mod repeat;
+
+use crate::backend::{self, Backend, Cargo, Commands, Counter, Description, Used};
 use crate::{Error, Missing, Options, Profiler, Timestamps};
 use std::convert::Infallible;
 use std::ffi::{CStr, c_void};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::task::Poll;
 use warpglass_runtime::lock;
 use warpglass_trace::{Api, Clock, Device};
@@ -84,6 +88,7 @@ pub struct Cuda {
     events: Mutex<Vec<Handle>>,
     /// The marker of the batch that was read last, and its time.
     latest: Mutex<(Option<Handle>, u64)>,
+    repeats: repeat::Repeats,
 }
 
 impl Profiler<Cuda> {
@@ -101,7 +106,8 @@ impl Profiler<Cuda> {
             return Err(Error::Call { call: "cuStreamGetCtx", code });
         }
         let latest = Mutex::new((None, FIRST_NS));
-        let backend = Cuda { driver, context, stream, events: Mutex::default(), latest };
+        let repeats = repeat::Repeats::new(&options);
+        let backend = Cuda { driver, context, stream, events: Mutex::default(), latest, repeats };
         let description = Description {
             api: Api::Cuda,
             device: backend.device(),
@@ -196,8 +202,9 @@ impl Backend for Cuda {
     fn submit(
         &self,
         marker: &mut Option<Handle>,
-        _: Cargo<'_, Vec<Handle>>,
+        cargo: Cargo<'_, Vec<Handle>>,
     ) -> Result<(), Missing> {
+        cargo.prepare.iter().for_each(|fresh| self.repeats.forget(&fresh.block));
         self.entered(|_| {
             *marker = marker.or_else(|| self.create_event());
             self.record(marker.ok_or(Missing::NoResources)?)
@@ -241,6 +248,15 @@ impl Backend for Cuda {
             values[first..].reverse();
             Poll::Ready(Ok(Some(*now_ns)))
         })
+    }
+
+    fn counters(&self) -> Option<&Arc<[Counter]>> {
+        self.repeats.counters()
+    }
+
+    fn read_counters(&self, used: &[Used<Vec<Handle>>], values: &mut Vec<f64>) {
+        let events = used.iter().flat_map(|used| &used.block[..used.slots as usize]);
+        self.repeats.read(events, values);
     }
 
     fn close(&self) {
