@@ -12,6 +12,35 @@
 #include <stddef.h>
 #include <stdint.h>
 
+// An MTLComputePassDescriptor, or its encoder.
+#define WARPGLASS_METAL_COMPUTE 1
+
+// An MTLBlitPassDescriptor, or its encoder.
+#define WARPGLASS_METAL_BLIT 2
+
+// An MTLRenderPassDescriptor, or its encoder.
+#define WARPGLASS_METAL_RENDER 3
+
+// An MTLAccelerationStructurePassDescriptor, or its encoder.
+#define WARPGLASS_METAL_ACCELERATION_STRUCTURE 4
+
+// The pipelineStatisticsQuery feature is enabled. Each zone, unless begun as uncounted, ends in the
+// command buffer and subpass where it began, holds no secondary command buffer, and overlaps no
+// query of the program's own of that type. The outermost such zones get counters.
+#define WARPGLASS_VULKAN_PIPELINE_STATISTICS 1
+
+// VK_KHR_performance_query is enabled with performanceCounterQueryPools. Counted zones keep the
+// rules above, and lie outside render passes. The profiler holds the profiling lock, so their
+// command buffers are begun after it is made, and reset or freed before it is shut down.
+#define WARPGLASS_VULKAN_PERFORMANCE_QUERY 2
+
+// Nested zones get counters too. Where one lies in a render pass, so do the counted zones round it.
+#define WARPGLASS_VULKAN_COUNT_NESTED 4
+
+// Each outermost zone is the first and last thing in its command buffer, as counters of that scope
+// need. Nested zones then get none.
+#define WARPGLASS_VULKAN_COUNT_WHOLE_BUFFERS 8
+
 // Where a device can write timestamps. Each level includes those before it.
 typedef enum warpglass_timestamps {
   // Nowhere: GPU zones have no times.
@@ -46,15 +75,16 @@ typedef struct warpglass_options {
   bool disabled;
   // Make each zone a debug label too.
   bool labels;
-  // Hardware counters to read round each GPU zone, as for `warpglass record --counters`.
+  // Counters to read round GPU zones, named as for `warpglass record --counters`.
   const char *counters;
+  // A trigger for one capture with RenderDoc or Metal: zone:NAME:N, frame:N, between:MARK:N or
+  // slower-than:2ms.
+  const char *capture;
+  // The capture's file, or a folder for it.
+  const char *capture_to;
+  // The capture ends with the frame in which it reaches this many GPU zones.
+  uint64_t capture_limit;
 } warpglass_options;
-
-// An open GPU zone. All zeros stand for one that is not being recorded.
-typedef struct warpglass_zone {
-  // For the library alone.
-  uint32_t opaque[4];
-} warpglass_zone;
 
 // What the application says about a zone. Zero stands for "not given".
 typedef struct warpglass_label {
@@ -71,6 +101,36 @@ typedef struct warpglass_label {
   // Inside a multiview pass, how many views that has.
   uint32_t views;
 } warpglass_label;
+
+// A Metal command queue.
+typedef struct warpglass_metal {
+  // The sizeof this struct.
+  size_t size;
+  // The MTLCommandQueue, which the profiler retains.
+  void *queue;
+  // Samples inside encoders do not wait for the commands before them.
+  bool without_barriers;
+  // How long after its frame's end a command buffer may complete. The default is 30 seconds.
+  uint64_t timeout_ns;
+} warpglass_metal;
+
+// An open GPU zone. All zeros stand for one that is not being recorded.
+typedef struct warpglass_zone {
+  // For the library alone.
+  uint32_t opaque[4];
+} warpglass_zone;
+
+// An encoder, as a target of zones. For one that you made yourself, fill in the first three fields.
+typedef struct warpglass_metal_encoder {
+  // Its MTLCommandBuffer.
+  void *command_buffer;
+  // The encoder.
+  void *encoder;
+  // One of the WARPGLASS_METAL_ kinds.
+  uint32_t kind;
+  // The zone of its pass.
+  struct warpglass_zone zone;
+} warpglass_metal_encoder;
 
 // A point in a queue's work. All zeros stand for one that was never taken.
 typedef struct warpglass_timestamp {
@@ -102,7 +162,7 @@ typedef struct warpglass_zone_result {
   uint32_t thread;
   // Whether it ran on the GPU.
   bool on_gpu;
-  // How many hardware counters were read round it.
+  // How many counters were read round it.
   uint32_t counter_count;
   // Their names.
   const char *const *counter_names;
@@ -172,13 +232,15 @@ typedef struct warpglass_vulkan {
   bool host_query_reset;
   // VK_EXT_debug_utils is enabled.
   bool debug_utils;
+  // The WARPGLASS_VULKAN_ bits that say how counters may be read.
+  uint64_t counters;
 } warpglass_vulkan;
 
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
 
-// Why this thread's last constructor gave null. Valid until its next one.
+// Why this thread's last constructor or replay failed. Valid until its next one.
 const char *warpglass_last_error(void);
 
 // Ends the last frame, waits up to `timeout_ns` for the GPU, and frees the profiler's GPU objects.
@@ -201,11 +263,22 @@ enum warpglass_timestamps warpglass_timestamp_support(const struct warpglass_pro
 // was submitted, and may seem to start early. Durations are exact either way.
 bool warpglass_is_calibrated(const struct warpglass_profiler *profiler);
 
+// Whether times are only roughly those of their zones, as on a Metal device that cannot sample.
+bool warpglass_is_approximate(const struct warpglass_profiler *profiler);
+
 // A profiler for one CUstream or cudaStream_t, or null. Its target is that stream.
 //
 // For the default stream, null, a context must be current.
 struct warpglass_profiler *warpglass_create_cuda(void *stream,
                                                  const struct warpglass_options *options);
+
+// Calls `work`, which launches on the profiler's stream, in a zone, and declares that it may run more
+// than once. If counters were asked for, it first runs once for each of their passes, which waits
+// for the GPU and takes about half a second. With a null profiler it simply runs once.
+void warpglass_cuda_repeatable(const struct warpglass_profiler *profiler,
+                               const struct warpglass_label *label,
+                               void (*work)(void *user),
+                               void *user);
 
 // A profiler for one immediate command list of Level Zero, or null. Its target is that list, to which
 // the end of a frame appends a barrier. Linux only.
@@ -222,10 +295,37 @@ struct warpglass_profiler *warpglass_create_level_zero_queue(void *context,
                                                              uint32_t ordinal,
                                                              const struct warpglass_options *options);
 
+// A profiler for one Metal command queue, or null. Apple's systems only.
+//
+// Passes become zones through warpglass_metal_begin_pass. The target of any other zone is a
+// warpglass_metal_encoder, for a zone inside it, or null, for one round the passes that this thread
+// begins while it is open. Single timestamps are not recorded.
+struct warpglass_profiler *warpglass_create_metal(const struct warpglass_metal *metal,
+                                                  const struct warpglass_options *options);
+
+// Has `command_buffer` make an encoder from `descriptor`, of a WARPGLASS_METAL_ kind, and opens the
+// pass's zone. It makes the encoder even for a null profiler; the result's is null if Metal gave
+// none. The encoder lasts until warpglass_metal_end_pass: do not end or release it yourself.
+struct warpglass_metal_encoder warpglass_metal_begin_pass(const struct warpglass_profiler *profiler,
+                                                          void *command_buffer,
+                                                          uint32_t kind,
+                                                          void *descriptor,
+                                                          const struct warpglass_label *label);
+
+// Ends the encoder of warpglass_metal_begin_pass, even for a null profiler, and closes its zone. The
+// encoder in `pass` is then null.
+void warpglass_metal_end_pass(const struct warpglass_profiler *profiler,
+                              struct warpglass_metal_encoder *pass);
+
 // Opens a zone in `target`. It nests inside the zones that this thread has open there.
 struct warpglass_zone warpglass_zone_begin(const struct warpglass_profiler *profiler,
                                            void *target,
                                            const struct warpglass_label *label);
+
+// As warpglass_zone_begin, for a Vulkan zone that must have no query of its own round it.
+struct warpglass_zone warpglass_zone_begin_uncounted(const struct warpglass_profiler *profiler,
+                                                     void *target,
+                                                     const struct warpglass_label *label);
 
 // Closes a zone: on any thread, in the same target or a later one of the same frame.
 void warpglass_zone_end(const struct warpglass_profiler *profiler,
@@ -251,6 +351,9 @@ void warpglass_add_between(const struct warpglass_profiler *profiler,
                            const char *name,
                            struct warpglass_timestamp start,
                            struct warpglass_timestamp end);
+
+// Marks this moment in the trace, and for the capture trigger between:NAME:N.
+void warpglass_mark(const struct warpglass_profiler *profiler, const char *name);
 
 // Adds a duration that you measured yourself to the interval `name`.
 void warpglass_add_duration(const struct warpglass_profiler *profiler,
@@ -314,6 +417,17 @@ struct warpglass_dropped warpglass_get_dropped(const struct warpglass_profiler *
 // which they were recorded, or never.
 struct warpglass_profiler *warpglass_create_vulkan(const struct warpglass_vulkan *vulkan,
                                                    const struct warpglass_options *options);
+
+// Declares that the work of a VkCommandBuffer, which was just submitted in this frame, may run again.
+//
+// If its zones' performance counters need several passes, `record` is given a VkCommandBuffer that is
+// begun, and must record the same commands and zones there. That is submitted once for each pass, and
+// this call waits for the queue, which no other thread may use. Otherwise it does nothing. Returns
+// false, and sets the last error, if Vulkan fails or the zones differ.
+bool warpglass_vulkan_replay(const struct warpglass_profiler *profiler,
+                             void *submitted,
+                             void (*record)(void *command_buffer, void *user),
+                             void *user);
 
 #ifdef __cplusplus
 }  // extern "C"

@@ -108,23 +108,25 @@ pub unsafe extern "C" fn warpglass_create_vulkan(
     }
 }
 
-/// Declares that `count` primary VkCommandBuffers, which were just submitted in this frame, may run
-/// again. If their zones' performance counters need several passes, this submits them once for each
-/// further pass and waits for the queue, which no other thread may use; otherwise it does nothing.
-/// They must not be ONE_TIME_SUBMIT. Returns false, and sets the last error, if Vulkan fails.
+/// Declares that the work of a VkCommandBuffer, which was just submitted in this frame, may run again.
+///
+/// If its zones' performance counters need several passes, `record` is given a VkCommandBuffer that is
+/// begun, and must record the same commands and zones there. That is submitted once for each pass, and
+/// this call waits for the queue, which no other thread may use. Otherwise it does nothing. Returns
+/// false, and sets the last error, if Vulkan fails or the zones differ.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn warpglass_vulkan_replay(
     profiler: Option<&warpglass_profiler>,
-    command_buffers: *const c_void,
-    count: u32,
+    submitted: *mut c_void,
+    record: Option<unsafe extern "C" fn(command_buffer: *mut c_void, user: *mut c_void)>,
+    user: *mut c_void,
 ) -> bool {
-    let Some(profiler) = any::typed::<Vulkan>(profiler).filter(|_| !command_buffers.is_null())
-    else {
-        return true;
-    };
-    // SAFETY: the caller gives that many handles, and keeps the rules above.
+    let Some((profiler, record)) = any::typed::<Vulkan>(profiler).zip(record) else { return true };
+    // SAFETY: the caller keeps the rules above, and `user` is its own.
     let replayed = guard(|| unsafe {
-        profiler.replay(std::slice::from_raw_parts(command_buffers.cast(), count as usize))
+        profiler.replay(typed(submitted), |again| {
+            record(std::ptr::with_exposed_provenance_mut(again.as_raw() as usize), user);
+        })
     });
     replayed.unwrap_or(Ok(())).map_err(|error| set_last_error(error.to_string())).is_ok()
 }

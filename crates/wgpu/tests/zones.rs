@@ -272,6 +272,8 @@ fn passes_and_the_zones_in_them_count_their_own_invocations_whatever_becomes_of_
         compilation_options: Default::default(),
         cache: None,
     });
+    // An older validation layer does not know WGSL as a source language.
+    COMPLAINTS.with(|all| all.lock().unwrap().retain(|text| !text.contains("source language")));
     for groups in 1..4 {
         drop(rig.profiler.compute_pass(&mut rig.encoder(), "discarded"));
         let frame = rig.frame(|profiler, encoder| {

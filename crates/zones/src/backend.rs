@@ -242,6 +242,11 @@ pub trait Commands: Backend {
     /// As for [`Self::write`].
     unsafe fn end_counted(_: &Profiler<Self>, _: Self::Target, _: OpenZone) {}
 
+    /// Whether `target` only repeats work for its counters, and so must take no timestamp.
+    fn is_replaying(&self, _target: Self::Target) -> bool {
+        false
+    }
+
     /// Opens a debug label, and says whether it did.
     ///
     /// # Safety

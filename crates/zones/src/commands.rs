@@ -65,7 +65,10 @@ impl<B: Commands> Profiler<B> {
         // SAFETY: the caller may record to `target`.
         unsafe {
             // A query may have to be the first command, so it precedes the label.
-            let counted = B::begin_counted(self, target, label);
+            let counted = match B::begin_counted(self, target, label) {
+                Some(zone) if zone.extras & OpenZone::REPLAYED != 0 => return zone,
+                counted => counted,
+            };
             let push = |name: &str, color| self.backend.push_label(target, name, color);
             let is_labelled = backend::with_label(self, label, push) == Some(true);
             backend::labelled(
@@ -115,6 +118,9 @@ impl<B: Commands> Profiler<B> {
     #[inline]
     pub unsafe fn timestamp(&self, target: B::Target, stage: Option<B::Stage>) -> Timestamp {
         if !self.is_enabled() {
+            return Timestamp::default();
+        }
+        if !self.is_plain && self.backend.is_replaying(target) {
             return Timestamp::default();
         }
         backend::timestamp(self, Timestamps::Anywhere, |block, slot| {

@@ -35,6 +35,8 @@ pub struct OpenZone {
 impl OpenZone {
     pub(crate) const LABELLED: u32 = 1;
     pub(crate) const COUNTED: u32 = 2;
+    /// It only repeats a zone that was recorded before.
+    pub(crate) const REPLAYED: u32 = 4;
 
     /// Whether ending it has anything to do.
     #[doc(hidden)]

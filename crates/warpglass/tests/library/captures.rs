@@ -29,18 +29,26 @@ fn captured_frame(folder: &Path) -> u64 {
     let capture = Capture::open(file);
     std::fs::remove_file(file).unwrap();
     let sizes = capture.numbers("vkCmdDispatch", "x");
-    assert_eq!((&sizes[1..], capture.calls("vkQueueSubmit").len()), (&[10, 100, 1000, 5][..], 1));
+    assert_eq!((&sizes[1..], capture.submissions()), (&[10, 100, 1000, 5][..], 1));
     sizes[0]
 }
 
 #[test]
 fn each_trigger_captures_the_submission_that_was_asked_for_and_no_other() {
     let counted = Counted::build();
-    for (trigger, frame) in
-        [("zone:inner:3", 3), ("last:2", 2), ("frame:1", 1), ("frame:4", 4), ("between:tick:5", 5), ("slower-than:1ns", 2)]
-    {
+    for (trigger, frame) in [
+        ("zone:inner:3", 3),
+        ("last:2", 2),
+        ("frame:1", 1),
+        ("frame:4", 4),
+        ("between:tick:5", 5),
+        ("slower-than:1ns", 2),
+    ] {
         let stderr = with_renderdoc(&mut counted.command(0, &[&format!("capture={trigger}")]));
-        assert!(stderr.contains("capture saved to") && stderr.contains("chosen.rdc"), "{trigger}: {stderr}");
+        assert!(
+            stderr.contains("capture saved to") && stderr.contains("chosen.rdc"),
+            "{trigger}: {stderr}"
+        );
         assert_eq!(captured_frame(counted.folder()), frame, "{trigger}");
     }
 }
@@ -49,8 +57,12 @@ fn each_trigger_captures_the_submission_that_was_asked_for_and_no_other() {
 fn a_trigger_that_never_fires_or_has_no_renderdoc_says_so_once() {
     let counted = Counted::build();
     for words in [&[][..], &["leave"]] {
-        let stderr = with_renderdoc(counted.command(0, words).env("WARPGLASS_CAPTURE", "zone:inner:7"));
-        assert!(stderr.matches("never fired").count() == 1 && stderr.contains("\"inner\""), "{stderr}");
+        let stderr =
+            with_renderdoc(counted.command(0, words).env("WARPGLASS_CAPTURE", "zone:inner:7"));
+        assert!(
+            stderr.matches("never fired").count() == 1 && stderr.contains("\"inner\""),
+            "{stderr}"
+        );
     }
     let output = run(&mut counted.command(0, &["capture=frame:1"]));
     assert!(output.assert_success().stderr.contains("RenderDoc is not in this process"));
@@ -63,7 +75,10 @@ fn under_record_the_librarys_zones_marks_and_frames_fire_one_capture() {
     for (trigger, frame) in [("zone:inner:3", 3), ("between:tick:2", 2), ("frame:5", 5)] {
         let record = Record::new(counted.path()).arg("0").options(["--capture", trigger]);
         let stderr = run(&mut isolated(&record.command())).assert_success().stderr.clone();
-        assert!(stderr.matches("capture saved to").count() == 1 && !stderr.contains("never fired"), "{stderr}");
+        assert!(
+            stderr.matches("capture saved to").count() == 1 && !stderr.contains("never fired"),
+            "{stderr}"
+        );
         assert_eq!(captured_frame(record.folder()), frame, "{trigger}");
     }
 }

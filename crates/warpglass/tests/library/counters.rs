@@ -1,6 +1,6 @@
 //! Counters on zones, under validation: lavapipe's statistics, and the test layer's known values.
 
-use crate::support::{Finished, Record, Report, example, run};
+use crate::support::{Finished, Record, Report, example, run, tool};
 use crate::{Counted, VALIDATION, faults_layer, program};
 
 const STATISTICS: u32 = 1;
@@ -17,6 +17,7 @@ impl Counted {
         let mut command = self.command(bits, words);
         command.env("VK_LAYER_PATH", faults_layer(self.folder())).env("VULKAN_FAULTS", "counters");
         command.env(VALIDATION.0, format!("{}:VK_LAYER_faults", VALIDATION.1));
+        command.env("LD_LIBRARY_PATH", tool("lvp/lib"));
         let output = run(command.envs(variables.iter().copied()));
         assert!(!output.assert_success().stdout.contains("Validation"), "{}", output.stdout);
         output
@@ -110,6 +111,12 @@ fn without_replay_a_set_of_one_pass_is_read_and_one_of_three_is_left_out_with_th
     let output = counted.validated(HARDWARE, &[&format!("counters={THREE_PASSES}")], &[]);
     assert_eq!(output.stdout, frames(|_| "outer;inner;skipped;last;".into()));
     assert_eq!(output.stderr.matches("need 3 passes").count(), 1, "{}", output.stderr);
+}
+
+#[test]
+fn a_replay_of_other_zones_is_refused_and_gives_no_values() {
+    let output = Counted::build().validated(HARDWARE, &["counters=Two passes", "differ"], &[]);
+    assert_eq!(output.stdout, frames(|_| "outer;inner;skipped;last;".into()));
 }
 
 #[test]

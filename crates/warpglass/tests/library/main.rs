@@ -25,7 +25,8 @@ fn program(path: impl AsRef<OsStr>) -> Command {
     command
 }
 
-/// Describes the test layer in `folder`, and gives a `VK_LAYER_PATH` with that and the system's.
+/// Describes the test layer in `folder`, and gives a `VK_LAYER_PATH` with that and the recent
+/// validation layer, since the system's misjudges performance queries.
 fn faults_layer(folder: &Path) -> String {
     let manifest = serde_json::json!({"file_format_version": "1.1.2", "layer": {
         "name": "VK_LAYER_faults", "type": "GLOBAL",
@@ -33,7 +34,7 @@ fn faults_layer(folder: &Path) -> String {
         "api_version": "1.4.0", "implementation_version": "1", "description": "Injects faults",
     }});
     std::fs::write(folder.join("layer.json"), manifest.to_string()).unwrap();
-    format!("/usr/share/vulkan/explicit_layer.d:{}", folder.display())
+    format!("{}:{}", support::tool("lvp/share/vulkan/explicit_layer.d").display(), folder.display())
 }
 
 /// `programs/counted.c`, built in a folder of its own.
@@ -41,13 +42,18 @@ struct Counted(TempDir);
 
 impl Counted {
     fn build() -> Self {
-        let (folder, sources) = (TempDir::new().unwrap(), support::source("tests/library/programs"));
+        let (folder, sources) =
+            (TempDir::new().unwrap(), support::source("tests/library/programs"));
         let mut shader = Command::new("glslangValidator");
-        shader.args(["-V", "--vn", "shader", "-o", "counted.spv.h"]).arg(sources.join("counted.comp"));
+        shader
+            .args(["-V", "--vn", "shader", "-o", "counted.spv.h"])
+            .arg(sources.join("counted.comp"));
         support::run(shader.current_dir(&folder)).assert_success();
         let built = Path::new(env!("CARGO_BIN_EXE_warpglass")).parent().unwrap().to_str().unwrap();
-        let includes = [folder.path(), &support::source("../c/include")].map(|it| format!("-I{}", it.display()));
-        let library = ["-L", built, "-Xlinker", "-rpath", "-Xlinker", built, "-lwarpglass_c", "-lvulkan"];
+        let includes = [folder.path(), &support::source("../c/include")]
+            .map(|it| format!("-I{}", it.display()));
+        let library =
+            ["-L", built, "-Xlinker", "-rpath", "-Xlinker", built, "-lwarpglass_c", "-lvulkan"];
         let flags = [&includes.each_ref().map(String::as_str)[..], &library].concat();
         support::compile_c(&sources.join("counted.c"), folder.path(), &flags);
         Self(folder)

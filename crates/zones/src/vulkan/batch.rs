@@ -16,7 +16,7 @@ pub(super) type Resets<'a> = Option<(vk::QueryPool, &'a [u32])>;
 /// A batch's buffer holds the marker, each block's timestamps, and then each block's statistics. A
 /// query's values are followed by a word that says whether they were written.
 pub(super) struct Batches {
-    pub queue: vk::Queue,
+    queue: vk::Queue,
     /// How many values a statistics query has.
     statistics: usize,
     family: u32,
@@ -47,6 +47,11 @@ impl Batches {
         statistics: usize,
     ) -> Self {
         Self { queue, statistics, family, memory, all: Vec::new() }
+    }
+
+    /// The queue, and its family.
+    pub fn queue(&self) -> (vk::Queue, u32) {
+        (self.queue, self.family)
     }
 
     /// How many words the timestamps take, and how many the statistics.

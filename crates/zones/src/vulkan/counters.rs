@@ -1,12 +1,12 @@
 //! Pipeline statistics and performance queries round zones.
 
 use super::performance::Performance;
+use super::replay::{Edge, name_of};
 use super::{Pools, Setup, Vulkan};
 use crate::backend::{self, Backend, Counter, Used};
 use crate::counters::stretches::{self, Query, Target};
 use crate::{Label, Missing, OpenZone, Profiler, Timestamps};
 use ash::vk::{self, Handle};
-use rustc_hash::FxHashMap;
 use std::sync::{Arc, Mutex};
 use warpglass_runtime::counters::Wanted;
 use warpglass_runtime::lock;
@@ -26,17 +26,12 @@ pub enum Counted {
     WholeBuffers,
 }
 
-/// A timestamp, and the statistics of the stretch that starts at it.
-type Reading = (u64, Vec<f64>);
-
 pub(super) struct Counters {
     /// The statistics, and then the performance counters.
     pub all: Arc<[Counter]>,
     pub statistics: vk::QueryPipelineStatisticFlags,
     pub performance: Option<Mutex<Performance>>,
     counted: Counted,
-    /// What slots held before a replay overwrote them.
-    pub rescued: Mutex<FxHashMap<(vk::QueryPool, u32), Reading>>,
     /// The rows of the batch that was read last.
     pub rows: Mutex<Vec<f64>>,
 }
@@ -87,7 +82,6 @@ impl Counters {
             statistics: choice.statistics,
             performance,
             counted: setup.counted,
-            rescued: Mutex::default(),
             rows: Mutex::default(),
         })
     }
@@ -96,60 +90,49 @@ impl Counters {
         self.statistics.as_raw().count_ones() as usize
     }
 
-    /// Makes the rows of a batch that is done, from its `statistics`, and mends its `timestamps`.
-    pub fn gather(&self, used: &[Used<Pools>], timestamps: &mut [u64], statistics: &[f64]) {
-        let (mut rows, mut rescued) = (lock(&self.rows), lock(&self.rescued));
-        let (mut performance, count) =
-            (self.performance.as_ref().map(lock), self.statistic_count());
+    /// Makes the rows of a batch that is done.
+    pub fn gather(&self, used: &[Used<Pools>], timestamps: &[u64], statistics: &[f64]) {
+        let (mut rows, count) = (lock(&self.rows), self.statistic_count());
+        let mut performance = self.performance.as_ref().map(lock);
         let slots =
             used.iter().flat_map(|it| (0..it.slots).map(|slot| (it.block.timestamps, slot)));
-        for (index, (slot, timestamp)) in slots.zip(timestamps).enumerate() {
-            match rescued.remove(&slot) {
-                Some((first_time, first_statistics)) => {
-                    *timestamp = first_time;
-                    rows.extend(first_statistics);
-                }
-                None => rows.extend(&statistics[index * count..][..count]),
-            }
+        for (index, (slot, &timestamp)) in slots.zip(timestamps).enumerate() {
+            rows.extend(&statistics[index * count..][..count]);
             if let Some(performance) = &mut performance {
-                performance.read(slot, *timestamp != 0, &mut rows);
+                performance.read(slot, timestamp != 0, &mut rows);
             }
-        }
-    }
-
-    /// Forgets what is kept for a block that was given up, and is about to be used again.
-    pub fn forget(&self, block: Pools) {
-        lock(&self.rescued).retain(|(pool, _), _| *pool != block.timestamps);
-        if let Some(performance) = &self.performance {
-            lock(performance).forget(block.timestamps);
         }
     }
 }
 
 /// A command buffer that the caller may record to, at a point where [`Setup`] allows a query's edge.
 struct Recording<'a> {
-    device: &'a ash::Device,
-    counters: &'a Counters,
+    vulkan: &'a Vulkan,
+    nests: bool,
     commands: vk::CommandBuffer,
+    /// What has been done at this point.
+    edge: Edge,
 }
 
-impl Recording<'_> {
-    /// Hardware counters see everything that runs, so no work may straddle an edge.
-    fn barrier(&self) {
-        use vk::AccessFlags as Access;
-        let (all, access) =
-            (vk::PipelineStageFlags::ALL_COMMANDS, Access::MEMORY_READ | Access::MEMORY_WRITE);
-        let memory = [vk::MemoryBarrier::default().src_access_mask(access).dst_access_mask(access)];
-        let flags = vk::DependencyFlags::empty();
-        // SAFETY: with performance queries, counted zones lie outside render passes.
-        unsafe {
-            self.device.cmd_pipeline_barrier(self.commands, all, all, flags, &memory, &[], &[])
-        };
+impl<'a> Recording<'a> {
+    fn new(vulkan: &'a Vulkan, commands: vk::CommandBuffer) -> Option<Self> {
+        let nests = vulkan.counters.as_ref()?.counted == Counted::Nested;
+        Some(Self { vulkan, nests, commands, edge: Edge::default() })
     }
 
-    fn barrier_outside_query(&self) {
-        if self.counters.counted != Counted::WholeBuffers {
-            self.barrier();
+    /// If this is a replay, follows its script at a zone's opening, or without a label its closing.
+    fn replay(&self, label: Option<&Label<'_>>) -> Option<OpenZone> {
+        let mut own =
+            self.vulkan.performance().filter(|it| it.scripts.is_replaying(self.commands))?;
+        // SAFETY: this is an edge of a zone in the second recording.
+        Some(unsafe { own.follow(label.and_then(name_of)) })
+    }
+
+    /// Adds this edge to the script, if the counters need a replay.
+    fn finish(self, label: Option<&Label<'_>>) {
+        if let Some(mut performance) = self.vulkan.performance().filter(|it| it.set.passes > 1) {
+            let edge = Edge { name: label.and_then(name_of), ..self.edge };
+            performance.scripts.write(self.commands, edge);
         }
     }
 }
@@ -160,44 +143,38 @@ impl Target<Pools> for Recording<'_> {
     }
 
     fn nests(&self) -> bool {
-        self.counters.counted == Counted::Nested
+        self.nests
     }
 
     fn begin_query(&mut self, block: &Pools, slot: u32) -> Query {
-        let flags = vk::QueryControlFlags::empty();
+        let (stretch, flags) = ((block.timestamps, slot), vk::QueryControlFlags::empty());
+        self.edge.begins_query = Some(stretch);
         // SAFETY: no query of either type is active, and each is reset before it is submitted.
-        let begin =
-            |pool, index| unsafe { self.device.cmd_begin_query(self.commands, pool, index, flags) };
-        let shared = self.counters.performance.as_ref().and_then(|performance| {
-            let mut performance = lock(performance);
-            let index = performance.take((block.timestamps, slot), self.commands)?;
-            self.barrier_outside_query();
-            begin(performance.pool, index);
-            Some(index)
-        });
-        if !block.statistics.is_null() {
-            begin(block.statistics, slot);
+        unsafe {
+            let in_one_pass = self.vulkan.performance().filter(|it| it.set.passes <= 1);
+            let shared = in_one_pass.and_then(|mut it| it.begin(self.commands, stretch));
+            if !block.statistics.is_null() {
+                self.vulkan.device.cmd_begin_query(self.commands, block.statistics, slot, flags);
+            }
+            Query { pool: block.statistics.as_raw(), slot, shared }
         }
-        Query { pool: block.statistics.as_raw(), slot, shared }
     }
 
     fn end_query(&mut self, Query { pool, slot, shared }: Query) {
-        // SAFETY: the query is active in this command buffer.
-        let end = |pool, index| unsafe { self.device.cmd_end_query(self.commands, pool, index) };
-        if pool != 0 {
-            end(vk::QueryPool::from_raw(pool), slot);
+        self.edge.ends_query = true;
+        // SAFETY: these queries are active in this command buffer.
+        unsafe {
+            if pool != 0 {
+                self.vulkan.device.cmd_end_query(
+                    self.commands,
+                    vk::QueryPool::from_raw(pool),
+                    slot,
+                );
+            }
+            if let Some((index, performance)) = shared.zip(self.vulkan.performance()) {
+                performance.end(self.commands, index);
+            }
         }
-        if let Some((index, performance)) = shared.zip(self.counters.performance.as_ref()) {
-            self.barrier();
-            end(lock(performance).pool, index);
-            self.barrier_outside_query();
-        }
-    }
-}
-
-impl Vulkan {
-    fn recording(&self, commands: vk::CommandBuffer) -> Option<Recording<'_>> {
-        Some(Recording { device: &self.device, counters: self.counters.as_ref()?, commands })
     }
 }
 
@@ -210,7 +187,10 @@ pub(super) unsafe fn begin(
     commands: vk::CommandBuffer,
     label: &Label<'_>,
 ) -> Option<OpenZone> {
-    let (mut recording, mut edge) = (profiler.backend.recording(commands)?, None);
+    let (mut recording, mut edge) = (Recording::new(&profiler.backend, commands)?, None);
+    if let Some(zone) = recording.replay(Some(label)) {
+        return Some(zone);
+    }
     let mut zone = backend::begin(profiler, label, Timestamps::Anywhere, |&block, slot, _| {
         edge = Some((block, slot));
         Ok(())
@@ -220,6 +200,7 @@ pub(super) unsafe fn begin(
         // SAFETY: the caller's promise.
         unsafe { profiler.backend.stamp(commands, &block, slot, None) };
     }
+    recording.finish(Some(label));
     Some(zone)
 }
 
@@ -228,12 +209,14 @@ pub(super) unsafe fn begin(
 /// # Safety
 /// As for [`Profiler::end`].
 pub(super) unsafe fn end(profiler: &Profiler<Vulkan>, commands: vk::CommandBuffer, zone: OpenZone) {
-    let Some(mut recording) = profiler.backend.recording(commands) else { return };
+    let recording = Recording::new(&profiler.backend, commands);
+    let Some(mut recording) = recording.filter(|it| it.replay(None).is_none()) else { return };
     stretches::close(profiler, zone, &mut recording, |_, block, slot| {
         // SAFETY: the caller's promise.
         unsafe { profiler.backend.stamp(commands, block, slot, None) };
         Ok::<(), Missing>(())
     });
+    recording.finish(None);
 }
 
 /// A pool with a statistics query for each slot of a block, or null.

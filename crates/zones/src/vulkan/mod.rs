@@ -38,6 +38,7 @@ mod batch;
 mod counters;
 mod functions;
 mod performance;
+mod replay;
 
 pub use counters::Counted;
 
@@ -50,7 +51,8 @@ use ash::vk;
 use batch::Batches;
 use counters::Counters;
 use functions::Optional;
-use std::sync::{Arc, Mutex};
+use performance::Performance;
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::Poll;
 use warpglass_runtime::lock;
 use warpglass_trace::{Api, Clock, Device, HostNs, Interval};
@@ -239,6 +241,10 @@ fn reason(error: vk::Result) -> Missing {
 }
 
 impl Vulkan {
+    fn performance(&self) -> Option<MutexGuard<'_, Performance>> {
+        self.counters.as_ref()?.performance.as_ref().map(lock)
+    }
+
     /// # Safety
     /// The caller may record to `commands`, and the slot is reset before that is submitted.
     #[inline]
@@ -289,21 +295,16 @@ impl Backend for Vulkan {
     }
 
     fn submit(&self, batch: &mut Option<usize>, cargo: Cargo<'_, Pools>) -> Result<(), Missing> {
-        if let Some(counters) = &self.counters {
-            cargo.prepare.iter().for_each(|fresh| counters.forget(fresh.block));
-        }
+        let prepared = cargo.prepare;
         // SAFETY: the device is valid, the application leaves the queue to us during this call, and a
         // batch is reused only after it was read.
         let submit = |resets: Option<(_, &[u32])>| unsafe {
             lock(&self.batches).submit(&self.device, batch, cargo, resets)
         };
-        match self.counters.as_ref().and_then(|counters| counters.performance.as_ref()) {
-            Some(performance) => {
-                lock(performance).recycle(|pool, stale| submit(Some((pool, stale))))
-            }
-            None => submit(None),
-        }
-        .map_err(reason)
+        let Some(mut performance) = self.performance() else { return submit(None).map_err(reason) };
+        performance
+            .forget(|(pool, _)| prepared.iter().any(|fresh| fresh.block.timestamps == *pool));
+        performance.recycle(|pool, stale| submit(Some((pool, stale)))).map_err(reason)
     }
 
     fn read(
@@ -350,10 +351,7 @@ impl Backend for Vulkan {
             for pool in lock(&self.pools).drain(..).flat_map(Pools::each) {
                 self.device.destroy_query_pool(pool, None);
             }
-            if let Some(performance) = self.counters.as_ref().and_then(|it| it.performance.as_ref())
-            {
-                lock(performance).destroy();
-            }
+            self.performance().iter_mut().for_each(|performance| performance.destroy());
         }
     }
 }
@@ -387,6 +385,10 @@ impl Commands for Vulkan {
     unsafe fn end_counted(profiler: &Profiler<Self>, commands: vk::CommandBuffer, zone: OpenZone) {
         // SAFETY: the caller's promise is the same.
         unsafe { counters::end(profiler, commands, zone) }
+    }
+
+    fn is_replaying(&self, commands: vk::CommandBuffer) -> bool {
+        self.performance().is_some_and(|performance| performance.scripts.is_replaying(commands))
     }
 
     unsafe fn push_label(&self, commands: vk::CommandBuffer, name: &str, color: u32) -> bool {

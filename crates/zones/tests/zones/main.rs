@@ -1,6 +1,7 @@
 //! The library on a scripted GPU, whose times are known, and on lavapipe under validation.
 
 mod allocations;
+mod captures;
 #[path = "../../examples/ash_zones/headless.rs"]
 mod headless;
 mod intervals;

@@ -4,8 +4,9 @@
 //
 //     outer { N, inner { 10 }, skipped { 100 }, 1000 }, last { 5 }
 //
-// The words: `replay` declares the work repeatable, `alone` leaves out "last", `discard` adds a zone
-// that is never submitted, and `leave` exits without shutting down. Each zone's counters are printed.
+// The words: `replay` declares the work repeatable, `differ` replays other zones, `alone` leaves out
+// "last", `discard` adds a zone that is never submitted, and `leave` exits without shutting down.
+// Each zone's counters are printed.
 
 #include <assert.h>
 #include <stdio.h>
@@ -68,8 +69,12 @@ static VkPipeline make_pipeline(VkDevice device, VkPipelineLayout layout) {
     return pipeline;
 }
 
-static void record(const warpglass_profiler *profiler, VkCommandBuffer commands, VkPipeline pipeline, uint32_t frame) {
-    OK(vkBeginCommandBuffer(commands, &(VkCommandBufferBeginInfo){TYPE(COMMAND_BUFFER_BEGIN_INFO)}));
+static warpglass_profiler *profiler;
+static VkPipeline pipeline;
+
+// Frame 0 is work to be discarded.
+static void work(void *commands, void *frame_pointer) {
+    const uint32_t frame = *(uint32_t *)frame_pointer;
     WARPGLASS_BEGIN(profiler, commands, frame ? "outer" : "discarded", outer);
     vkCmdBindPipeline(commands, VK_PIPELINE_BIND_POINT_COMPUTE, pipeline);
     vkCmdDispatch(commands, frame, 1, 1);
@@ -89,6 +94,11 @@ static void record(const warpglass_profiler *profiler, VkCommandBuffer commands,
         vkCmdDispatch(commands, 5, 1, 1);
         WARPGLASS_END(profiler, commands, last);
     }
+}
+
+static void record(VkCommandBuffer commands, uint32_t frame) {
+    OK(vkBeginCommandBuffer(commands, &(VkCommandBufferBeginInfo){TYPE(COMMAND_BUFFER_BEGIN_INFO)}));
+    work(commands, &frame);
     OK(vkEndCommandBuffer(commands));
 }
 
@@ -115,11 +125,11 @@ int main(int count, char **arguments) {
     const VkDevice device = vulkan.device;
     VkPipelineLayout layout;
     OK(vkCreatePipelineLayout(device, &(VkPipelineLayoutCreateInfo){TYPE(PIPELINE_LAYOUT_CREATE_INFO)}, NULL, &layout));
-    const VkPipeline pipeline = make_pipeline(device, layout);
+    pipeline = make_pipeline(device, layout);
 
     const warpglass_options options = {.size = sizeof options, .counters = word("counters="),
         .capture = word("capture="), .capture_to = "chosen"};
-    warpglass_profiler *profiler = warpglass_create_vulkan(&vulkan, &options);
+    profiler = warpglass_create_vulkan(&vulkan, &options);
     if (!profiler) fprintf(stderr, "no profiler: %s\n", warpglass_last_error());
     warpglass_on_frame(profiler, print_frame, NULL);
 
@@ -129,11 +139,12 @@ int main(int count, char **arguments) {
         VkCommandBuffer commands[2];
         OK(vkAllocateCommandBuffers(device, &wish, commands));
         warpglass_mark(profiler, "tick");
-        record(profiler, commands[0], pipeline, frame);
-        if (word("discard")) record(profiler, commands[1], pipeline, 0);
+        record(commands[0], frame);
+        if (word("discard")) record(commands[1], 0);
         const VkSubmitInfo one = {TYPE(SUBMIT_INFO), .commandBufferCount = 1, .pCommandBuffers = commands};
         OK(vkQueueSubmit(vulkan.queue, 1, &one, VK_NULL_HANDLE));
-        if (word("replay")) assert(warpglass_vulkan_replay(profiler, commands, 1));
+        if (word("replay")) assert(warpglass_vulkan_replay(profiler, commands[0], work, &frame));
+        if (word("differ")) assert(!warpglass_vulkan_replay(profiler, commands[0], work, &(uint32_t){0}));
         warpglass_end_frame(profiler);
         OK(vkQueueWaitIdle(vulkan.queue));
         warpglass_frame_free(warpglass_take_frame(profiler));
