@@ -1,9 +1,8 @@
 //! Statistics for each name, over all frames since the last reset.
 
 use crate::histogram::Histogram;
-use crate::sheet::{Entry, Record, Sheet};
+use crate::sheet::Entry;
 use crate::sync::{Mutex, lock};
-use crate::timeline::Scale;
 use crate::{Frame, Missing};
 use rustc_hash::FxHashMap;
 use std::fmt::{self, Write};
@@ -204,55 +203,33 @@ fn is_same(left: &[u8], right: &[u8]) -> bool {
     }
 }
 
-/// Where a record's time was spent, if it is an iteration.
-#[inline]
-fn processor(record: &Record) -> Option<Processor> {
-    match record.entry {
-        Entry::GpuZone => Some(Processor::Gpu),
-        Entry::CpuZone | Entry::Duration => Some(Processor::Cpu),
-        Entry::Stamp | Entry::Mark | Entry::TooDeep => None,
-    }
-}
-
-/// Takes `records` for as long as each belongs to the successor of the `latest` row. Gives the last
-/// row that was added to. Apart from the look-up, its state stays in registers.
-#[inline(never)]
-fn add_foreseen(
-    rows: &mut [Row],
-    mut latest: usize,
-    sheet: &Sheet,
-    records: &mut &[Record],
-    scale: Scale,
-) -> usize {
-    let (mut expected, mut rest) = (rows[latest].successor, *records);
-    while let [record, later @ ..] = rest
-        && let Some(row) = rows.get_mut(expected)
-        && processor(record) == Some(row.processor)
-        && is_same(row.name.as_bytes(), sheet.name_bytes(record))
-    {
-        row.add(record.length_ns(scale));
-        (latest, expected, rest) = (expected, row.successor, later);
-    }
-    *records = rest;
-    latest
-}
-
 impl Tally {
     pub fn add_frame(&mut self, frame: &Frame) {
         self.frames += 1;
+        // Frames repeat, so the row that followed a row last time saves most look-ups.
+        let (mut latest, mut expected) = (0, 0);
         for sheet in &frame.contents.sheets {
-            // Frames repeat, so the row that followed a row last time saves most look-ups.
-            let (mut rest, mut latest) = (sheet.records.as_slice(), None);
-            while let Some((record, later)) = rest.split_first() {
-                rest = later;
-                let Some(processor) = processor(record) else { continue };
-                let index = self.find(sheet.name(record), processor);
-                self.rows[index].add(record.length_ns(frame.scale));
-                if let Some(latest) = latest {
-                    let latest: &mut Row = &mut self.rows[latest];
-                    latest.successor = index;
+            for record in &sheet.records {
+                if matches!(record.entry, Entry::Stamp | Entry::Mark | Entry::TooDeep) {
+                    continue;
                 }
-                latest = Some(add_foreseen(&mut self.rows, index, sheet, &mut rest, frame.scale));
+                let processor =
+                    if record.entry == Entry::GpuZone { Processor::Gpu } else { Processor::Cpu };
+                let name = sheet.name_bytes(record);
+                let row = match self.rows.get_mut(expected) {
+                    Some(row)
+                        if row.processor == processor && is_same(row.name.as_bytes(), name) =>
+                    {
+                        row
+                    }
+                    _ => {
+                        expected = self.find(sheet.name(record), processor);
+                        self.rows[latest].successor = expected;
+                        &mut self.rows[expected]
+                    }
+                };
+                row.add(record.length_ns(frame.scale));
+                (latest, expected) = (expected, row.successor);
             }
         }
     }
@@ -300,9 +277,7 @@ impl Row {
         };
         self.iterations += 1;
         self.total_ns = self.total_ns.saturating_add(length_ns);
-        if !(self.min_ns..=self.max_ns).contains(&length_ns) {
-            (self.min_ns, self.max_ns) = (self.min_ns.min(length_ns), self.max_ns.max(length_ns));
-        }
+        (self.min_ns, self.max_ns) = (self.min_ns.min(length_ns), self.max_ns.max(length_ns));
         self.histogram.add(length_ns);
     }
 

@@ -79,7 +79,8 @@ fn with_warpglass_disable_the_passes_need_no_library() {
 #[test]
 fn the_headers_compile_with_arc() {
     // GCC's runtime cannot run ARC, so this stops before code is made.
-    let arc = ["-fsyntax-only", "-fobjc-arc", "-fobjc-runtime=gnustep-2.0"];
+    let foundation = concat!("-I", env!("CARGO_MANIFEST_DIR"), "/tests/metal/arc");
+    let arc = [foundation, "-fsyntax-only", "-fobjc-arc", "-fobjc-runtime=gnustep-2.0"];
     compile(&arc);
     compile(&[&arc[..], &["-DWARPGLASS_DISABLE"]].concat());
 }

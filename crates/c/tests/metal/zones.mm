@@ -29,6 +29,9 @@ static void encode(const warpglass_profiler *profiler, id<MTLDevice> device, id<
     {
         warpglass::RenderPass pass(profiler, commands, [MTLRenderPassDescriptor renderPassDescriptor],
                                    WARPGLASS_LABEL("render"));
+        MTLRenderPipelineDescriptor *shaders = [MTLRenderPipelineDescriptor new];
+        shaders.vertexFunction = [library newFunctionWithName:@"blur"];
+        [pass.encoder() setRenderPipelineState:[device newRenderPipelineStateWithDescriptor:shaders error:NULL]];
         [pass.encoder() drawPrimitives:3 vertexStart:0 vertexCount:6];
     }
     warpglass::AccelerationStructurePass pass(

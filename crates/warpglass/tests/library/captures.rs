@@ -24,12 +24,15 @@ fn captures(folder: &Path) -> Vec<PathBuf> {
 
 /// Takes the folder's only capture, which must be one frame's submission, and gives that frame.
 #[track_caller]
-fn captured_frame(folder: &Path) -> u64 {
+fn captured_frame(folder: &Path, trigger: &str) -> u64 {
     let [file] = &captures(folder)[..] else { panic!("{:?}", captures(folder)) };
     let capture = Capture::open(file);
     std::fs::remove_file(file).unwrap();
+    // From one mark to the next the frame ends, and the profiler submits the copy of its timestamps.
+    let own = usize::from(trigger.starts_with("between"));
+    assert_eq!(capture.calls("vkCmdCopyQueryPoolResults").is_empty(), own == 0, "{trigger}");
     let sizes = capture.numbers("vkCmdDispatch", "x");
-    assert_eq!((&sizes[1..], capture.submissions()), (&[10, 100, 1000, 5][..], 1));
+    assert_eq!((&sizes[1..], capture.submissions()), (&[10, 100, 1000, 5][..], 1 + own));
     sizes[0]
 }
 
@@ -49,7 +52,7 @@ fn each_trigger_captures_the_submission_that_was_asked_for_and_no_other() {
             stderr.contains("capture saved to") && stderr.contains("chosen.rdc"),
             "{trigger}: {stderr}"
         );
-        assert_eq!(captured_frame(counted.folder()), frame, "{trigger}");
+        assert_eq!(captured_frame(counted.folder(), trigger), frame, "{trigger}");
     }
 }
 
@@ -79,7 +82,7 @@ fn under_record_the_librarys_zones_marks_and_frames_fire_one_capture() {
             stderr.matches("capture saved to").count() == 1 && !stderr.contains("never fired"),
             "{stderr}"
         );
-        assert_eq!(captured_frame(record.folder()), frame, "{trigger}");
+        assert_eq!(captured_frame(record.folder(), trigger), frame, "{trigger}");
     }
 }
 

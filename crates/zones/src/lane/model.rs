@@ -44,10 +44,11 @@ fn zone(profiler: &Profiler<Immediate>, ticks: u64) {
         assert_eq!(block[slot as usize].swap(value, Relaxed), 0, "two zones share a slot");
         Ok(())
     };
-    let start = HostNs::now().0;
-    let label = Label::new("zone").work(ticks);
-    let zone =
-        backend::begin(profiler, &label, Timestamps::None, |it, slot, _| write(it, slot, start));
+    let (label, mut start) = (Label::new("zone").work(ticks), 0);
+    let zone = backend::begin(profiler, &label, Timestamps::None, |block, slot, _| {
+        start = HostNs::now().0;
+        write(block, slot, start)
+    });
     backend::end(profiler, zone, |block, slot| write(block, slot, start + ticks));
 }
 
@@ -55,7 +56,8 @@ fn spawn(work: impl FnOnce() + Send + 'static) -> JoinHandle<()> {
     loom::thread::Builder::new().stack_size(1 << 16).spawn(work).unwrap()
 }
 
-fn race(lanes: [u8; 2]) {
+/// Returns how many zones a frame's end cut through.
+fn race(lanes: [u8; 2]) -> usize {
     let description = Description {
         api: Api::Other,
         device: Device::default(),
@@ -89,12 +91,19 @@ fn race(lanes: [u8; 2]) {
     }
     sizes.sort_unstable();
     assert_eq!(sizes, [1, 2, 3]);
+    frames.iter().flat_map(Frame::all_zones).filter(|zone| zone.duration().is_err()).count()
 }
 
 fn check(lanes: [u8; 2]) {
     let mut model = loom::model::Builder::new();
-    model.preemption_bound = model.preemption_bound.or(Some(2));
-    model.check(move || spawn(move || race(lanes)).join().unwrap());
+    model.preemption_bound = model.preemption_bound.or(Some(3));
+    let outcomes = Arc::new(AtomicU64::new(0));
+    let seen = Arc::clone(&outcomes);
+    model.check(move || {
+        let seen = Arc::clone(&seen);
+        spawn(move || _ = seen.fetch_or(1 << race(lanes), Relaxed)).join().unwrap();
+    });
+    assert_eq!(outcomes.load(Relaxed), 0b111, "a frame ended inside no zone, one, and both");
 }
 
 #[test]

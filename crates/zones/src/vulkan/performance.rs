@@ -5,7 +5,7 @@ use super::replay::Scripts;
 use ash::prelude::VkResult;
 use ash::{khr, vk};
 use rustc_hash::FxHashMap;
-use warpglass_runtime::{lock, warn};
+use warpglass_runtime::warn;
 use warpglass_vulkan::counters::{Set, decode, lock_refusal};
 
 /// All stretches that are on their way share one pool, since most drivers let a command buffer use

@@ -17,6 +17,8 @@ const PATIENCE: Duration = Duration::from_secs(120);
 
 type ComputeEncoder = ProtocolObject<dyn MTLComputeCommandEncoder>;
 
+type Pipeline = Retained<ProtocolObject<dyn MTLComputePipelineState>>;
+
 struct Rig {
     profiler: Profiler<Metal>,
     queue: Retained<Queue>,
@@ -50,11 +52,15 @@ impl Rig {
         self.queue.commandBuffer().unwrap()
     }
 
+    fn pipeline(&self, kernel: &str) -> Pipeline {
+        stand_in::pipeline(&self.device, kernel)
+    }
+
     /// A pass that is named after its kernel. With no threads it is empty.
     fn compute(&self, commands: &CommandBuffer, kernel: &str, threads: usize) {
         let pass = self.profiler.pass(commands, &*MTLComputePassDescriptor::new(), kernel).unwrap();
         if threads > 0 {
-            pass.setComputePipelineState(&stand_in::pipeline(&self.device, kernel));
+            pass.setComputePipelineState(&self.pipeline(kernel));
             dispatch(&pass, threads);
         }
     }

@@ -2,7 +2,7 @@
 
 use crate::{PATIENCE, Rig, dispatch, outline, with_rig, with_timeout};
 use std::time::Duration;
-use warpglass_metal::objc2_foundation::NSRange;
+use warpglass_metal::objc2_foundation::{NSRange, NSString};
 use warpglass_metal::stand_in;
 use warpglass_zones::backend::HostNs;
 use warpglass_zones::metal::CommandBuffer;
@@ -20,7 +20,14 @@ fn one_of_each_kind(rig: &Rig, commands: &CommandBuffer) {
     blit.fillBuffer_range_value(&buffer, NSRange::new(0, 512), 1);
     drop(blit);
     let render = profiler.pass(commands, &*MTLRenderPassDescriptor::new(), "render").unwrap();
-    // SAFETY: the stand-in draws without a pipeline.
+    let source = NSString::from_str("vertex void corner() {}");
+    let library = rig.device.newLibraryWithSource_options_error(&source, None).unwrap();
+    let shaders = MTLRenderPipelineDescriptor::new();
+    shaders
+        .setVertexFunction(library.newFunctionWithName(&NSString::from_str("corner")).as_deref());
+    let pipeline = rig.device.newRenderPipelineStateWithDescriptor_error(&shaders);
+    render.setRenderPipelineState(pipeline.as_deref().unwrap());
+    // SAFETY: the stand-in reads no vertex.
     unsafe { render.drawPrimitives_vertexStart_vertexCount(MTLPrimitiveType::Triangle, 0, 60) };
     drop(render);
     let build = profiler.pass(commands, &*MTLAccelerationStructurePassDescriptor::new(), "build");
@@ -62,7 +69,7 @@ fn zones_inside_an_encoder_are_timed_where_the_device_samples_at_boundaries() {
             let frame = rig.frame(|commands| {
                 let descriptor = MTLComputePassDescriptor::new();
                 let pass = rig.profiler.pass(commands, &*descriptor, "pass").unwrap();
-                pass.setComputePipelineState(&stand_in::pipeline(&rig.device, "blur"));
+                pass.setComputePipelineState(&rig.pipeline("blur"));
                 for (name, threads) in [("first", 100), ("second", 20)] {
                     let _zone = pass.zone(name);
                     dispatch(&pass, threads);
@@ -144,8 +151,7 @@ fn a_sample_that_never_came_is_missing_with_its_reason_and_spoils_nothing_after_
 #[test]
 fn a_descriptor_that_is_used_again_without_a_zone_writes_no_sample() {
     with_rig("", Options::new(), |rig| {
-        let (descriptor, pipeline) =
-            (MTLComputePassDescriptor::new(), stand_in::pipeline(&rig.device, "k"));
+        let (descriptor, pipeline) = (MTLComputePassDescriptor::new(), rig.pipeline("k"));
         let frame = rig.frame(|commands| {
             for (is_enabled, threads) in [(true, 10), (false, 9000)] {
                 rig.profiler.set_enabled(is_enabled);
@@ -208,7 +214,7 @@ fn passes_and_zones_inside_them_have_the_statistics_of_their_own_work() {
             rig.compute(commands, "earlier", 7);
             let pass =
                 rig.profiler.pass(commands, &*MTLComputePassDescriptor::new(), "pass").unwrap();
-            pass.setComputePipelineState(&stand_in::pipeline(&rig.device, "blur"));
+            pass.setComputePipelineState(&rig.pipeline("blur"));
             dispatch(&pass, 100);
             let _zone = pass.zone("inner");
             dispatch(&pass, 20);

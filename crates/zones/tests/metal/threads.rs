@@ -25,8 +25,7 @@ fn a_million_zones_over_eight_threads_all_have_their_own_times_in_a_few_sample_b
                 seen[usize::from(!is_right)].fetch_add(1, Relaxed);
             }
         });
-        let (profiler, queue, pipeline) =
-            (&rig.profiler, &*rig.queue, stand_in::pipeline(&rig.device, "k"));
+        let (profiler, queue, pipeline) = (&rig.profiler, &*rig.queue, rig.pipeline("k"));
         // A zone must close in the frame in which it opened. Nothing else is kept apart.
         let frames = RwLock::new(());
         let record = |thread: usize, buffer: usize| {
