@@ -51,10 +51,18 @@ def zones(rig: Rig) -> None:
     rig.show(program, "1000", "50" if rig.quick else "500", LP_NUM_THREADS="0")
 
 
+def metal(rig: Rig) -> None:
+    """Over the stand-in classes, which do no work: this is the host's cost alone."""
+    if rig.prebuilt or not shutil.which("clang"):
+        raise Unavailable("it needs cargo, and the tools that scripts/test-metal names")
+    cargo = ["cargo", "bench", "-p", "warpglass-zones", "--features", "metal-stand-in"]
+    rig.show(ROOT / "scripts/test-metal", *cargo, "--bench", "metal")
+
+
 def reports(rig: Rig) -> None:
     cargo = ["bench", "--no-run", "-p", "warpglass", "--bench", "scale"]
     millions = ["1"] if rig.quick else []
-    rig.show(rig.executable("scale", *cargo), *millions, WARPGLASS=str(rig.warpglass()))
+    rig.show(rig.executable("scale", *cargo), *millions)
 
 
 PARTS: dict[str, Part] = {
@@ -69,6 +77,7 @@ PARTS: dict[str, Part] = {
     "opencl": launches.opencl,
     "level-zero": launches.level_zero,
     "zones": zones,
+    "metal": metal,
     "reports": reports,
     "gate": gate.gate,
 }
