@@ -79,7 +79,7 @@ impl Names {
     }
 
     /// A command that runs no shader that we know, under its own name.
-    #[inline]
+    #[inline(never)]
     pub fn command(&self, kind: Kind, name: &'static str) -> Program {
         let key = name.as_ptr() as u64;
         let look_up = || {

@@ -63,30 +63,33 @@ impl Command {
     const HAS_GRID: u8 = 1;
     const HAS_WORK: u8 = 2;
     const IS_ANONYMOUS: u8 = 4;
+    /// The work is the grid times the workgroup, which the collector has time to multiply.
+    const WORK_IS_THREADS: u8 = 8;
 
-    #[inline]
-    fn new(kind: Kind, program: Program, grid: Option<[u32; 3]>, work: Option<u64>) -> Self {
-        let flags = (u8::from(grid.is_some()) * Self::HAS_GRID)
-            | (u8::from(work.is_some()) * Self::HAS_WORK)
-            | (u8::from(program.is_anonymous) * Self::IS_ANONYMOUS);
-        let Program { kernel, workgroup, .. } = program;
-        Self {
-            kernel,
-            kind,
-            grid: grid.unwrap_or_default(),
-            workgroup,
-            work: work.unwrap_or(0),
-            flags,
-        }
+    #[inline(always)]
+    fn new(kind: Kind, program: Program, work: Work) -> Self {
+        let (grid, work, flags) = match work {
+            Work::Unknown => ([0; 3], 0, 0),
+            Work::Groups(grid) => (grid, 0, Self::HAS_GRID | Self::WORK_IS_THREADS),
+            Work::Grid(grid, total) => (grid, total, Self::HAS_GRID | Self::HAS_WORK),
+            Work::Bytes(bytes) => ([0; 3], bytes, Self::HAS_WORK),
+        };
+        let flags = flags | (u8::from(program.is_anonymous) * Self::IS_ANONYMOUS);
+        Self { kernel: program.kernel, kind, grid, workgroup: program.workgroup, work, flags }
     }
 
     #[inline]
     pub fn launch(&self) -> Launch {
+        let has = |flag| self.flags & flag != 0;
+        let block = (!self.workgroup.contains(&0)).then(|| self.workgroup.map(u32::from));
+        let threads = block.filter(|_| has(Self::WORK_IS_THREADS)).and_then(|block| {
+            self.grid.into_iter().chain(block).map(u64::from).try_fold(1, u64::checked_mul)
+        });
         Launch {
-            grid: (self.flags & Self::HAS_GRID != 0).then_some(self.grid),
-            block: (!self.workgroup.contains(&0)).then(|| self.workgroup.map(u32::from)),
+            grid: has(Self::HAS_GRID).then_some(self.grid),
+            block,
             shared_bytes: None,
-            work: (self.flags & Self::HAS_WORK != 0).then_some(self.work),
+            work: threads.or(has(Self::HAS_WORK).then_some(self.work)),
         }
     }
 }
@@ -140,16 +143,16 @@ struct Runs {
 }
 
 impl Recording {
-    /// The collector's core has read this memory since we last wrote it. Taking it back on demand would
-    /// hold up the driver's stores behind ours.
-    #[inline]
-    fn prefetch_ops(&self) {
+    /// The collector's core has read this memory since we last wrote it, so it is asked back early.
+    #[inline(always)]
+    fn push(&mut self, op: Op) {
         #[cfg(target_arch = "x86_64")]
         // SAFETY: a prefetch accesses nothing, whatever the address.
         unsafe {
             let ahead = self.ops.as_ptr().wrapping_add(self.ops.len() + 8);
             std::arch::asm!("prefetchw [{}]", in(reg) ahead, options(nostack, readonly, preserves_flags));
         }
+        self.ops.push(op);
     }
 
     pub fn label(&self, start: u32, end: u32) -> &str {

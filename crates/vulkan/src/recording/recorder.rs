@@ -60,6 +60,8 @@ pub struct State {
     pub family: Family,
     pub is_secondary: bool,
     pub forbids_stamps: Option<Missing>,
+    /// Whether a command may need more than to be noted: a timestamp, a record or a query.
+    does_more: bool,
     /// Whether an interval is open.
     pub(super) started: bool,
     /// The types of work in it.
@@ -119,6 +121,9 @@ pub struct Recorder<'a> {
 
 impl Recorder<'_> {
     pub(super) fn begin(&mut self) {
+        self.state.does_more = self.profiler.counters.is_some()
+            || self.state.allows_stamps() && self.recording.detail == Detail::Shader
+            || self.recording.detail == Detail::Command;
         // A secondary carries on its primary's interval, whatever that holds.
         if self.state.is_secondary && self.recording.detail != Detail::Command {
             (self.state.started, self.state.running) = (true, running::ANY);
@@ -172,8 +177,17 @@ impl Recorder<'_> {
     }
 
     /// Comes before an action command. One without a `point` runs no shader of the program's.
-    #[inline]
+    #[inline(always)]
     pub fn before_command(&mut self, kind: Kind, point: Option<BindPoint>) {
+        if self.state.does_more {
+            self.do_more_before(kind, point);
+        } else if self.state.pass.is_none() {
+            self.open_interval();
+        }
+    }
+
+    #[inline(never)]
+    fn do_more_before(&mut self, kind: Kind, point: Option<BindPoint>) {
         if self.profiler.counters.is_some() {
             self.count_command(kind, point);
         }
@@ -185,8 +199,9 @@ impl Recorder<'_> {
         }
     }
 
-    /// Comes after it.
-    #[inline]
+    /// Comes after it. Inlined, the op is written straight to its place: a copy by way of the stack
+    /// would wait for the driver's stores to the GPU's memory.
+    #[inline(always)]
     pub fn after_command(
         &mut self,
         kind: Kind,
@@ -194,32 +209,27 @@ impl Recorder<'_> {
         point: Option<BindPoint>,
         work: Work,
     ) {
-        if let Some(BindPoint::Compute) = point {
-            self.after_dispatch();
-        }
-        let bound = point.and_then(|point| self.state.bound[point as usize]);
-        let program = bound.unwrap_or_else(|| self.profiler.names.command(kind, name));
-        let (grid, work) = match work {
-            Work::Unknown => (None, None),
-            Work::Groups(grid) => {
-                let mut sizes =
-                    grid.into_iter().map(u64::from).chain(program.workgroup.map(u64::from));
-                (
-                    Some(grid),
-                    sizes.try_fold(1, u64::checked_mul).filter(|_| !program.workgroup.contains(&0)),
-                )
-            }
-            Work::Grid(grid, total) => (Some(grid), Some(total)),
-            Work::Bytes(bytes) => (None, Some(bytes)),
+        let program = match point.and_then(|point| self.state.bound[point as usize]) {
+            Some(program) => program,
+            None => self.profiler.names.command(kind, name),
         };
-        self.recording.prefetch_ops();
-        self.recording.ops.push(Op::Command(Command::new(kind, program, grid, work)));
+        self.recording.push(Op::Command(Command::new(kind, program, work)));
         self.state.has_acted = true;
         self.state.running |= match kind {
             Kind::Dispatch if point.is_some() => running::COMPUTE,
             Kind::Copy | Kind::Fill => running::TRANSFER,
             _ => running::OTHER,
         };
+        if self.state.does_more {
+            self.do_more_after(point);
+        }
+    }
+
+    #[inline(never)]
+    fn do_more_after(&mut self, point: Option<BindPoint>) {
+        if let Some(BindPoint::Compute) = point {
+            self.after_dispatch();
+        }
         if self.recording.detail == Detail::Command && self.state.started {
             self.close_interval();
         }
@@ -229,7 +239,7 @@ impl Recorder<'_> {
     }
 
     /// Comes before a barrier that waits for these stages.
-    #[inline]
+    #[inline(always)]
     pub fn before_barrier(&mut self, stages: vk::PipelineStageFlags2) {
         use vk::PipelineStageFlags2 as Stage;
         if !matches!(self.recording.detail, Detail::Auto | Detail::Shader)
@@ -368,19 +378,23 @@ impl Recorder<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn close_interval(&mut self) {
         if self.state.running != 0 {
             self.state.clocked.restart();
             self.state.running = 0;
             let stamp = self.stamp();
-            self.recording.ops.push(Op::End(stamp));
+            self.recording.push(Op::End(stamp));
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn stamp(&mut self) -> Stamp {
-        self.state.forbids_stamps.map_or(Ok(()), Err)?;
+        self.state.forbids_stamps.map_or_else(|| self.write_stamp(), Err)
+    }
+
+    #[inline(never)]
+    fn write_stamp(&mut self) -> Stamp {
         // Under multiview a timestamp takes a slot for each view.
         let slots = self.state.pass.as_ref().map_or(1, |pass| pass.views.max(1));
         let index = match self

@@ -108,18 +108,22 @@ impl Registry {
         });
     }
 
-    #[inline]
+    #[inline(always)]
     fn find(&self, handle: vk::CommandBuffer) -> Option<NonNull<CommandBuffer>> {
         let (key, freed) = (handle.as_raw(), FREED.load(Ordering::Acquire));
         match LAST.get() {
             (last_key, last_freed, buffer) if (last_key, last_freed) == (key, freed) => {
                 NonNull::new(buffer)
             }
-            _ => self
-                .buffers
-                .read(key, |owned| owned.0)
-                .inspect(|buffer| LAST.set((key, freed, buffer.as_ptr()))),
+            _ => self.look_up(key, freed),
         }
+    }
+
+    #[inline(never)]
+    fn look_up(&self, key: u64, freed: u64) -> Option<NonNull<CommandBuffer>> {
+        self.buffers
+            .read(key, |owned| owned.0)
+            .inspect(|buffer| LAST.set((key, freed, buffer.as_ptr())))
     }
 
     /// # Safety
@@ -133,7 +137,7 @@ impl Registry {
 /// Each unsafe function here is for a call in which the program has the command buffer, or its pool,
 /// to itself.
 impl Profiler {
-    #[inline]
+    #[inline(always)]
     pub unsafe fn recorder(&self, handle: vk::CommandBuffer) -> Option<Recorder<'_>> {
         // SAFETY: as the caller promises.
         let (state, recording) = unsafe { self.registry.find(handle)?.as_mut() }.draft.as_mut()?;
