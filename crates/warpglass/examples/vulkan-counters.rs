@@ -34,6 +34,7 @@ fn main() -> Result<()> {
         "sizes" => sizes(),
         "growing" => growing(),
         "wide-push" => wide_push(),
+        "after-pass" => after_pass(),
         "rounds" => rounds(),
         "own-statistics" => own_statistics(),
         "own-performance" => own_performance(),
@@ -97,6 +98,16 @@ fn wide_push() -> Result<()> {
         unsafe { gpu.device.cmd_push_constants(commands.buffer, layout, stages, 0, &[0; 4]) };
         launch(commands, kernel, [2, 1, 1]);
     })
+}
+
+/// A pass, then `quick`, and then `slow`, which takes milliseconds on a software driver.
+fn after_pass() -> Result<()> {
+    let gpu = kit::plain()?;
+    let (quick, slow) = (gpu.counting("quick")?, gpu.counting("slow")?);
+    let canvas = Canvas::new(&gpu, 1)?;
+    let triangle = canvas.triangle("triangle")?;
+    gpu.once(|commands| canvas.in_pass(commands, INLINE, || _ = commands.draw(triangle)))?;
+    gpu.once(|commands| _ = commands.step(quick).long_step(slow).long_step(slow))
 }
 
 /// Twelve recordings: `first` and `second` with no barrier between, and a pass of two triangles.

@@ -30,11 +30,6 @@ pub struct Placeholder {
 }
 
 impl Placeholder {
-    pub fn is_needed(properties: &vk::PhysicalDeviceProperties) -> bool {
-        properties.vendor_id == vk::VendorId::MESA.as_raw() as u32
-            && properties.api_version < vk::make_api_version(0, 1, 3, 246)
-    }
-
     pub fn create(&mut self, device: &ash::Device) -> Option<()> {
         let subpasses = [vk::SubpassDescription::default()];
         let input = vk::PipelineVertexInputStateCreateInfo::default();

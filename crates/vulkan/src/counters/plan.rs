@@ -116,10 +116,11 @@ impl Plan {
             stream.note("counters-unavailable", &message);
         }
         let mut placeholder = Placeholder::default();
-        if features.statistics && support.needs_placeholder {
+        if features.statistics && support.is_old_lavapipe {
             placeholder.create(device);
         }
         Counters {
+            chains_stamps: support.is_old_lavapipe,
             placeholder,
             device: device.clone(),
             stream,

@@ -1,7 +1,6 @@
 //! Which sources of counters a physical device has, and what stands in their way.
 
 use super::catalog::{Catalog, lossy};
-use super::placeholder::Placeholder;
 use ash::khr::{performance_query, pipeline_executable_properties};
 use ash::vk;
 use std::ffi::CStr;
@@ -25,7 +24,7 @@ pub(super) struct Support {
     /// Whether one command buffer may use several pools of performance queries.
     pub many_pools: bool,
     pub compiler: bool,
-    pub needs_placeholder: bool,
+    pub is_old_lavapipe: bool,
 }
 
 impl Support {
@@ -66,7 +65,8 @@ impl Support {
         Self {
             physical,
             name: lossy(properties.device_name_as_c_str()),
-            needs_placeholder: Placeholder::is_needed(&properties),
+            is_old_lavapipe: properties.vendor_id == vk::VendorId::MESA.as_raw() as u32
+                && properties.api_version < vk::make_api_version(0, 1, 3, 246),
             vendor: properties.vendor_id,
             families: families.iter().map(|family| family.queue_flags).collect(),
             statistics: basic.pipeline_statistics_query == vk::TRUE,

@@ -43,6 +43,15 @@ fn constants_for_graphics_stages_do_not_crash_the_older_lavapipe_in_our_query() 
 }
 
 #[test]
+fn a_measured_dispatch_keeps_its_time_on_both_lavapipes() {
+    let trial = || counting(program("after-pass"), THREADS);
+    for outcome in [trial().run(), trial().newer().run()] {
+        let lengths = Vec::from_iter(outcome.named("slow").iter().map(|it| it.duration_ns()));
+        assert!(lengths.len() == 2 && lengths.iter().all(|&ns| ns > 1_000_000), "{lengths:?}");
+    }
+}
+
+#[test]
 fn secondaries_are_counted_unless_they_may_repeat_and_then_the_loss_is() {
     let outcome = counting(scenario("secondaries"), THREADS).run();
     assert_eq!(values(&outcome.named("single"), THREADS), [Some(64.0); 2]);
