@@ -128,7 +128,12 @@ impl Collection {
             let mut sink = Sink { profiler, derived, writer, queue, context: Context::default() };
             tracks[index].collect(&mut sink, clock, ending);
         }
-        profiler.counters.iter().for_each(|counters| counters.flush());
+        if let Some(counters) = &profiler.counters {
+            counters.flush();
+            if ending == Some(Ending::Exit) {
+                counters.finish();
+            }
+        }
         self.writer.flush();
     }
 
