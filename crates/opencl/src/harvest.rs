@@ -61,15 +61,14 @@ pub struct Harvest {
 }
 
 impl Harvest {
-    /// Reads every command that has finished, without waiting for any, and says if there is news.
-    pub fn gather(&mut self, registry: &Registry) -> bool {
+    /// Reads every command that has finished, without waiting for any.
+    pub fn gather(&mut self, registry: &Registry) {
         let new = registry.tracks_after(self.lines.len()).into_iter();
         self.lines.extend(new.map(|track| Line {
             track,
             waiting: VecDeque::new(),
             announced: true,
         }));
-        let at_first = self.entries.len();
         for line in &mut self.lines {
             let before = self.entries.len();
             std::mem::swap(&mut self.fresh, &mut lock(&line.track.fresh));
@@ -81,7 +80,6 @@ impl Harvest {
                 self.entries.push((line.track, Entry::InFlight(line.members())));
             }
         }
-        self.entries.len() > at_first
     }
 
     /// Whether we hold a reference to `event`.

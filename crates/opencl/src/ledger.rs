@@ -12,8 +12,7 @@ use warpglass_trace::{
 };
 
 pub struct Ledger {
-    /// What is to be written next. Both are left empty.
-    pub entries: Entries,
+    /// The waits and builds to write next.
     pub calls: Vec<HostSpan<'static>>,
     stream: &'static Stream,
     writer: EventWriter,
@@ -34,7 +33,6 @@ struct LastEnd(u64, u64);
 impl Ledger {
     pub fn new(stream: &'static Stream) -> Self {
         Self {
-            entries: Vec::new(),
             calls: Vec::new(),
             stream,
             writer: stream.writer(),
@@ -49,19 +47,20 @@ impl Ledger {
     }
 
     /// Writes all that is new, and gives the part of that which was for timed commands.
-    pub fn write(&mut self, registry: &Registry, memory: [u64; 2]) -> f64 {
-        let (timed, calls) = (2 * self.entries.len(), self.calls.len());
+    pub fn write(&mut self, entries: &mut Entries, registry: &Registry, memory: [u64; 2]) -> f64 {
+        let (timed, calls) = (2 * entries.len(), self.calls.len());
         self.calls.drain(..).for_each(|call| self.writer.host(&call));
-        self.write_entries();
+        self.write_entries(entries);
+        entries.clear();
         let shapes = self.write_counts(registry);
         memory.into_iter().for_each(|bytes| self.write_memory(bytes));
         self.writer.flush();
         timed as f64 / (timed + calls + shapes + 1) as f64
     }
 
-    fn write_entries(&mut self) {
+    fn write_entries(&mut self, all: &Entries) {
         let mut error_ns = self.error_ns;
-        for entries in self.entries.chunk_by(|(one, _), (other, _)| one.id == other.id) {
+        for entries in all.chunk_by(|(one, _), (other, _)| one.id == other.id) {
             let track = entries[0].0;
             let offset = self.offsets.entry(track.device).or_default();
             let last_end = self.last_ends.entry(track.id).or_default();
@@ -89,7 +88,6 @@ impl Ledger {
                 }
             }
         }
-        self.entries.clear();
         if let Some(ns) = error_ns.filter(|_| error_ns > self.error_ns) {
             self.stream.clock_error(ns);
             self.error_ns = error_ns;

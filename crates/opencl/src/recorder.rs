@@ -5,7 +5,7 @@ use crate::harvest::{Command, Harvest};
 use crate::ledger::Ledger;
 use crate::memory::Memory;
 use crate::registry::{Name, Registry, Target};
-use crate::sampling::{Sampler, charged_round};
+use crate::sampling::Sampler;
 use rustc_hash::FxHashMap;
 use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -20,7 +20,8 @@ const BACKLOG: usize = 16_384;
 
 /// Reading events while the program launches at full speed slows both, for they share the driver's
 /// locks. So a `clFinish` that ends a burst of this many commands reads them itself, and the collector
-/// then leaves the next burst alone for a while. Writing is the collector's job either way.
+/// then leaves the next burst alone for a while.
+/// It writes them too: leaving that to the collector was no faster on an H200, and took more CPU time.
 const BURST: usize = 256;
 const BURST_PAUSE_NS: u64 = 50_000_000;
 
@@ -46,8 +47,7 @@ pub struct Recorder {
     retained: Mutex<FxHashMap<Object, u64>>,
     /// Waits and builds that have not been written yet.
     calls: Mutex<Vec<HostSpan<'static>>>,
-    harvest: Mutex<Harvest>,
-    ledger: Mutex<Ledger>,
+    books: Mutex<(Harvest, Ledger)>,
     submissions: AtomicU64,
     /// The host time at which the last burst was read.
     burst_read: AtomicU64,
@@ -79,8 +79,7 @@ impl Recorder {
             memory: Mutex::default(),
             retained: Mutex::default(),
             calls: Mutex::default(),
-            harvest: Mutex::default(),
-            ledger: Mutex::new(Ledger::new(session.stream())),
+            books: Mutex::new((Harvest::default(), Ledger::new(session.stream()))),
             submissions: AtomicU64::new(1),
             burst_read: AtomicU64::new(0),
             has_window: !(in_window(0) && in_window(u64::MAX)),
@@ -162,86 +161,62 @@ impl Recorder {
     /// Comes after a `clFinish` of `queue`.
     pub fn read_burst(&self, queue: Object) {
         let fresh = self.registry.track(queue).map(|track| lock(&track.fresh).len());
-        if fresh >= Some(BURST) && self.harvest.try_lock().is_ok() {
+        if fresh >= Some(BURST) && self.books.try_lock().is_ok() {
             self.burst_read.store(HostNs::now().0, Ordering::Relaxed);
-            // Memory stays bounded even if the collector gets no CPU.
-            if self.settle(|harvest| harvest.entries.len()) > Some(4 * BACKLOG) {
-                self.write(|_| ());
-            }
+            self.settle(|_| ());
         }
     }
 
     /// Lets go of every finished event, and with it of its queue and context, then runs `inspect`
     /// while no more are let go.
-    pub fn settle<R>(&self, inspect: impl FnOnce(&mut Harvest) -> R) -> Option<R> {
-        self.with_harvest(|harvest| {
-            self.gather(harvest);
-            inspect(harvest)
-        })
-    }
-
-    fn gather(&self, harvest: &mut Harvest) {
-        charged_round(self.sampler, || f64::from(harvest.gather(&self.registry)));
-    }
-
+    ///
     /// Gives up rather than deadlock: a driver may call the program back from inside a harvest, or
     /// while holding a lock that the harvest needs.
-    fn with_harvest<R>(&self, work: impl FnOnce(&mut Harvest) -> R) -> Option<R> {
+    pub fn settle<R>(&self, inspect: impl FnOnce(&mut Harvest) -> R) -> Option<R> {
         thread_local!(static HARVESTING: Cell<bool> = const { Cell::new(false) });
         let mut since = None;
-        let mut harvest = loop {
+        let mut books = loop {
             if HARVESTING.get() || self.finished.load(Ordering::Relaxed) {
                 return None;
             }
-            match self.harvest.try_lock() {
-                Ok(harvest) => break harvest,
+            match self.books.try_lock() {
+                Ok(books) => break books,
                 Err(_) if since.get_or_insert_with(Instant::now).elapsed() > PATIENCE => {
                     return None;
                 }
                 Err(_) => std::thread::sleep(Duration::from_micros(50)),
             }
         };
+        let (harvest, ledger) = &mut *books;
+        let meter = self.sampler.map(Sampler::start_round);
         HARVESTING.set(true);
-        let result = work(&mut harvest);
+        harvest.gather(&self.registry);
+        let result = inspect(harvest);
         HARVESTING.set(false);
-        Some(result)
-    }
-
-    /// Writes all that has been read once `first` has run. The harvest is free meanwhile.
-    fn write(&self, first: impl FnOnce(&mut Harvest)) -> Option<()> {
-        let mut ledger = self.with_harvest(|harvest| {
-            first(harvest);
-            let mut ledger = lock(&self.ledger);
-            std::mem::swap(&mut ledger.entries, &mut harvest.entries);
-            ledger
-        })?;
         std::mem::swap(&mut ledger.calls, &mut lock(&self.calls));
         let memory = lock(&self.memory).take_readings();
-        charged_round(self.sampler, || ledger.write(&self.registry, memory));
-        Some(())
+        let timed_part = ledger.write(&mut harvest.entries, &self.registry, memory);
+        meter.inspect(|meter| meter.charge(timed_part));
+        Some(result)
     }
 }
 
 impl Collector for Recorder {
     fn poll(&self) -> bool {
-        self.write(|harvest| {
-            let burst_read = HostNs(self.burst_read.load(Ordering::Relaxed));
-            if HostNs::now().since(burst_read) > BURST_PAUSE_NS {
-                self.gather(harvest);
-            }
-        });
+        if HostNs::now().since(HostNs(self.burst_read.load(Ordering::Relaxed))) > BURST_PAUSE_NS {
+            self.settle(|_| ());
+        }
         self.sampler.inspect(|sampler| sampler.0.review());
         !self.finished.load(Ordering::Relaxed)
     }
 
     fn finish(&self) {
+        // A round with a long backlog may outlast one try.
         let close = |harvest: &mut Harvest| {
             self.finished.store(true, Ordering::Relaxed);
-            self.gather(harvest);
             harvest.abandon();
         };
-        // A round with a long backlog may outlast one try.
-        (0..20).find_map(|_| self.write(close));
+        (0..20).find_map(|_| self.settle(close));
         self.sampler.inspect(|sampler| sampler.0.note(self.session.stream()));
     }
 }

@@ -95,18 +95,25 @@ impl Sampler {
         }
         result
     }
+
+    pub fn start_round(self) -> Round {
+        Round { budget: self.0, started_ns: thread_cpu_ns() }
+    }
 }
 
-/// Runs a round of reading or writing, which says what part of it was for timed commands, and
-/// charges any budget for its CPU time.
-pub fn charged_round(sampler: Option<Sampler>, round: impl FnOnce() -> f64) {
-    let start = sampler.map(|sampler| (sampler, thread_cpu_ns()));
-    let timed_part = round();
-    if let Some((Sampler(budget), start)) = start {
-        let ns = thread_cpu_ns().saturating_sub(start);
+/// A round of reading and writing, which is charged for by its CPU time.
+pub struct Round {
+    budget: &'static Budget,
+    started_ns: u64,
+}
+
+impl Round {
+    /// `timed_part` of it was for timed commands.
+    pub fn charge(&self, timed_part: f64) {
+        let ns = thread_cpu_ns().saturating_sub(self.started_ns);
         let timing_ns = (ns as f64 * timed_part) as u64;
-        budget.charge_timing(timing_ns);
-        budget.charge_fixed(ns.saturating_sub(timing_ns));
+        self.budget.charge_timing(timing_ns);
+        self.budget.charge_fixed(ns.saturating_sub(timing_ns));
     }
 }
 
