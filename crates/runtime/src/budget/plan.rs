@@ -8,7 +8,7 @@ const AIM: f64 = 0.75;
 /// The part that goes to timing even when counting has used up the budget, or it is in debt.
 const FLOOR: f64 = 0.1;
 /// Rates are averaged over this long, and savings or debts evened out.
-const HORIZON_NS: f64 = 1e9;
+const HORIZON_NS: f64 = 5e8;
 /// The horizon is longer if it would not pay for this many timed submissions. Otherwise each would
 /// swing the chance, and uneven chances make for wide intervals.
 const STEADYING_SAMPLES: f64 = 8.0;
