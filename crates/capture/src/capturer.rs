@@ -5,6 +5,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use warpglass_trace::Stream;
 
+/// How often a path may be lost to another process.
+const MAX_TRIES: u32 = 64;
+
 /// A platform's capture tool. Errors say the cause in words for the user.
 pub trait Tool: Send {
     /// The extension of its files, without the dot.
@@ -110,9 +113,17 @@ impl<T: Tool> Capturer<T> {
     }
 
     fn start(&mut self) -> Result<(), String> {
-        self.path = self.engine.request().destination(self.tool.extension());
-        let folder = self.path.parent().unwrap_or(&self.path);
-        fs::create_dir_all(folder).map_err(|error| format!("cannot make {folder:?}: {error}"))?;
-        self.tool.start(&self.path)
+        let mut tries = 0;
+        loop {
+            self.path = self.engine.request().destination(self.tool.extension());
+            let folder = self.path.parent().unwrap_or(&self.path);
+            fs::create_dir_all(folder)
+                .map_err(|error| format!("cannot make {folder:?}: {error}"))?;
+            match self.tool.start(&self.path) {
+                // Processes that run in step, such as a job's ranks, pick the same path.
+                Err(_) if self.path.exists() && tries < MAX_TRIES => tries += 1,
+                outcome => return outcome,
+            }
+        }
     }
 }

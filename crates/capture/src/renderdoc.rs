@@ -79,6 +79,11 @@ impl RenderDoc {
     fn remove_scratch(&mut self) {
         self.scratch.take().map(fs::remove_dir_all);
     }
+
+    fn leave_nothing(&mut self, path: &Path) {
+        self.remove_scratch();
+        let _ = fs::remove_file(path);
+    }
 }
 
 impl Tool for RenderDoc {
@@ -93,16 +98,19 @@ impl Tool for RenderDoc {
         let scratch = path.with_file_name(format!("{SCRATCH}{}", std::process::id()));
         let template = CString::new(scratch.join("capture").as_os_str().as_encoded_bytes())
             .map_err(|_| format!("{path:?} is no path"))?;
-        create_private_folder(&scratch)
-            .map_err(|error| format!("cannot write beside {path:?}: {error}"))?;
-        self.scratch = Some(scratch);
+        // The empty file keeps other processes from choosing this path meanwhile.
+        fs::File::create_new(path).map_err(|error| format!("cannot write {path:?}: {error}"))?;
+        if let Err(error) = create_private_folder(self.scratch.insert(scratch)) {
+            self.leave_nothing(path);
+            return Err(format!("cannot write beside {path:?}: {error}"));
+        }
         // SAFETY: RenderDoc copies the string, and a null window stands for any or none.
         unsafe {
             call!(self.api.__bindgen_anon_2, SetCaptureFilePathTemplate(template.as_ptr()));
             call!(self.api, StartFrameCapture(self.instance(), ptr::null_mut()));
         }
         if !self.is_busy() {
-            self.remove_scratch();
+            self.leave_nothing(path);
             return Err("RenderDoc does not know this Vulkan device".to_owned());
         }
         Ok(())
@@ -118,14 +126,13 @@ impl Tool for RenderDoc {
                 .map_err(|error| format!("cannot write {path:?}: {error}")),
             _ => Err(format!("RenderDoc could not write {path:?}")),
         };
-        self.remove_scratch();
-        moved
+        moved.map(|()| self.remove_scratch()).inspect_err(|_| self.leave_nothing(path))
     }
 
-    fn discard(&mut self, _: &Path) {
+    fn discard(&mut self, path: &Path) {
         // SAFETY: the arguments are those that started the capture.
         unsafe { call!(self.api, DiscardFrameCapture(self.instance(), ptr::null_mut())) };
-        self.remove_scratch();
+        self.leave_nothing(path);
     }
 
     /// RenderDoc's path template is state that all copies of this crate share.

@@ -64,7 +64,6 @@ impl CaptureOptions {
 
     /// Has `run` run the program under Nsight Compute, if that is the tool. It is then CUPTI's one
     /// client, so there is no trace.
-    #[allow(dead_code)]
     pub fn run_in_tool(
         &self,
         options: &Options,
@@ -85,7 +84,6 @@ impl CaptureOptions {
         nsight::run(&request, &file, program, run).map(Some)
     }
 
-    #[allow(dead_code)]
     /// Says that there is no capture, if no process of the trace at `path` has told of one.
     pub fn explain_silence(&self, path: &Path) {
         let has_outcome = |trace: Trace| {

@@ -121,6 +121,16 @@ fn commands_that_are_not_timed_still_fire_triggers() {
 }
 
 #[test]
+fn processes_that_capture_at_once_each_get_a_file() {
+    let both = r#""$0" a a a & "$0" b a a a; wait"#;
+    let record = Record::new("sh").args(["-c", both]).arg(example("vulkan-captures"));
+    let recording = capture(record, "a:1 --capture-limit 3");
+    let mut held = ["trace.rdc", "trace-2.rdc"].map(|file| contents(&recording, file).0);
+    held.sort();
+    assert_eq!(held, [[1, 2, 3], [2, 3, 4]]);
+}
+
+#[test]
 fn a_trigger_that_never_fired_says_what_was_seen() {
     let recording = capture(play("blur add | add"), "blur:2");
     recording.output.assert_says("never fired").assert_says(r#""blur" (1), "add" (2)"#);
