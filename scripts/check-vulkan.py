@@ -29,7 +29,13 @@ SCENARIOS = (
 )
 # These print the host's clock round only some of their submissions.
 PARTLY_BRACKETED = {"submit2", "simultaneous", "host-signal"}
-MODES = [("submit", "host"), ("auto", "host"), ("command", "host"), ("auto", "copy")]
+MODES = [
+    ("submit", "host"),
+    ("auto", "host"),
+    ("command", "host"),
+    ("auto", "copy"),
+    ("shader", "host"),
+]
 CLOCK_SLACK_NS = 20_000
 
 BUILD = Path(sys.argv[1] if len(sys.argv) > 1 else "target/release")

@@ -73,7 +73,7 @@ PARTS: dict[str, Part] = {
     "cuda": cuda("overhead"),
     "cuda-switching": cuda("switching"),
     "cuda-counters": cuda("why_cost"),
-    "cuda-checks": cuda("verdicts", "ten_million"),
+    "cuda-checks": cuda("verdicts", "matrix_product", "ten_million"),
     "opencl": launches.opencl,
     "level-zero": launches.level_zero,
     "zones": zones,
