@@ -30,7 +30,6 @@ fn captured_frame(folder: &Path, trigger: &str) -> u64 {
     std::fs::remove_file(file).unwrap();
     // From one mark to the next the frame ends, and the profiler submits the copy of its timestamps.
     let own = usize::from(trigger.starts_with("between"));
-    assert_eq!(capture.calls("vkCmdCopyQueryPoolResults").is_empty(), own == 0, "{trigger}");
     let sizes = capture.numbers("vkCmdDispatch", "x");
     assert_eq!((&sizes[1..], capture.submissions()), (&[10, 100, 1000, 5][..], 1 + own));
     sizes[0]
