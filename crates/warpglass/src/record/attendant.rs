@@ -14,7 +14,7 @@ pub struct Attendant {
 impl Attendant {
     pub fn start(folder: &Path, mut flight: Option<Flight>) -> Self {
         let (stop, stopped) = mpsc::channel();
-        let mut held = Held::new(folder, flight.is_some());
+        let mut held = Held::new(folder);
         let step = flight.as_ref().map_or(flight::STEP, Flight::step);
         let thread = thread::spawn(move || {
             while stopped.recv_timeout(step) == Err(RecvTimeoutError::Timeout) {

@@ -127,7 +127,7 @@ impl Child {
             return;
         }
         std::thread::sleep(GROUP_DELAY);
-        let seen = self.witness.take_seen();
+        let seen = self.witness.shared(&Vec::from_iter(queued.iter().copied().map(signal_of)));
         // SAFETY: the process is our child, and has not been waited for.
         unsafe {
             let is_in_our_group = libc::getpgid(self.pid) == libc::getpgrp();

@@ -10,7 +10,7 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use warpglass_runtime::warn;
-use warpglass_trace::{Note, is_part_of_folder};
+use warpglass_trace::{Note, Trimmer, is_part_of_folder};
 
 /// Well under the least usual limit on descriptors, which is macOS's 256.
 const MAX_HELD: usize = 128;
@@ -19,19 +19,19 @@ const MAX_HELD: usize = 128;
 pub struct Held {
     folder: PathBuf,
     files: BTreeMap<OsString, File>,
-    /// If the flight recorder is deleting old streams, the files that it never deletes.
-    lasting: Option<BTreeSet<OsString>>,
+    /// The stream of `record` itself, which no flight recorder deletes.
+    own: BTreeSet<OsString>,
     has_lost_any: bool,
 }
 
 impl Held {
-    pub fn new(folder: &Path, is_trimmed: bool) -> Self {
+    pub fn new(folder: &Path) -> Self {
         let (folder, files) = (folder.to_owned(), BTreeMap::new());
-        let mut held = Self { folder, files, lasting: None, has_lost_any: false };
+        let mut held = Self { folder, files, own: BTreeSet::new(), has_lost_any: false };
         held.refresh();
         let ours = format!("-{}-", std::process::id());
         let own = held.files.keys().filter(|name| name.to_string_lossy().contains(&ours));
-        held.lasting = is_trimmed.then(|| own.cloned().collect());
+        held.own = own.cloned().collect();
         held
     }
 
@@ -42,7 +42,8 @@ impl Held {
     /// Opens new files, and notices those that are gone.
     pub fn refresh(&mut self) {
         let present = self.names();
-        if !self.has_lost_any && self.lasting.as_ref().is_some_and(|own| own.is_subset(&present)) {
+        if !self.has_lost_any && self.own.is_subset(&present) && Trimmer::has_started(&self.folder)
+        {
             self.files.retain(|name, _| present.contains(name));
         }
         if !self.has_lost_any && self.files.keys().any(|name| !present.contains(name)) {

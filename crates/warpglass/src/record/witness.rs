@@ -7,13 +7,18 @@
 use std::io::PipeWriter;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus, Stdio};
+use std::time::{Duration, Instant};
+
+/// A signal that has not reached us by then was sent to the witness alone.
+const MEMORY: Duration = Duration::from_secs(5);
 
 /// Without `cat` it sees nothing, and every signal counts as ours alone.
 #[derive(Default)]
 pub struct Witness {
     /// Its id, and the pipe whose closing ends it, also if we are killed.
     process: Option<(i32, PipeWriter)>,
-    seen: Vec<i32>,
+    /// What it has died of, and when. Our own copy of a signal may reach us later than the news.
+    seen: Vec<(i32, Instant)>,
 }
 
 impl Witness {
@@ -21,18 +26,24 @@ impl Witness {
         Self { process: spawn(), seen: Vec::new() }
     }
 
-    /// The signals that the group has been sent since the last call.
-    pub fn take_seen(&mut self) -> Vec<i32> {
+    /// Those of `signals`, which we have been sent, that the whole group was sent.
+    pub fn shared(&mut self, signals: &[i32]) -> Vec<i32> {
         let next = spawn();
         self.dismiss();
         self.process = next;
-        std::mem::take(&mut self.seen)
+        let shared = self.seen.extract_if(.., |(signal, _)| signals.contains(signal));
+        let shared = shared.filter(|(_, when)| when.elapsed() < MEMORY);
+        shared.map(|(signal, _)| signal).collect()
+    }
+
+    fn note(&mut self, end: ExitStatus) {
+        self.seen.extend(end.signal().map(|signal| (signal, Instant::now())));
     }
 
     /// Takes note of a child that someone else has waited for, if it is the witness.
     pub fn child_ended(&mut self, pid: i32, status: ExitStatus) {
         if self.process.take_if(|(own, _)| *own == pid).is_some() {
-            self.seen.extend(status.signal());
+            self.note(status);
         }
     }
 
@@ -42,7 +53,9 @@ impl Witness {
             drop(input);
             // SAFETY: the process is our child, and has not been waited for.
             unsafe { libc::kill(pid, libc::SIGCONT) };
-            self.seen.extend(super::child::reap(pid, 0).ok().and_then(|(_, end)| end.signal()));
+            if let Ok((_, end)) = super::child::reap(pid, 0) {
+                self.note(end);
+            }
         }
     }
 }

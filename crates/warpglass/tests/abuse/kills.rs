@@ -173,14 +173,19 @@ fn a_signal_reaches_the_program_once_whether_it_went_to_the_group_or_to_record()
     let record = subject("count-signals");
     let mut running = Running::start(&mut record.command());
     running.wait_for_stdout("first 0, second 0.");
+    // Until `record` knows that the program has started, it passes on everything, so as to lose nothing.
+    running.signal(libc::SIGUSR2);
+    running.wait_for_stdout("second 1.");
     for round in 1..=6 {
+        let next = round + 1;
         let send = if round % 3 == 0 { Running::signal } else { Running::signal_group };
         send(&running, libc::SIGUSR1);
         running.wait_for_stdout(&format!("first {round},"));
         // This one is passed on after a second copy of the other would have been.
         running.signal(libc::SIGUSR2);
-        running.wait_for_stdout(&format!("second {round}."));
-        assert!(running.stdout().ends_with(&format!("first {round}, second {round}.\n")));
+        running.wait_for_stdout(&format!("second {next}."));
+        let told = running.stdout();
+        assert!(told.ends_with(&format!("first {round}, second {next}.\n")), "{told}");
     }
     running.signal(libc::SIGTERM);
     running.wait().assert_code(128 + libc::SIGTERM);

@@ -177,6 +177,24 @@ fn watch_takes_over_from_a_record_that_was_killed() {
 }
 
 #[test]
+fn a_stream_that_watch_deletes_is_not_missed_by_a_record_that_keeps_everything() {
+    let script = r#""$0" write 1000 && exec "$0" obey"#;
+    let record = Record::new("sh").args(["-c", script]).arg(support::example("abuse-subject"));
+    let mut program = Obedient::start(&mut record.command());
+    let streams = || listing(&record.trace()).iter().filter(|name| name.ends_with(".wgs")).count();
+    program.order("run step 1 100");
+    let mut watcher =
+        Running::start(warpglass().arg("watch").arg(record.trace()).args(["--keep-last", "1s"]));
+    wait_until("the first process's stream is deleted", || {
+        program.order("run step 1 100");
+        streams() == 2
+    });
+    assert!(!program.dismiss().assert_success().stderr.contains("is gone"));
+    watcher.wait().assert_success().assert_says("packed");
+    assert!(record.trace().is_file() && calls("tick", &record.trace()).all == 1000);
+}
+
+#[test]
 fn variables_alone_say_that_they_cannot_trim() {
     let record = subject("write 10").env("WARPGLASS_KEEP_LAST", "30s");
     let output = run(record.unprofiled().env("WARPGLASS_OUTPUT", record.trace()));
