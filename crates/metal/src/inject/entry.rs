@@ -1,8 +1,6 @@
 //! What the dynamic linker calls. The injected library alone lists these, by `entry_points!`.
 
 use super::swizzle::{Id, Inside};
-use crate::Device;
-use objc2_foundation::NSArray;
 use std::path::Path;
 use warpglass_runtime::{guard, settings};
 
@@ -51,7 +49,7 @@ interposals! {
 use super::adopt;
 
 #[cfg(any(target_os = "macos", feature = "stand-in"))]
-fn adopt_all(devices: &NSArray<Device>) {
+fn adopt_all(devices: &objc2_foundation::NSArray<crate::Device>) {
     devices.to_vec().iter().for_each(|device| adopt(device));
 }
 
