@@ -22,8 +22,16 @@ pub struct Gpu {
     pub families: Vec<Family>,
     /// Whether `vkGetQueryPoolResults` is known to return at once. Lavapipe's waits for the device.
     pub prefers_host_reads: bool,
+    /// Whether a timestamp is taken only at the next barrier or timestamp, as by [`is_old_lavapipe`].
+    pub defers_stamps: bool,
     /// At `--detail shader`: what that needs, or why it cannot be had.
     pub shader_clocks: Option<Result<Support, String>>,
+}
+
+/// Whether it is lavapipe from before Mesa 23.1.
+pub fn is_old_lavapipe(properties: &vk::PhysicalDeviceProperties) -> bool {
+    properties.vendor_id == vk::VendorId::MESA.as_raw() as u32
+        && properties.api_version < vk::make_api_version(0, 1, 3, 246)
 }
 
 /// A queue family.

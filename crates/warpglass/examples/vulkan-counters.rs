@@ -100,14 +100,14 @@ fn wide_push() -> Result<()> {
     })
 }
 
-/// A pass, then `quick`, and then `slow`, which takes milliseconds on a software driver.
+/// A pass, and then two runs of `slow`, which takes milliseconds on a software driver.
 fn after_pass() -> Result<()> {
     let gpu = kit::plain()?;
-    let (quick, slow) = (gpu.counting("quick")?, gpu.counting("slow")?);
+    let slow = gpu.counting("slow")?;
     let canvas = Canvas::new(&gpu, 1)?;
     let triangle = canvas.triangle("triangle")?;
     gpu.once(|commands| canvas.in_pass(commands, INLINE, || _ = commands.draw(triangle)))?;
-    gpu.once(|commands| _ = commands.step(quick).long_step(slow).long_step(slow))
+    gpu.once(|commands| _ = commands.long_step(slow).long_step(slow))
 }
 
 /// Twelve recordings: `first` and `second` with no barrier between, and a pass of two triangles.

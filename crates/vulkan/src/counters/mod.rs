@@ -49,9 +49,6 @@ pub(crate) struct Counters {
     /// Given while we hold the profiling lock.
     locked: Option<performance_query::DeviceFn>,
     compiler: Option<pipeline_executable_properties::DeviceFn>,
-    /// Whether a measured command must start at the last timestamp, rather than at a fresh one.
-    /// Lavapipe before Mesa 23.1 takes a timestamp only at the next barrier or timestamp.
-    pub chains_stamps: bool,
     placeholder: Placeholder,
     seen: Seen,
     statistics: Mutex<FxHashMap<Statistics, Arc<Stock>>>,

@@ -120,7 +120,6 @@ impl Plan {
             placeholder.create(device);
         }
         Counters {
-            chains_stamps: support.is_old_lavapipe,
             placeholder,
             device: device.clone(),
             stream,

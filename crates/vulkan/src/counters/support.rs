@@ -65,8 +65,7 @@ impl Support {
         Self {
             physical,
             name: lossy(properties.device_name_as_c_str()),
-            is_old_lavapipe: properties.vendor_id == vk::VendorId::MESA.as_raw() as u32
-                && properties.api_version < vk::make_api_version(0, 1, 3, 246),
+            is_old_lavapipe: crate::gpu::is_old_lavapipe(&properties),
             vendor: properties.vendor_id,
             families: families.iter().map(|family| family.queue_flags).collect(),
             statistics: basic.pipeline_statistics_query == vk::TRUE,

@@ -5,7 +5,7 @@ use super::instance::Instance;
 use super::request::Request;
 use super::{cast, erase};
 use crate::array;
-use crate::gpu::{Family, Gpu, SetLoaderData};
+use crate::gpu::{Family, Gpu, SetLoaderData, is_old_lavapipe};
 use crate::shader_clocks::Support;
 use ash::vk;
 use std::ffi::CStr;
@@ -260,6 +260,7 @@ impl<'a> PhysicalDevice<'a> {
                     .and_then(|(name, monotonic)| Some((cast(look_up(name))?, monotonic))),
                 memory: self.instance.functions.get_physical_device_memory_properties(self.handle),
                 period_ns,
+                defers_stamps: is_old_lavapipe(&self.properties),
                 families: (0..).zip(&families).map(family).collect(),
                 prefers_host_reads: forced.unwrap_or(
                     is_real && VENDORS_WITH_QUICK_READS.contains(&self.properties.vendor_id),

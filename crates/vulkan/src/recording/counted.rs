@@ -50,7 +50,7 @@ impl Recorder<'_> {
             label.is_some_and(covers)
                 || kernel.is_some_and(|kernel| covers(&self.profiler.names.kernel(kernel).name))
         })?;
-        self.set_apart();
+        self.leave_interval();
         // SAFETY: the program is recording this command buffer.
         let probe = unsafe { counters.open(&mut self.recording.queries, turn) };
         self.recording.ops.push(Op::Measured(probe));
@@ -59,18 +59,10 @@ impl Recorder<'_> {
 
     #[cold]
     pub(super) fn close_probe(&mut self, probe: u32) {
-        self.set_apart();
+        self.leave_interval();
         if let Some(counters) = &self.profiler.counters {
             // SAFETY: the program is recording this command buffer.
             unsafe { counters.close(&self.recording.queries, probe) };
-        }
-    }
-
-    fn set_apart(&mut self) {
-        if self.profiler.counters.as_ref().is_none_or(|counters| !counters.chains_stamps) {
-            self.leave_interval();
-        } else if self.state.views().is_none() {
-            self.close_interval();
         }
     }
 

@@ -11,7 +11,7 @@ use super::{Command, Op, Pass, Recording, Stamp};
 use crate::gpu::Family;
 use crate::names::{Program, Type};
 use crate::profiler::Profiler;
-use crate::results::{BLOCK_SLOTS, Place, Source};
+use crate::results::{BLOCK_SLOTS, Place, Source, barrier};
 use ash::vk::{self, Handle};
 use std::sync::Arc;
 use warpglass_runtime::Detail;
@@ -372,9 +372,21 @@ impl Recorder<'_> {
     #[inline]
     pub(super) fn open_interval(&mut self) {
         if !self.state.started {
-            self.state.started = true;
-            let stamp = self.stamp();
-            self.recording.ops.push(Op::Start(stamp));
+            self.start_interval();
+        }
+    }
+
+    #[inline(never)]
+    fn start_interval(&mut self) {
+        self.state.started = true;
+        let (gpu, stamp) = (&self.profiler.gpu, self.stamp());
+        self.recording.ops.push(Op::Start(stamp));
+        if gpu.defers_stamps && stamp.is_ok() && self.state.pass.is_none() {
+            let (from, to) =
+                (vk::PipelineStageFlags::TOP_OF_PIPE, vk::PipelineStageFlags::BOTTOM_OF_PIPE);
+            let none = vk::AccessFlags::empty();
+            // SAFETY: the program is recording this buffer, outside any pass. This barrier orders nothing.
+            unsafe { barrier(gpu, self.handle, (from, none), (to, none)) };
         }
     }
 

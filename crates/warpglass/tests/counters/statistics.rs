@@ -43,9 +43,10 @@ fn constants_for_graphics_stages_do_not_crash_the_older_lavapipe_in_our_query() 
 }
 
 #[test]
-fn a_measured_dispatch_keeps_its_time_on_both_lavapipes() {
+fn the_first_dispatch_after_a_pass_keeps_its_time_on_both_lavapipes_measured_or_not() {
     let trial = || counting(program("after-pass"), THREADS);
-    for outcome in [trial().run(), trial().newer().run()] {
+    let unmeasured = Trial::of(program("after-pass"), DEFAULT);
+    for outcome in [trial().run(), trial().newer().run(), unmeasured.run()] {
         let lengths = Vec::from_iter(outcome.named("slow").iter().map(|it| it.duration_ns()));
         assert!(lengths.len() == 2 && lengths.iter().all(|&ns| ns > 1_000_000), "{lengths:?}");
     }

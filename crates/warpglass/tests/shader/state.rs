@@ -58,7 +58,9 @@ fn a_pipeline_cache_holds_nothing_that_it_would_not_hold_without_us() {
         numbers_after("cache", &support::run(&mut record.unprofiled()).assert_success().stdout);
     let (empty, filled) = alone.split_at(2);
     assert!(empty[0] < filled[0], "{alone:?}");
-    let outcome = Outcome::of(Trial::of(record, SHADER).faults("dump-shaders,no-calibration").into_record().run());
+    let outcome = Outcome::of(
+        Trial::of(record, SHADER).faults("dump-shaders,no-calibration").into_record().run(),
+    );
     assert_eq!(outcome.rewritten_modules().len(), 2, "{}", outcome.output.stderr);
     assert!([empty, filled].contains(&&outcome.printed("cache")[2..]), "{}", outcome.output.stdout);
 }
