@@ -45,7 +45,7 @@ fn constants_for_graphics_stages_do_not_crash_the_older_lavapipe_in_our_query() 
 #[test]
 fn the_first_dispatch_after_a_pass_keeps_its_time_on_both_lavapipes_measured_or_not() {
     let trial = || counting(program("after-pass"), THREADS);
-    let unmeasured = Trial::of(program("after-pass"), DEFAULT);
+    let unmeasured = trial::Trial::of(program("after-pass"), trial::DEFAULT);
     for outcome in [trial().run(), trial().newer().run(), unmeasured.run()] {
         let lengths = Vec::from_iter(outcome.named("slow").iter().map(|it| it.duration_ns()));
         assert!(lengths.len() == 2 && lengths.iter().all(|&ns| ns > 1_000_000), "{lengths:?}");
