@@ -47,10 +47,13 @@ pub fn margin(estimate: Estimate) -> String {
 
 /// A row's value of a counter, which is an estimate if it is a sum and only some calls were measured.
 pub fn counter(row: &Row, counter: &Counter) -> Option<(f64, String)> {
-    if let Some(&value) = row.counters.get(&counter.name) {
-        return Some((value, measurement(value, &counter.unit)));
-    }
-    let value = row.partial_counters.get(&counter.name)?.estimated_total?;
+    let Some(partial) = row.partial_counters.get(&counter.name) else {
+        return row
+            .counters
+            .get(&counter.name)
+            .map(|&value| (value, measurement(value, &counter.unit)));
+    };
+    let value = partial.estimated_total?;
     Some((value, marked(true, measurement(value.round(), &counter.unit))))
 }
 

@@ -190,7 +190,7 @@ pub struct Row {
     pub p99_ns: Option<u64>,
     /// Threads launched, vertices drawn or bytes copied, by all executions.
     pub work: Option<u64>,
-    /// Counters by name: averaged where their definition says so, or else summed over every execution.
+    /// Counters by name: averaged where their definition says so, or else summed over those measured.
     pub counters: BTreeMap<String, f64>,
     /// A name that fits a table, and differs from those of other kernels.
     pub short_name: String,
@@ -256,7 +256,7 @@ pub struct Row {
     pub measured: BTreeMap<String, u64>,
     /// For each counter whose measured executions all have a time, that time.
     pub measured_ns: BTreeMap<String, u64>,
-    /// The counters that are summed, but were measured on only some executions.
+    /// Those of the sums that cover only some executions.
     pub partial_counters: BTreeMap<String, PartialCounter>,
     /// For each counter, its mean over the measured executions, and that weighted by their times.
     #[serde(skip)]

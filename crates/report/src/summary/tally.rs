@@ -134,9 +134,8 @@ impl Tally {
         for Measured { index, sum, calls, ns, lacks_times, sum_by_ns } in self.counters {
             let (counter, mean) = (&counters[index], sum / calls.max(1) as f64);
             let name = || counter.name.clone();
-            if counter.averaged || calls >= row.calls {
-                row.counters.insert(name(), if counter.averaged { mean } else { sum });
-            } else {
+            row.counters.insert(name(), if counter.averaged { mean } else { sum });
+            if !counter.averaged && calls < row.calls {
                 let estimated_total =
                     (is_one_thing && !row.overflow).then_some(mean * row.calls as f64);
                 let partial = PartialCounter { measured: calls, sum, mean, estimated_total };

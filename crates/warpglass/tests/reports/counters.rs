@@ -7,13 +7,13 @@ use crate::{assert_has, export, json, list, row};
 use serde_json::json;
 
 #[test]
-fn a_sum_over_some_executions_never_passes_for_the_whole() {
+fn a_sum_over_some_executions_is_flagged_and_estimated() {
     let report = json(&rotated(1000.0), &[]);
     let partial = json!({"measured": 5, "sum": 5000.0, "mean": 1000.0, "estimated_total": 1e4});
     assert_has(
         row(&report, "copy"),
         json!({
-            "counters": {"invocations": 640.0, "occupancy": 60.0},
+            "counters": {"invocations": 640.0, "occupancy": 60.0, "bytes": 5000.0},
             "partial_counters": {"bytes": partial},
             "measured": {"invocations": 10, "occupancy": 5, "bytes": 5},
             "measured_ns": {"invocations": 5000, "occupancy": 2500, "bytes": 2500},
