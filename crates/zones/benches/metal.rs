@@ -3,7 +3,9 @@
 //! `scripts/test-metal cargo bench -p warpglass-zones --features metal-stand-in --bench metal`
 //!
 //! Eight threads record a million zones. The figures are CPU time, from opening a zone to reading its
-//! result. The floor gives the same encoders samples of one buffer a thread, and only subtracts them.
+//! result. Two floors give the same encoders samples of one buffer a thread, and only subtract them.
+//! The *bare* one overwrites the descriptor's first attachment. The *tidy* one makes the calls that we
+//! do: it looks whether that is free, and clears it afterwards. What is beyond it is our own code.
 
 use std::sync::Barrier;
 use warpglass_metal::objc2_foundation::NSRange;
@@ -45,7 +47,10 @@ struct Recorder {
 impl Recorder {
     fn new(device: &Device, is_inside: bool) -> Self {
         let wish = MTLCounterSampleBufferDescriptor::new();
-        wish.setCounterSet(device.counterSets().unwrap().firstObject().as_deref());
+        let sets = device.counterSets().unwrap().to_vec();
+        // SAFETY: this is a constant of Metal's.
+        let name = unsafe { MTLCommonCounterSetTimestamp };
+        wish.setCounterSet(sets.iter().find(|set| *set.name() == *name).map(|set| &**set));
         wish.setStorageMode(MTLStorageMode::Shared);
         // SAFETY: the count is within the limit.
         unsafe { wish.setSampleCount(2 * ZONES) };
@@ -67,7 +72,7 @@ impl Recorder {
         encoder.endEncoding();
     }
 
-    fn by_hand(&self, commands: &CommandBuffer) {
+    fn by_hand(&self, commands: &CommandBuffer, is_tidy: bool) {
         // SAFETY: every index lies in the buffer, and attachment 0 exists.
         unsafe {
             if self.is_inside {
@@ -86,15 +91,21 @@ impl Recorder {
                     }
                 });
             }
-            for zone in 0..ZONES {
+            let attach = |samples: Option<_>, start, end| {
                 let attachment =
                     self.descriptor.sampleBufferAttachments().objectAtIndexedSubscript(0);
-                attachment.setSampleBuffer(Some(&self.samples));
-                attachment.setStartOfEncoderSampleIndex(2 * zone);
-                attachment.setEndOfEncoderSampleIndex(2 * zone + 1);
+                assert!(!is_tidy || samples.is_none() || attachment.sampleBuffer().is_none());
+                attachment.setSampleBuffer(samples);
+                attachment.setStartOfEncoderSampleIndex(start);
+                attachment.setEndOfEncoderSampleIndex(end);
+            };
+            for zone in 0..ZONES {
+                attach(Some(&*self.samples), 2 * zone, 2 * zone + 1);
                 self.encode(commands, |encoder| self.work(encoder));
+                if is_tidy || zone + 1 == ZONES {
+                    attach(None, MTLCounterDontSample, MTLCounterDontSample);
+                }
             }
-            self.descriptor.sampleBufferAttachments().setObject_atIndexedSubscript(None, 0);
         }
     }
 
@@ -123,8 +134,8 @@ impl Recorder {
     }
 }
 
-/// Each frame's nanoseconds a zone: by hand, and with the profiler.
-fn measure(options: &str, is_inside: bool) -> Vec<[f64; 2]> {
+/// Each frame's nanoseconds a zone: bare, tidy, and with the profiler.
+fn measure(options: &str, is_inside: bool) -> Vec<[f64; 3]> {
     let device = stand_in::device(options);
     let queue = device.newCommandQueue().unwrap();
     let profiler = Profiler::metal(Setup::new(&queue), Options::new()).unwrap();
@@ -136,9 +147,11 @@ fn measure(options: &str, is_inside: bool) -> Vec<[f64; 2]> {
         commands.waitUntilCompleted();
     };
     let frame = |recorder: &Recorder| {
-        let [mut floor, mut ours] = [0.0; 2];
-        run(&mut floor, &|commands| recorder.by_hand(commands));
-        assert_eq!(cpu_ns(&mut floor, || recorder.read_by_hand()), ZONES);
+        let [mut bare, mut tidy, mut ours] = [0.0; 3];
+        for (floor, is_tidy) in [(&mut bare, false), (&mut tidy, true)] {
+            run(floor, &|commands| recorder.by_hand(commands, is_tidy));
+            assert_eq!(cpu_ns(floor, || recorder.read_by_hand()), ZONES);
+        }
         run(&mut ours, &|commands| recorder.with_zones(&profiler, commands));
         if step.wait().is_leader() {
             let timed = cpu_ns(&mut ours, || {
@@ -153,7 +166,7 @@ fn measure(options: &str, is_inside: bool) -> Vec<[f64; 2]> {
             assert_eq!(timed, THREADS * ZONES);
         }
         step.wait();
-        [floor, ours]
+        [bare, tidy, ours]
     };
     let all_frames = || {
         let recorder = autoreleasepool(|_| Recorder::new(&device, is_inside));
@@ -165,26 +178,27 @@ fn measure(options: &str, is_inside: bool) -> Vec<[f64; 2]> {
     let mean = |frame: usize, subject: usize| {
         threads.iter().map(|own| own[frame][subject]).sum::<f64>() / (THREADS * ZONES) as f64
     };
-    (0..FRAMES).map(|frame| [mean(frame, 0), mean(frame, 1)]).collect()
+    (0..FRAMES).map(|frame| [0, 1, 2].map(|subject| mean(frame, subject))).collect()
 }
 
 fn main() {
-    println!("| | by hand, ns | warpglass, ns | our own, ns [95%] |\n|---|---|---|---|");
+    println!(
+        "| | bare, ns | tidy, ns | warpglass, ns | our own, ns [95%] |\n|---|---|---|---|---|"
+    );
     for (name, options, is_inside) in [
         ("a pass, sampled at its stages", "profile=apple", false),
         ("a zone inside an encoder", "profile=amd", true),
     ] {
         let frames = autoreleasepool(|_| measure(options, is_inside));
-        let sorted = |value: fn(&[f64; 2]) -> f64| {
+        let sorted = |value: fn(&[f64; 3]) -> f64| {
             let mut values: Vec<_> = frames.iter().map(value).collect();
             values.sort_by(f64::total_cmp);
             values
         };
-        let (floor, ours, own) =
-            (sorted(|it| it[0]), sorted(|it| it[1]), sorted(|it| it[1] - it[0]));
-        let (middle, reach) = (FRAMES / 2, FRAMES.isqrt());
-        let [floor, ours, own, low, high] =
-            [floor[middle], ours[middle], own[middle], own[middle - reach], own[middle + reach]];
-        println!("| {name} | {floor:.0} | {ours:.0} | {own:.0} [{low:.0}, {high:.0}] |");
+        let (middle, reach, own) = (FRAMES / 2, FRAMES.isqrt(), sorted(|it| it[2] - it[1]));
+        let [bare, tidy, ours] =
+            [sorted(|it| it[0]), sorted(|it| it[1]), sorted(|it| it[2])].map(|all| all[middle]);
+        let [own, low, high] = [middle, middle - reach, middle + reach].map(|rank| own[rank]);
+        println!("| {name} | {bare:.0} | {tidy:.0} | {ours:.0} | {own:.0} [{low:.0}, {high:.0}] |");
     }
 }

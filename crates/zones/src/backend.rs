@@ -93,6 +93,21 @@ pub struct Description {
     pub reserve: Option<usize>,
 }
 
+impl Description {
+    /// A queue of no known API or device, whose clock counts nanoseconds.
+    pub fn nameless(timestamps: Timestamps) -> Self {
+        Self {
+            api: Api::Other,
+            device: Device::default(),
+            queue: String::new(),
+            clock: Clock { period_ns: 1.0, valid_bits: 64 },
+            timestamps,
+            calibrated: false,
+            reserve: None,
+        }
+    }
+}
+
 /// A block, and how many of its slots a frame took.
 #[derive(Debug)]
 pub struct Used<Block> {

@@ -22,6 +22,8 @@ pub(crate) struct Contents {
     pub sheets: Vec<Sheet>,
     /// The sheet and record of each outermost zone, on the GPU and on the CPU.
     roots: [Vec<(u32, u32)>; 2],
+    /// Room for sorting those by their starts, which are too scattered to look up in each comparison.
+    starts: Vec<(u64, (u32, u32))>,
 }
 
 /// The zones of one frame, as trees. Dropping it returns its memory to the profiler.
@@ -97,7 +99,7 @@ impl Frame {
 
     /// Builds the trees.
     pub(crate) fn link(&mut self) {
-        let Contents { sheets, roots } = &mut self.contents;
+        let Contents { sheets, roots, starts } = &mut self.contents;
         for (number, sheet) in sheets.iter_mut().enumerate() {
             self.dropped += sheet.link(|entry, index| {
                 roots[usize::from(entry == Entry::CpuZone)].push((number as u32, index));
@@ -106,10 +108,14 @@ impl Frame {
         for roots in roots {
             roots.reverse();
             if roots.first().map(|root| root.0) != roots.last().map(|root| root.0) {
-                roots.sort_unstable_by_key(|&(sheet, index)| {
+                starts.extend(roots.drain(..).map(|(sheet, index)| {
                     let record = &sheets[sheet as usize].records[index as usize];
-                    (record.missing.map_or(record.start, |_| u64::MAX), sheet, index)
+                    (record.missing.map_or(record.start, |_| u64::MAX), (sheet, index))
+                }));
+                starts.sort_unstable_by_key(|&(start, (sheet, index))| {
+                    u128::from(start) << 64 | u128::from(sheet) << 32 | u128::from(index)
                 });
+                roots.extend(starts.drain(..).map(|(_, root)| root));
             }
         }
     }

@@ -21,7 +21,7 @@ use std::sync::atomic::Ordering;
 use std::sync::{Arc, TryLockError};
 use std::task::Poll;
 use std::time::{Duration, Instant};
-use warpglass_trace::{Api, Clock, Device, HostNs};
+use warpglass_trace::{Device, HostNs};
 
 /// How long dropping a profiler waits for the GPU.
 const DROP_TIMEOUT: Duration = Duration::from_secs(1);
@@ -71,13 +71,9 @@ impl Profiler<NoGpu> {
     /// A profiler with CPU zones and intervals only.
     pub fn cpu_only(options: Options) -> Self {
         let description = Description {
-            api: Api::Other,
             device: Device { name: "CPU".into(), ..Device::default() },
             queue: "CPU".into(),
-            clock: Clock { period_ns: 1.0, valid_bits: 64 },
-            timestamps: Timestamps::None,
-            calibrated: false,
-            reserve: None,
+            ..Description::nameless(Timestamps::None)
         };
         Self::start(NoGpu, description, options)
     }

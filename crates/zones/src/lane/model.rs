@@ -1,6 +1,6 @@
 //! Lanes and the pool of blocks under loom: two threads open zones while a third ends frames.
 
-use crate::backend::{self, Api, Backend, Cargo, Clock, Description, Device, HostNs, Used};
+use crate::backend::{self, Backend, Cargo, Description, HostNs, Used};
 use crate::tenancy::{THIS_THREAD, Thread};
 use crate::{Frame, Label, Missing, Options, Profiler, Timestamps};
 use loom::thread::JoinHandle;
@@ -58,15 +58,7 @@ fn spawn(work: impl FnOnce() + Send + 'static) -> JoinHandle<()> {
 
 /// Returns how many zones a frame's end cut through.
 fn race(lanes: [u8; 2]) -> usize {
-    let description = Description {
-        api: Api::Other,
-        device: Device::default(),
-        queue: String::new(),
-        clock: Clock { period_ns: 1.0, valid_bits: 64 },
-        timestamps: Timestamps::Anywhere,
-        calibrated: false,
-        reserve: None,
-    };
+    let description = Description::nameless(Timestamps::Anywhere);
     let profiler = Arc::new(backend::profiler(Immediate, description, Options::new()));
     // This leaves a block in the pool, for the threads to compete for.
     zone(&profiler, 1);

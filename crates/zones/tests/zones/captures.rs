@@ -4,9 +4,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::task::Poll;
 use warpglass_capture::Tool;
-use warpglass_zones::backend::{
-    self, Api, Backend, CaptureTool, Cargo, Clock, Description, Device, Request, Used,
-};
+use warpglass_zones::backend::{self, Backend, CaptureTool, Cargo, Description, Request, Used};
 use warpglass_zones::{Label, Missing, Options, Timestamps};
 
 /// A back end and its tool, which write `[` for a start, `]` for a stop, and `.` for a submission of
@@ -69,15 +67,7 @@ impl Backend for Diary {
 
 /// Runs four frames with a mark and two zones each, and writes each one's number as it is submitted.
 fn diary(options: Options, ends_before_submitting: bool) -> String {
-    let description = Description {
-        api: Api::Other,
-        device: Device::default(),
-        queue: String::new(),
-        clock: Clock { period_ns: 1.0, valid_bits: 64 },
-        timestamps: Timestamps::Anywhere,
-        calibrated: false,
-        reserve: None,
-    };
+    let description = Description::nameless(Timestamps::Anywhere);
     let diary = Diary::default();
     let profiler = backend::profiler(diary.clone(), description, options);
     for frame in ["1", "2", "3", "4"] {
