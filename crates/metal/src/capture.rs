@@ -2,15 +2,19 @@
 
 use crate::{Device, autoreleasing};
 use objc2::rc::Retained;
-use objc2::runtime::{AnyClass, ClassBuilder, NSObject, NSObjectProtocol, ProtocolObject};
-use objc2::{ClassType, Message, sel};
+use objc2::runtime::{
+    AnyClass, AnyObject, ClassBuilder, NSObject, NSObjectProtocol, ProtocolObject, Sel,
+};
+use objc2::{ClassType, Message, msg_send, sel};
 use objc2_foundation::{NSString, NSURL};
 use objc2_metal::{
     MTLCaptureDescriptor, MTLCaptureDestination, MTLCaptureManager, MTLCaptureScope,
 };
 use std::ffi::CStr;
 use std::path::Path;
+use std::sync::OnceLock;
 use warpglass_capture::{Request, Tool, Trigger};
+use warpglass_runtime::guard;
 use warpglass_trace::Origin;
 
 /// In place of a path, this sends the capture to the Xcode that is running the program.
@@ -20,6 +24,36 @@ const XCODE: &str = "xcode";
 /// this crate. Each announces itself by defining a class.
 const AGENT_CLASS: &CStr = c"WarpglassAgentCapture";
 const LIBRARY_CLASS: &CStr = c"WarpglassLibraryCapture";
+
+/// Says that the injected library is in this process. If the zones library comes later and is better
+/// placed to see the trigger, it has `give_way` called, which ends a capture that was started ahead.
+pub fn announce_agent(give_way: fn()) {
+    static GIVE_WAY: OnceLock<fn()> = OnceLock::new();
+    extern "C-unwind" fn method(_: *mut AnyObject, _: Sel) {
+        if let Some(&give_way) = GIVE_WAY.get() {
+            guard(give_way);
+        }
+    }
+    GIVE_WAY.get_or_init(|| give_way);
+    if let Some(mut class) = ClassBuilder::new(AGENT_CLASS, NSObject::class()) {
+        // SAFETY: the method takes and returns nothing, and `announce_library` sends it so.
+        unsafe { class.add_method(sel!(giveWay), method as extern "C-unwind" fn(_, _)) };
+        class.register();
+    }
+}
+
+fn announce_library(takes_over: bool) {
+    if let Some(class) = ClassBuilder::new(LIBRARY_CLASS, NSObject::class()) {
+        class.register();
+    }
+    if let Some(class) = AnyClass::get(AGENT_CLASS).filter(|_| takes_over) {
+        // SAFETY: `announce_agent` defines the class as an `NSObject` with this method.
+        unsafe {
+            let agent: Retained<AnyObject> = msg_send![class, new];
+            let () = msg_send![&*agent, giveWay];
+        }
+    }
+}
 
 /// The manager, if the system is new enough to capture by descriptor.
 fn manager() -> Option<Retained<MTLCaptureManager>> {
@@ -44,12 +78,11 @@ impl MetalTool {
     /// both, zones and marks are left to the zones library, and other triggers to the injected one.
     pub fn new(device: &Device, request: &Request, origin: Origin) -> Self {
         let is_library = origin == Origin::Library;
-        let (own, other) =
-            if is_library { (LIBRARY_CLASS, AGENT_CLASS) } else { (AGENT_CLASS, LIBRARY_CLASS) };
-        if let Some(class) = ClassBuilder::new(own, NSObject::class()) {
-            class.register();
-        }
         let is_for_library = matches!(request.trigger, Trigger::Zone(..) | Trigger::Between(..));
+        if is_library {
+            announce_library(is_for_library);
+        }
+        let other = if is_library { AGENT_CLASS } else { LIBRARY_CLASS };
         let is_for_xcode = |path: &Path| path.as_os_str().eq_ignore_ascii_case(XCODE);
         Self {
             device: device.retain(),

@@ -76,6 +76,7 @@ fn adopt(device: &Device) {
     let Some(profiler) = profiler else { return };
     if is_new {
         profiler.session.register(Arc::new(collect::Collecting::new(profiler)));
+        crate::capture::announce_agent(submit::give_way);
     }
     hooks::DEVICE.install(hooks::class_of(device));
 }

@@ -199,6 +199,14 @@ impl Profiler {
     }
 }
 
+/// Leaves the capture to the zones library, which speaks for both.
+pub fn give_way() {
+    if let Some(mut capturer) = super::profiler().and_then(Profiler::capturer) {
+        capturer.close();
+        let _ = capturer.engine().failed("the zones library takes the capture");
+    }
+}
+
 fn tell(capturer: &mut Capturer<MetalTool>, steps: &[Step], made_during: Option<u64>) {
     let is_reachable = made_during.is_some() && made_during == capturer.tool().running();
     let engine = capturer.engine();

@@ -157,7 +157,8 @@ fn no_way_to_make_or_launch_work_lacks_a_hook() {
 
 #[test]
 fn each_selector_that_is_named_in_the_source_is_one_of_metals() {
-    const NSOBJECT: [&str; 4] = [
+    const NOT_METALS: [&str; 5] = [
+        "giveWay",
         "dealloc",
         "forwardingTargetForSelector:",
         "methodSignatureForSelector:",
@@ -174,7 +175,8 @@ fn each_selector_that_is_named_in_the_source_is_one_of_metals() {
         let named = text.split("sel!(").skip(1).filter_map(|rest| rest.split(')').next());
         let quoted = text.split(" c\"").skip(1).filter_map(|rest| rest.split('"').next());
         let quoted = quoted.filter(|&it| it.starts_with(char::is_lowercase) && it != "split");
-        for selector in named.chain(quoted).filter(|it| !it.contains('$') && !NSOBJECT.contains(it))
+        for selector in
+            named.chain(quoted).filter(|it| !it.contains('$') && !NOT_METALS.contains(it))
         {
             assert!(bindings.methods.keys().any(|it| it.1 == selector), "{path:?}: {selector}");
             checked += 1;

@@ -1,4 +1,5 @@
 //! The back end's core, on the stand-in classes.
 
 mod bindings;
+mod capture;
 mod sampling;
