@@ -60,8 +60,9 @@ impl ShaderTimes {
                     }
                 }
                 Err(reason) => {
-                    let message =
-                        format!("Some dispatches are timed as at --detail auto: {reason}.");
+                    let message = format!(
+                        "Some dispatches share the time between two timestamps, because {reason}."
+                    );
                     stream.note("shader-clock-unfit", &message);
                 }
             }

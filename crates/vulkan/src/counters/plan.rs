@@ -112,7 +112,7 @@ impl Plan {
         if !absent.is_empty() {
             let hint = hidden.unwrap_or("`warpglass counters` lists what it has".to_owned());
             let (name, absent) = (&support.name, absent.join(", "));
-            let message = format!("Through Vulkan, {name} has no counter for {absent}. {hint}.");
+            let message = format!("Through Vulkan, {name} cannot read these: {absent}. {hint}.");
             stream.note("counters-unavailable", &message);
         }
         let mut placeholder = Placeholder::default();

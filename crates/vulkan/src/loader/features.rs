@@ -136,7 +136,11 @@ impl<'a> PhysicalDevice<'a> {
                 request.extension(ash::ext::host_query_reset::NAME);
             }
         }
-        for [extension, list_domains, read] in CALIBRATION_EXTENSIONS {
+        // RADV's null device offers calibration, and crashes in it.
+        let has_clock = std::env::var_os("RADV_FORCE_FAMILY").is_none();
+        for [extension, list_domains, read] in
+            CALIBRATION_EXTENSIONS.into_iter().filter(|_| has_clock)
+        {
             let domains =
                 if self.offers(extension) { self.time_domains(list_domains) } else { Vec::new() };
             if domains.contains(&vk::TimeDomainKHR::DEVICE) {

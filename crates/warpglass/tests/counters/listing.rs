@@ -67,8 +67,7 @@ fn a_real_drivers_counters_are_listed_under_portable_names_and_true_units() {
 #[test]
 fn a_real_compilers_registers_and_spills_become_kernel_attributes() {
     let record = Record::new(support::example("vulkan-counters")).arg("compile");
-    // The null device has no clock either, and crashes if it is read.
-    let trial = counting(on_null_radv(record), "compiler-statistics").faults("no-calibration");
+    let trial = counting(on_null_radv(record), "compiler-statistics");
     let attributes = attributes_of_spin(&trial.run());
     let number = |key: &str| attributes[key].parse::<u32>().unwrap();
     assert!((1..=256).contains(&number("compiler-VGPRs")), "{attributes:#?}");
@@ -106,6 +105,6 @@ fn mistakes_are_refused_before_the_program_starts() {
 #[test]
 fn a_name_for_another_api_or_device_is_only_noted() {
     let outcome = counting(program("growing"), " WHY , Compute-Invocations,occupancy,").run();
-    outcome.output.assert_says("no counter for WHY, occupancy");
+    outcome.output.assert_says("cannot read these: WHY, occupancy");
     assert_eq!(Vec::from_iter(outcome.report.row("grow").counters.keys()), ["compute-invocations"]);
 }

@@ -48,7 +48,7 @@ fn a_device_without_shader_clocks_is_recorded_as_at_auto_and_the_summary_says_wh
 
 #[test]
 fn a_pipeline_cache_holds_nothing_that_it_would_not_hold_without_us() {
-    // lavapipe leaves caches empty. RADV's null device fills them, but has no clock to calibrate.
+    // lavapipe leaves caches empty. RADV's null device fills them.
     let driver = format!("/usr/share/vulkan/icd.d/radeon_icd.{}.json", std::env::consts::ARCH);
     let record = (Record::new(support::example("vulkan-shaders")).arg("cache"))
         .env("VK_DRIVER_FILES", driver)
@@ -58,9 +58,7 @@ fn a_pipeline_cache_holds_nothing_that_it_would_not_hold_without_us() {
         numbers_after("cache", &support::run(&mut record.unprofiled()).assert_success().stdout);
     let (empty, filled) = alone.split_at(2);
     assert!(empty[0] < filled[0], "{alone:?}");
-    let outcome = Outcome::of(
-        Trial::of(record, SHADER).faults("dump-shaders,no-calibration").into_record().run(),
-    );
+    let outcome = Outcome::of(Trial::of(record, SHADER).faults("dump-shaders").into_record().run());
     assert_eq!(outcome.rewritten_modules().len(), 2, "{}", outcome.output.stderr);
     assert!([empty, filled].contains(&&outcome.printed("cache")[2..]), "{}", outcome.output.stdout);
 }

@@ -132,11 +132,7 @@ fn detail_shader_gives_every_dispatch_its_own_time_however_it_is_submitted() {
             let outcome = with_shader_clocks(name, mode);
             outcome.assert_all_counted();
             outcome.output.assert_says("time themselves");
-            assert!(
-                !outcome.output.stderr.contains("as at --detail auto"),
-                "{}",
-                outcome.output.stderr
-            );
+            assert!(!outcome.output.stderr.contains("because"), "{}", outcome.output.stderr);
             for row in outcome.report.rows_of("dispatch") {
                 outcome.assert_row(&row.name, row.calls, 0, 0);
             }
