@@ -105,3 +105,10 @@ pub fn without_first(records: &[u8], skipped: usize) -> Vec<u8> {
     }
     encoder.out
 }
+
+/// Whether any of these records tells of GPU work, as samples and the host's calls do not.
+pub fn holds_work(records: &[u8]) -> bool {
+    let mut input = Cursor(records);
+    let mut tags = std::iter::from_fn(|| input.byte().ok().filter(|_| input.bytes().is_ok()));
+    tags.any(|tag| [tag::SPAN, tag::FRAME, tag::IN_FLIGHT].contains(&tag))
+}

@@ -75,6 +75,12 @@ impl Block {
         if let Stored::Chunk { skipped, .. } = self.stored { skipped } else { 0 }
     }
 
+    /// The bytes of a chunk from `start` on, as they are: they cannot be decoded without the rest.
+    pub fn bytes_from(self, start: u32) -> Self {
+        let stored = Stored::Chunk { capacity: 0, skipped: 0 };
+        Self::new(self.lane, self.offset + u64::from(start), self.raw_len - start, stored)
+    }
+
     /// The chunk as it was when its records had this length.
     pub fn until(self, raw_len: u32) -> Self {
         Self { raw_len, ..self }

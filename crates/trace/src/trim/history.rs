@@ -19,6 +19,14 @@ pub struct Growth {
     pub is_last: bool,
 }
 
+impl Growth {
+    /// Adds what came later.
+    pub fn extend(&mut self, later: Self) {
+        self.chunks.extend(later.chunks);
+        self.is_last |= later.is_last;
+    }
+}
+
 /// By the stream's path.
 pub type Growths = BTreeMap<PathBuf, Growth>;
 
@@ -65,8 +73,18 @@ impl History {
         step.growths.entry(stream.to_owned()).or_default()
     }
 
-    /// Whether anything from before `now` is due. Time stands still while nothing arrives, so that
-    /// what led up to a hang stays.
+    /// Moves all of a later history to the end of this one.
+    pub fn append(&mut self, later: &mut Self) {
+        self.steps.append(&mut later.steps);
+        self.bytes += std::mem::take(&mut later.bytes);
+    }
+
+    /// What will be trimmed last, unless the history is empty.
+    pub fn newest(&mut self) -> Option<&mut Growths> {
+        self.steps.back_mut().map(|step| &mut step.growths)
+    }
+
+    /// Whether anything from before `now` is due. Time stands still while nothing is added.
     pub fn has_expired(&self, now: HostNs) -> bool {
         let (Some(oldest), Some(newest)) = (self.steps.front(), self.steps.back()) else {
             return false;
@@ -86,9 +104,7 @@ impl History {
         {
             self.bytes -= step.bytes;
             for (stream, growth) in step.growths {
-                let all = expired.entry(stream).or_default();
-                all.chunks.extend(growth.chunks);
-                all.is_last |= growth.is_last;
+                expired.entry(stream).or_default().extend(growth);
             }
         }
         expired

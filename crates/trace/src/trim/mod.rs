@@ -11,12 +11,13 @@ pub(crate) use state::{Cut, FolderLock, Trimmed};
 pub(crate) use totals::Adder;
 pub use totals::{Sampled, Total, Totals};
 
+use crate::codec::holds_work;
 use crate::layout::{TRIMMER_FILE, header, lane, u32_at};
 use crate::platform::{page_size, punch_hole};
 use crate::read::{Block, BlockReader, Replay, Source, add_loss, clocks_sampled, stream_paths};
 use crate::write::{MAX_NOTES, private_file};
 use crate::{Catalog, ClockId, Event, HostNs, Origin, Trace, Window};
-use history::{Growth, History};
+use history::{Growth, Growths, History};
 use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::fs::{self, File, TryLockError};
@@ -24,11 +25,14 @@ use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+/// What comes after the latest GPU work may add this fraction of the size that is kept.
+const IDLE_SHARE: u64 = 8;
+
 /// How much of a recording stays.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Keep {
-    /// At least what was written this long before the latest event.
+    /// At least what was written this long before the latest GPU work.
     Time(Duration),
     /// The latest events that fit, over all streams.
     Bytes(u64),
@@ -39,7 +43,10 @@ pub enum Keep {
 pub struct Trimmer {
     folder: PathBuf,
     trimmed: Trimmed,
+    /// Up to the latest GPU work, so that what led up to a hang or to the end stays.
     history: History,
+    /// The samples and calls that have come since, which must not fill the disk either.
+    idle: History,
     streams: BTreeMap<PathBuf, Seen>,
     /// Ranges of files to free once `trimmed` is stored; `None` if it has not changed.
     unsaved: Option<Vec<(PathBuf, u64, u64)>>,
@@ -51,6 +58,8 @@ pub struct Trimmer {
 struct Seen {
     chunks: BTreeMap<u64, u32>,
     is_gone: bool,
+    /// Where its chunks ended at the latest GPU work of any stream; 0 if it is younger.
+    worked_until: u64,
     /// Old chunks of clock samples, from one offset to another. Each clock's latest stays, since the
     /// events that are kept may have no other.
     samples: Vec<(u64, u64)>,
@@ -78,7 +87,11 @@ impl Trimmer {
         });
         let unsaved = (!trimmed.streams.is_empty()).then(|| holes_of(&folder, &trimmed));
         let (history, streams) = (History::new(keep), BTreeMap::new());
-        Ok(Self { folder, trimmed, history, streams, unsaved, _claim: claim })
+        let idle = History::new(match keep {
+            Keep::Bytes(limit) => Keep::Bytes(limit / IDLE_SHARE),
+            time => time,
+        });
+        Ok(Self { folder, trimmed, history, idle, streams, unsaved, _claim: claim })
     }
 
     /// Whether one has ever taken charge of `folder`.
@@ -93,10 +106,10 @@ impl Trimmer {
         let trace = Trace::of_folder(&self.folder, &self.trimmed).map_err(io::Error::other)?;
         let now = HostNs::now();
         self.observe(&trace, now);
-        if (self.unsaved.is_some() || self.history.has_expired(now))
+        if (self.unsaved.is_some() || self.history.has_expired(now) || self.idle.has_expired(now))
             && let Some(_lock) = FolderLock::for_trimming(&self.folder)
         {
-            let expired = self.history.take_expired(now);
+            let expired = self.take_expired(now);
             let mut totals = std::mem::take(&mut self.trimmed.totals);
             let mut adder = Adder::new(&mut totals);
             let mut events = 0;
@@ -117,8 +130,24 @@ impl Trimmer {
         Ok(())
     }
 
+    fn take_expired(&mut self, now: HostNs) -> Growths {
+        let mut expired = self.history.take_expired(now);
+        for (path, mut growth) in self.idle.take_expired(now) {
+            // A chunk is cut from its start, so one that reaches back to the work stays as long.
+            let worked_until = self.streams.get(&path).map_or(0, |seen| seen.worked_until);
+            if let Some(newest) = self.history.newest().filter(|_| worked_until > 0) {
+                let chunks = growth.chunks.split_off(&worked_until);
+                let older = std::mem::replace(&mut growth, Growth { chunks, is_last: false });
+                newest.entry(path.clone()).or_default().extend(older);
+            }
+            expired.entry(path).or_default().extend(growth);
+        }
+        expired
+    }
+
     fn observe(&mut self, trace: &Trace, now: HostNs) {
         let (mut grown, mut gone) = (Vec::new(), Vec::new());
+        let (mut reader, mut has_worked) = (BlockReader::default(), false);
         for (catalog, source) in trace.catalogs().iter().zip(trace.sources()) {
             let seen = self.streams.entry(source.path.clone()).or_default();
             let first = grown.len();
@@ -127,6 +156,10 @@ impl Trimmer {
                 let before = seen.chunks.insert(block.chunk(), block.raw_len);
                 let before = before.unwrap_or(block.skipped());
                 if block.raw_len > before {
+                    if block.lane == lane::EVENTS && !has_worked {
+                        let added = reader.read(source, &block.bytes_from(before));
+                        has_worked = added.ok().flatten().is_some_and(holds_work);
+                    }
                     grown.push((0.0, source, block, u64::from(block.raw_len - before)));
                 }
             }
@@ -141,12 +174,20 @@ impl Trimmer {
                 gone.push((source, unfilled + 2 * page_size() as u64));
             }
         }
+        if has_worked {
+            self.history.append(&mut self.idle);
+            for source in trace.sources() {
+                let end = source.chunks().last().map_or(0, Block::chunk_end);
+                self.streams.entry(source.path.clone()).or_default().worked_until = end;
+            }
+        }
+        let history = if has_worked { &mut self.history } else { &mut self.idle };
         grown.sort_by(|a, b| a.0.total_cmp(&b.0));
         for (_, source, block, bytes) in grown {
-            self.history.add(now, &source.path, bytes).chunks.insert(block.chunk(), block.raw_len);
+            history.add(now, &source.path, bytes).chunks.insert(block.chunk(), block.raw_len);
         }
         for (source, bytes) in gone {
-            self.history.add(now, &source.path, bytes).is_last = true;
+            history.add(now, &source.path, bytes).is_last = true;
         }
     }
 

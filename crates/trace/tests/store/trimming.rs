@@ -73,6 +73,50 @@ fn time_stands_still_while_nothing_is_written() {
 }
 
 #[test]
+fn samples_and_waits_after_the_last_work_neither_push_it_out_nor_fill_the_disk() {
+    for keep in [Keep::Time(Duration::from_millis(1)), Keep::Bytes(1_000_000)] {
+        let mut trace = Simple::new();
+        let (mut trimmer, mut sampler) =
+            (Trimmer::new(&trace.path, keep).unwrap(), trace.stream.writer());
+        let count = |path: &Path, what: &str| {
+            read(path, Window::ALL)
+                .unwrap()
+                .0
+                .iter()
+                .filter(|event| event.starts_with(what))
+                .count()
+        };
+        trace.dispatch(0..100);
+        for round in 0..30 {
+            for at in (round * 8_000..).take(8_000).map(HostNs) {
+                sampler.sample(&Sample { counter: CounterId(0), at, value: 1.0 });
+                trace.writer.host(&HostSpan::new(HostKind::Wait, "wait", 1, Interval::new(at, at)));
+            }
+            std::thread::sleep(Duration::from_millis(3));
+            trimmer.trim().unwrap();
+            assert!(disk_bytes(&trace.path) < 2_000_000, "{keep:?}, round {round}");
+        }
+        let trimmed = || Trace::open(&trace.path).unwrap().trimmed().unwrap().trimmed_events;
+        assert_eq!(count(&trace.path, "Span"), 100);
+        assert_eq!(count(&trace.path, "") as u64 + trimmed(), 480_100);
+        // The samples from the time of the work are there too.
+        assert!(
+            read(&trace.path, Window::ALL)
+                .unwrap()
+                .0
+                .iter()
+                .any(|event| event.contains("at: HostNs(0)"))
+        );
+
+        trace.dispatch(100..120_100);
+        trim_twice(&mut trimmer);
+        let totals = whole_run(&trace.path);
+        assert_eq!(count(&trace.path, "") as u64 + totals.trimmed_events, 600_100);
+        assert_eq!((totals.rows[0].calls, count(&trace.path, "Span") <= 120_000), (120_100, true));
+    }
+}
+
+#[test]
 fn a_stream_that_is_gone_leaves_its_totals_notes_and_losses() {
     let folder = tempfile::tempdir().unwrap();
     write_everything(folder.path());
