@@ -8,11 +8,11 @@ use warpglass_runtime::warn;
 use warpglass_trace::Api;
 
 /// The APIs whose back ends keep to a budget.
-const SAMPLED: [Api; 2] = [Api::Vulkan, Api::OpenCl];
+const SAMPLED: [Api; 3] = [Api::Vulkan, Api::OpenCl, Api::Metal];
 
 #[derive(clap::Args)]
 pub struct BudgetOptions {
-    /// Time only as much Vulkan and OpenCL work as costs this share of the run, such as 1%; counts
+    /// Time only as much Vulkan, OpenCL and Metal work as costs this share of the run, such as 1%; counts
     /// stay exact, and totals become estimates
     #[arg(long, env = budget::BUDGET, value_name = "PERCENT", value_parser = checked)]
     budget: Option<String>,
