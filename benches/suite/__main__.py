@@ -53,7 +53,7 @@ def zones(rig: Rig) -> None:
 
 def metal(rig: Rig) -> None:
     """Over the stand-in classes, which do no work: this is the host's cost alone."""
-    if rig.prebuilt or not shutil.which("clang"):
+    if rig.prebuilt or not any(map(shutil.which, ["clang", "clang-15"])):
         raise Unavailable("it needs cargo, and the tools that scripts/test-metal names")
     cargo = ["cargo", "bench", "-p", "warpglass-zones", "--features", "metal-stand-in"]
     rig.show(ROOT / "scripts/test-metal", *cargo, "--bench", "metal")
