@@ -64,3 +64,8 @@ unsafe fn text<'a>(pointer: *const std::ffi::c_char) -> std::borrow::Cow<'a, str
         unsafe { std::ffi::CStr::from_ptr(pointer) }.to_string_lossy()
     }
 }
+
+/// A driver's text, which is empty if it has no end.
+fn lossy<E>(text: Result<&std::ffi::CStr, E>) -> String {
+    text.unwrap_or(c"").to_string_lossy().into_owned()
+}

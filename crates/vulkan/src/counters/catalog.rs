@@ -1,11 +1,11 @@
 //! What a queue family can count, and choosing from that by name.
 
+use crate::lossy;
 use ash::khr::performance_query::InstanceFn;
 use ash::vk::{
     self, PerformanceCounterScopeKHR as Scope, PerformanceCounterStorageKHR as Storage,
     PerformanceCounterUnitKHR as Unit, QueryPipelineStatisticFlags as Statistics,
 };
-use std::ffi::CStr;
 use warpglass_runtime::counters::{self, Offer, Wanted};
 use warpglass_trace::{Api, Counter};
 
@@ -195,11 +195,6 @@ fn describe(
         scope: (*scopes.get(counter.scope.as_raw() as usize)?).to_owned(),
         ..Offer::default()
     })
-}
-
-/// A driver's text, which is empty if it has no end.
-pub(super) fn lossy<E>(text: Result<&CStr, E>) -> String {
-    text.unwrap_or(c"").to_string_lossy().into_owned()
 }
 
 /// The value of a performance counter that has this storage type.

@@ -1,8 +1,8 @@
 //! What the driver's compiler says of a pipeline: `VK_KHR_pipeline_executable_properties`.
 
 use super::Counters;
-use super::catalog::lossy;
 use crate::loader::find;
+use crate::lossy;
 use ash::vk;
 use std::ffi::c_void;
 use warpglass_trace::Attributes;

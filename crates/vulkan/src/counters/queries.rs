@@ -7,6 +7,7 @@
 
 use super::pools::{Lease, Stock};
 use super::{Counters, Family, Gap};
+use crate::results::barrier;
 use ash::vk::{self, Handle, QueryPipelineStatisticFlags as Statistics, ShaderStageFlags as Stage};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -352,10 +353,8 @@ impl Counters {
 /// `buffer` is recording, outside any render pass.
 pub(super) unsafe fn full_barrier(device: &ash::Device, buffer: vk::CommandBuffer) {
     use vk::{AccessFlags as Access, PipelineStageFlags as Stages};
-    let memory = [vk::MemoryBarrier::default()
-        .src_access_mask(Access::MEMORY_WRITE)
-        .dst_access_mask(Access::MEMORY_READ | Access::MEMORY_WRITE | Access::HOST_READ)];
-    let (from, to) = (Stages::ALL_COMMANDS, Stages::ALL_COMMANDS | Stages::HOST);
+    let from = (Stages::ALL_COMMANDS, Access::MEMORY_WRITE);
+    let seen = Access::MEMORY_READ | Access::MEMORY_WRITE | Access::HOST_READ;
     // SAFETY: as the caller promises.
-    unsafe { device.cmd_pipeline_barrier(buffer, from, to, Default::default(), &memory, &[], &[]) };
+    unsafe { barrier(device, buffer, from, (Stages::ALL_COMMANDS | Stages::HOST, seen)) };
 }

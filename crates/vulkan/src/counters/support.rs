@@ -1,6 +1,7 @@
 //! Which sources of counters a physical device has, and what stands in their way.
 
-use super::catalog::{Catalog, lossy};
+use super::catalog::Catalog;
+use crate::lossy;
 use ash::khr::{performance_query, pipeline_executable_properties};
 use ash::vk;
 use std::ffi::CStr;

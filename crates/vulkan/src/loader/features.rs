@@ -4,9 +4,9 @@ use super::chain::find;
 use super::instance::Instance;
 use super::request::Request;
 use super::{cast, erase};
-use crate::array;
 use crate::gpu::{Family, Gpu, SetLoaderData, is_old_lavapipe};
 use crate::shader_clocks::Support;
+use crate::{array, lossy};
 use ash::vk;
 use std::ffi::CStr;
 use warpglass_runtime::Detail;
@@ -183,7 +183,6 @@ impl<'a> PhysicalDevice<'a> {
             ("shader-clock", self.check_shader_clocks(request).ok().map(|()| "yes".to_owned())),
             ("compute-units", self.compute_units().map(|units| units.to_string())),
         ];
-        let lossy = |text: Result<&CStr, _>| text.unwrap_or(c"").to_string_lossy().into_owned();
         let named = format!(
             "{} {}",
             lossy(driver.driver_name_as_c_str()),

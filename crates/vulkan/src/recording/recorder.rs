@@ -386,7 +386,7 @@ impl Recorder<'_> {
                 (vk::PipelineStageFlags::TOP_OF_PIPE, vk::PipelineStageFlags::BOTTOM_OF_PIPE);
             let none = vk::AccessFlags::empty();
             // SAFETY: the program is recording this buffer, outside any pass. This barrier orders nothing.
-            unsafe { barrier(gpu, self.handle, (from, none), (to, none)) };
+            unsafe { barrier(&gpu.device, self.handle, (from, none), (to, none)) };
         }
     }
 

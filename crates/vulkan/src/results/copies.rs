@@ -35,7 +35,7 @@ fn query_ranges(
 /// # Safety
 /// `buffer` is recording, outside any render pass, for a family that has those stages.
 pub unsafe fn barrier(
-    gpu: &Gpu,
+    device: &ash::Device,
     buffer: vk::CommandBuffer,
     from: (vk::PipelineStageFlags, vk::AccessFlags),
     to: (vk::PipelineStageFlags, vk::AccessFlags),
@@ -43,7 +43,7 @@ pub unsafe fn barrier(
     let memory = [vk::MemoryBarrier::default().src_access_mask(from.1).dst_access_mask(to.1)];
     let flags = vk::DependencyFlags::empty();
     // SAFETY: as the caller promises.
-    unsafe { gpu.device.cmd_pipeline_barrier(buffer, from.0, to.0, flags, &memory, &[], &[]) };
+    unsafe { device.cmd_pipeline_barrier(buffer, from.0, to.0, flags, &memory, &[], &[]) };
 }
 
 /// # Safety
@@ -70,7 +70,7 @@ pub unsafe fn record_copy(
     use vk::{AccessFlags as Access, PipelineStageFlags as Stage};
     // SAFETY: as the caller promises.
     let barrier = |from, to, access| unsafe {
-        barrier(gpu, buffer, (from, Access::TRANSFER_WRITE), (to, access))
+        barrier(&gpu.device, buffer, (from, Access::TRANSFER_WRITE), (to, access))
     };
     // Another queue could reset the slots and then wait for us, so waiting for them could deadlock.
     // So could waiting for the slots of further views, which not every implementation marks as written.

@@ -122,12 +122,17 @@ pub unsafe fn record_zeroing(gpu: &Gpu, buffer: vk::CommandBuffer, blocks: &[Rec
     let (transfer, written) = (Stage::TRANSFER, Access::TRANSFER_WRITE);
     // SAFETY: as the caller promises. The last thing done to the blocks was a transfer.
     unsafe {
-        barrier(gpu, buffer, (transfer, written), (transfer, written));
+        barrier(&gpu.device, buffer, (transfer, written), (transfer, written));
         for ([(target, offset)], bytes) in runs(blocks.len(), |index| [blocks[index].place()]) {
             gpu.device.cmd_fill_buffer(buffer, target, offset, bytes, 0);
         }
         let access = Access::SHADER_READ | Access::SHADER_WRITE | Access::TRANSFER_READ | written;
-        barrier(gpu, buffer, (transfer, written), (Stage::COMPUTE_SHADER | transfer, access));
+        barrier(
+            &gpu.device,
+            buffer,
+            (transfer, written),
+            (Stage::COMPUTE_SHADER | transfer, access),
+        );
     }
 }
 
@@ -150,7 +155,7 @@ pub unsafe fn record_saving(
     // SAFETY: as the caller promises.
     unsafe {
         let writers = (Stage::COMPUTE_SHADER | transfer, Access::SHADER_WRITE | written);
-        barrier(gpu, buffer, writers, (transfer, moved));
+        barrier(&gpu.device, buffer, writers, (transfer, moved));
         for ([(source, src_offset), (target, dst_offset)], size) in
             runs(blocks.len(), |index| [blocks[index].place(), target(index)])
         {
@@ -158,7 +163,7 @@ pub unsafe fn record_saving(
             gpu.device.cmd_copy_buffer(buffer, source, target, &[region]);
         }
         barrier(
-            gpu,
+            &gpu.device,
             buffer,
             (transfer, written),
             (transfer | Stage::HOST, moved | Access::HOST_READ),
