@@ -69,6 +69,19 @@ fn a_process_that_dies_of_sigterm_or_becomes_a_daemon_loses_nothing() {
 }
 
 #[test]
+fn a_thread_that_terminates_its_process_does_not_outrun_the_signal() {
+    let scenarios = ["terminates_itself", "terminates_itself_while_main_cannot_run"];
+    for record in scenarios.into_iter().flat_map(with_each_api) {
+        assert_all_timed(&record.run(), 10);
+    }
+}
+
+#[test]
+fn a_program_that_waits_for_its_own_sigterm_lives() {
+    assert_all_timed(&with_vulkan("waits_for_its_own_sigterm").run(), 17);
+}
+
+#[test]
 fn a_program_finds_the_default_action_for_sigterm_and_may_change_it() {
     // PoCL has a handler of its own.
     assert_all_timed(&with_vulkan("ignores_termination").run(), 17);

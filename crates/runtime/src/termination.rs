@@ -5,7 +5,7 @@
 
 use crate::exit_hooks::Departure;
 use crate::interpose::Redirect;
-use crate::thread::wait_until;
+use crate::thread::{wait_until, with_signals_blocked};
 use libc::{SIG_DFL, SIGTERM, c_int, sighandler_t};
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
 use std::time::Duration;
@@ -16,7 +16,7 @@ type Signal = unsafe extern "C" fn(c_int, sighandler_t) -> sighandler_t;
 
 type Kill = unsafe extern "C" fn(libc::pid_t, c_int) -> c_int;
 
-/// How long a signal that a process sends itself may take to reach another of its threads.
+/// How long a signal that a process sends itself is left to the thread that the kernel chose for it.
 const DELIVERY: Duration = Duration::from_millis(50);
 
 /// The id of this process, once the signal has come.
@@ -76,7 +76,8 @@ fn ours() -> sighandler_t {
 }
 
 extern "C" fn on_signal(_: c_int) {
-    // A program that found us by a raw system call may call us from a handler of its own.
+    // The kernel puts the default back as it delivers the signal. Without that there was none for
+    // us: a program that found us by a raw system call may call us from a handler of its own.
     if action().is_none_or(|action| action == SIG_DFL) {
         TERMINATED.store(std::process::id(), Ordering::Release);
         crate::before_departure(Departure::Exit);
@@ -108,9 +109,10 @@ unsafe extern "C" fn our_kill(pid: libc::pid_t, signal: c_int) -> c_int {
         let result = mem::transmute::<usize, Kill>(KILL.load(Ordering::Acquire))(pid, signal);
         if is_fatal && result == 0 {
             wait_until(DELIVERY, has_come);
-            if has_come() {
-                crate::before_departure(Departure::Exit);
-            }
+            // The chosen thread may not get to run. A change of mask makes this one take the signal
+            // if it is still pending, and otherwise the action shows whether it was delivered.
+            with_signals_blocked(|| ());
+            on_signal(SIGTERM);
         }
         result
     }

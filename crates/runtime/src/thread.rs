@@ -148,7 +148,7 @@ pub(crate) fn is_last_collector() -> Option<bool> {
 }
 
 #[cfg(unix)]
-fn with_signals_blocked<R>(work: impl FnOnce() -> R) -> R {
+pub(crate) fn with_signals_blocked<R>(work: impl FnOnce() -> R) -> R {
     let (mut all, mut before) = (std::mem::MaybeUninit::uninit(), std::mem::MaybeUninit::uninit());
     // SAFETY: each set is filled by one call before another reads it.
     unsafe {

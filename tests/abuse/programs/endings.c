@@ -62,21 +62,66 @@ static void exit_in_a_signal_handler(void) {
     raise(SIGTERM);
 }
 
+static void expect_death_by_sigterm(void) {
+    int status;
+    OK(wait(&status) < 0 || !WIFSIGNALED(status) || WTERMSIG(status) != SIGTERM);
+}
+
+// As Python ends the workers of a pool. Under PoCL the signal goes to LLVM's handler first.
+static void terminated(void) {
+    int ready[2];
+    OK(pipe(ready));
+    pid_t worker = fork();
+    if (worker == 0) {
+        start();
+        OK(write(ready[1], "", 1) != 1);
+        for (;;) pause();
+    }
+    close(ready[1]);
+    OK(read(ready[0], &(char){0}, 1) != 1 || kill(worker, SIGTERM));
+    expect_death_by_sigterm();
+}
+
+static _Atomic int may_terminate;
+
 static void *terminate(void *unused) {
+    while (!may_terminate) usleep(100);
     kill(getpid(), SIGTERM);
     _exit(0);
 }
 
-// As Python ends the workers of a pool.
-static void terminated(void) {
+// The default action ends every thread at once. A handler, such as LLVM's, would race with `_exit`.
+static void terminate_from_a_thread(int main_is_late) {
     if (fork() == 0) {
         start();
+        signal(SIGTERM, SIG_DFL);
         pthread_t other;
         pthread_create(&other, NULL, terminate, NULL);
+        // The signal is given to the main thread, which can run no handler until this child ends.
+        if (main_is_late && vfork() == 0) {
+            may_terminate = 1;
+            usleep(500000);
+            _exit(0);
+        }
+        may_terminate = 1;
         for (;;) pause();
     }
-    int status;
-    OK(wait(&status) < 0 || !WIFSIGNALED(status) || WTERMSIG(status) != SIGTERM);
+    expect_death_by_sigterm();
+}
+
+static void terminates_itself(void) { terminate_from_a_thread(0); }
+
+static void terminates_itself_while_main_cannot_run(void) { terminate_from_a_thread(1); }
+
+// A program that takes the signal as an event does not die of it.
+static void waits_for_its_own_sigterm(void) {
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, SIGTERM);
+    sigprocmask(SIG_BLOCK, &set, NULL);
+    start();
+    OK(kill(getpid(), SIGTERM) || sigwaitinfo(&set, NULL) != SIGTERM);
+    more_work();
 }
 
 static void ignores_termination(void) {
@@ -202,6 +247,9 @@ int main(int count, char **words) {
     SCENARIO(forked_workers);
     SCENARIO(exit_in_a_signal_handler);
     SCENARIO(terminated);
+    SCENARIO(terminates_itself);
+    SCENARIO(terminates_itself_while_main_cannot_run);
+    SCENARIO(waits_for_its_own_sigterm);
     SCENARIO(ignores_termination);
     SCENARIO(becomes_a_daemon);
 #ifdef CL_TARGET_OPENCL_VERSION
