@@ -225,6 +225,27 @@ static void threads(void) {
     for (int i = 0; i < 4; i++) pthread_join(all[i], NULL);
 }
 
+// For each line of its input, launches "work" twice, and "grow" in a list that it recorded first.
+static void serve(void) {
+    List direct = immediate(0), list = regular(COMPUTE);
+    Event done = event();
+    launch(list, grow, 1, NULL, NULL);
+    OK(zeCommandListClose(list));
+    char line[16];
+    for (int number = 1; fgets(line, sizeof line, stdin); number++) {
+        launch(direct, work, 1, NULL, NULL);
+        launch(direct, work, 1, done, NULL);
+        OK(zeEventHostSynchronize(done, FOREVER));
+        OK(zeEventHostReset(done));
+        finish(direct);
+        OK(zeEventDestroy(events[--event_count]));
+        execute(COMPUTE, list);
+        wait_for(COMPUTE);
+        printf("done %d\n", number);
+        fflush(stdout);
+    }
+}
+
 static void stuck(void) {
     launch(immediate(0), grow, 1, NULL, event());
     launch_many(NULL);
@@ -368,15 +389,16 @@ static void in_new_context(void scenario(void)) {
 
 int main(int count, char **words) {
 #define NAMED(name) !strcmp(words[1], #name) ? name:
-    void (*scenario)(void) = NAMED(every_command) NAMED(host_reset) NAMED(device_reset)
-        NAMED(destroyed_events) NAMED(shared_events) NAMED(replay) NAMED(replay_in_flight)
-            NAMED(thousand_replays) NAMED(untimeable) NAMED(long_kernels) NAMED(threads)
-                NAMED(stuck) NAMED(in_order) NAMED(counter_based_events) NAMED(experimental_graph)
-                    NAMED(early_reset) NAMED(mangled) NAMED(work_at_exit) NAMED(abrupt_exit)
+    void (*scenario)(void) =
+        NAMED(every_command) NAMED(host_reset) NAMED(device_reset) NAMED(destroyed_events)
+            NAMED(shared_events) NAMED(replay) NAMED(replay_in_flight) NAMED(thousand_replays)
+                NAMED(untimeable) NAMED(long_kernels) NAMED(threads) NAMED(stuck) NAMED(serve)
+                    NAMED(in_order) NAMED(counter_based_events) NAMED(experimental_graph)
+                        NAMED(early_reset) NAMED(mangled) NAMED(work_at_exit) NAMED(abrupt_exit)
 #ifdef WITH_ZONES
-                        NAMED(zones_on_a_list) NAMED(zones_on_a_queue)
+                            NAMED(zones_on_a_list) NAMED(zones_on_a_queue)
 #endif
-                            abort;
+                                abort;
     ze_device_handle_t root, tiles[2];
     uint32_t one = 1, two = 2;
     OK(zeInit(0));

@@ -229,3 +229,18 @@ fn the_self_test_passes_on_each_api_and_fails_on_a_driver_without_times() {
             .contains("FAILED: nothing has no time")
     );
 }
+
+#[test]
+fn attach_times_what_is_launched_in_its_window_and_counts_a_list_from_before() {
+    for loader in LOADERS {
+        let mut server = support::standby::Server::start(loader.scenario("serve", "r"));
+        for _ in 0..2 {
+            server.ask("go");
+            let report = server.window(&["go", "go", "go"]);
+            let counts = |name| (report.row(name).calls, report.row(name).missing);
+            assert_eq!([counts("work"), counts("grow")], [(6, 0), (3, 3)]);
+            assert!(report.other["missing"].to_string().contains("stood-by"), "{report:?}");
+        }
+        assert!(server.finish().stdout.ends_with("work ran 16 times, grow 8\n"));
+    }
+}

@@ -2,6 +2,7 @@
 
 mod output;
 mod process;
+pub mod standby;
 pub mod subject;
 pub mod traces;
 pub mod trial;

@@ -124,6 +124,10 @@ impl Collector for TotalWriter {
     fn finish(&self) {
         self.poll();
     }
+
+    fn begin_window(&self) {
+        lock(&self.track).written = 0;
+    }
 }
 
 fn definition() -> Counter {

@@ -1,7 +1,7 @@
 //! The thread that gathers results, so that the program's threads never do.
 
 use crate::exit_hooks::Departure;
-use crate::thread::{COLLECTOR, is_last_collector, main_has_ended, spawn_quiet_thread, wait_until};
+use crate::thread::{is_last_collector, main_has_ended, spawn_quiet_thread, wait_until};
 use crate::{guard, has_faulted, lock, warn};
 use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -30,6 +30,16 @@ pub trait Collector: Send + Sync {
     /// running on the collector thread; no new one starts. The program's exit handlers may run next,
     /// and each of their calls is followed by a [`flush`](Self::flush).
     fn finish(&self);
+
+    /// Whether work that was launched in the [window](crate::standby) has no span yet. This is asked
+    /// after a [`flush`](Self::flush), once the window has closed.
+    fn has_pending(&self) -> bool {
+        false
+    }
+
+    /// Says that events go to a new file from now on, so what is written only when it changes must be
+    /// written again. This runs on any thread, and must not call the driver.
+    fn begin_window(&self) {}
 }
 
 /// How long a process that is about to end waits for the collector thread. The wait is this long only
@@ -56,11 +66,12 @@ pub(crate) struct Collectors {
 }
 
 impl Collectors {
-    /// Adds a collector, and starts the thread, which calls `after_round` after each round of polls.
+    /// Adds a collector, and starts the thread `name`, which calls `after_round` after each round of polls.
     pub fn register(
         &'static self,
         collector: Arc<dyn Collector>,
         stream: &'static Stream,
+        name: &str,
         after_round: impl FnMut() + Send + 'static,
     ) {
         lock(&self.registered).push(collector);
@@ -72,7 +83,7 @@ impl Collectors {
                 self.run(stream, after_round);
                 self.thread_has_ended.store(true, Ordering::Release);
             };
-            spawn_quiet_thread(COLLECTOR, run)
+            spawn_quiet_thread(name, run)
                 .inspect_err(|error| {
                     self.has_stopped.store(true, Ordering::Release);
                     warn(&format!(
@@ -174,6 +185,18 @@ impl Collectors {
     #[inline]
     pub fn has_stopped(&self) -> bool {
         self.has_stopped.load(Ordering::Relaxed)
+    }
+
+    #[cfg(target_os = "linux")]
+    pub fn have_pending(&self) -> bool {
+        let collectors = lock(&self.registered).clone();
+        collectors.iter().any(|collector| collector.has_pending())
+    }
+
+    #[cfg(target_os = "linux")]
+    pub fn begin_window(&self) {
+        let collectors = lock(&self.registered).clone();
+        collectors.iter().for_each(|collector| collector.begin_window());
     }
 
     #[cold]

@@ -16,6 +16,7 @@ mod platform;
 mod process;
 mod session;
 pub mod settings;
+pub mod standby;
 pub mod stderr;
 #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 mod termination;

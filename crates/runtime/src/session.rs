@@ -3,7 +3,8 @@
 use crate::collector::Collectors;
 use crate::exit_hooks::{self, Departure};
 use crate::process::this_process;
-use crate::{Collector, PerProcess, Settings, platform, settings, stderr, warn};
+use crate::thread::COLLECTOR;
+use crate::{Collector, PerProcess, Settings, platform, settings, standby, stderr, warn};
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -17,6 +18,8 @@ pub struct Session {
     stream: Stream,
     settings: Settings,
     collectors: Collectors,
+    #[cfg(target_os = "linux")]
+    listener: Option<standby::Listener>,
     pid: u32,
     /// A bit for each API whose back end has begun to record.
     apis: AtomicU32,
@@ -26,7 +29,9 @@ impl Session {
     /// The session of an injected back end, or `None` if this process is not to record `api`.
     pub fn for_api(api: Api) -> Option<&'static Self> {
         let settings = Settings::from_env();
-        let session = settings.records(api).then(|| Self::open(settings, Origin::Agent))??;
+        let is_served = !settings.stands_by() || standby::serves(api);
+        let session =
+            (is_served && settings.records(api)).then(|| Self::open(settings, Origin::Agent))??;
         session.apis.fetch_or(1 << api as u32, Ordering::Relaxed);
         Some(session)
     }
@@ -38,31 +43,28 @@ impl Session {
     }
 
     /// The session, which is started on first use; a forked child starts its own. There is none if
-    /// the settings name no output, or if the stream cannot be made, which is warned of once.
+    /// the settings name no output and do not stand by, or if the stream cannot be made, which is
+    /// warned of once. Only the injected library stands by.
     pub fn open(settings: &Settings, origin: Origin) -> Option<&'static Self> {
-        let output = settings.output.as_ref()?;
+        let window = settings.window.as_ref().filter(|_| origin == Origin::Agent);
+        let output = if window.is_some() { None } else { Some(settings.output.as_ref()?) };
         let start = || {
-            let process = this_process(origin);
-            let folder = settings::expand_output(output, &process);
-            let stream = create_private_folder(&folder)
-                .and_then(|()| Stream::create(&folder, process))
-                .inspect_err(|error| warn(&format!("cannot record to {folder:?}: {error}")))
-                .ok()?;
-            if settings::KEEP_LAST.is_set() && !Trimmer::has_started(&folder) {
-                warn(&format!(
-                    "{} alone trims nothing: run `warpglass watch {folder:?}` beside the program",
-                    settings::KEEP_LAST
-                ));
-            }
+            let stream = match output {
+                Some(output) => create_stream(output, origin)?,
+                None => Stream::standing_by(),
+            };
             platform::at_exit(finish_at_exit);
             if origin == Origin::Agent {
                 stderr::guard_panic_messages();
             }
-            let (settings, pid) = (settings.clone(), std::process::id());
+            let (mut settings, pid) = (settings.clone(), std::process::id());
+            settings.window = window.cloned();
             Some(Self {
                 stream,
                 settings,
                 collectors: Collectors::default(),
+                #[cfg(target_os = "linux")]
+                listener: window.cloned().map(standby::Listener::new),
                 apis: AtomicU32::new(0),
                 pid,
             })
@@ -94,7 +96,12 @@ impl Session {
     /// exit handlers run newest first, so ours then runs while the driver still works.
     pub fn register(&'static self, collector: Arc<dyn Collector>) {
         let mut warned = false;
-        self.collectors.register(collector, &self.stream, move || {
+        let name = if self.settings.stands_by() { standby::THREAD } else { COLLECTOR };
+        self.collectors.register(collector, &self.stream, name, move || {
+            #[cfg(target_os = "linux")]
+            if let Some(listener) = &self.listener {
+                crate::guard(|| listener.review(&self.stream, &self.collectors));
+            }
             if !warned && let Some(error) = self.stream.failure() {
                 warned = true;
                 warn(&format!(
@@ -102,6 +109,11 @@ impl Session {
                 ));
             }
         });
+        // `attach` waits only for the threads that it has seen, so this comes after ours has started.
+        #[cfg(target_os = "linux")]
+        if let Some(listener) = self.listener.as_ref().filter(|_| !self.collectors.has_stopped()) {
+            listener.open_if_asked(&self.stream, &self.collectors);
+        }
         platform::at_exit(finish_at_exit);
         exit_hooks::install(before_departure);
     }
@@ -127,6 +139,22 @@ impl Session {
     pub fn finish(&self) {
         self.collectors.finish(&self.stream);
     }
+}
+
+fn create_stream(output: &Path, origin: Origin) -> Option<Stream> {
+    let process = this_process(origin);
+    let folder = settings::expand_output(output, &process);
+    let stream = create_private_folder(&folder)
+        .and_then(|()| Stream::create(&folder, process))
+        .inspect_err(|error| warn(&format!("cannot record to {folder:?}: {error}")))
+        .ok()?;
+    if settings::KEEP_LAST.is_set() && !Trimmer::has_started(&folder) {
+        warn(&format!(
+            "{} alone trims nothing: run `warpglass watch {folder:?}` beside the program",
+            settings::KEEP_LAST
+        ));
+    }
+    Some(stream)
 }
 
 extern "C" fn finish_at_exit() {

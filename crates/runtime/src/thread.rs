@@ -89,7 +89,12 @@ pub(crate) fn wait_until(patience: Duration, is_done: impl Fn() -> bool) {
 }
 
 /// What the kernel says of one thread.
-struct Status {
+#[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only Linux can stand by"))]
+pub(crate) struct Status {
+    pub id: u32,
+    pub parent: u32,
+    /// When it started, in a unit of the system's.
+    pub start: u64,
     name: Vec<u8>,
     has_ended: bool,
     threads_in_process: usize,
@@ -97,7 +102,7 @@ struct Status {
 }
 
 impl Status {
-    fn read(folder: &Path) -> Option<Self> {
+    pub fn read(folder: &Path) -> Option<Self> {
         // The first 31 signals, but for SIGKILL and SIGSTOP.
         const ALL_SIGNALS: u64 = 0x7ffb_feff;
         let line = std::fs::read(folder.join("stat")).ok()?;
@@ -107,6 +112,9 @@ impl Status {
         let fields: Vec<_> = str::from_utf8(&line[end + 1..]).ok()?.split_whitespace().collect();
         let number = |index: usize| fields.get(index)?.parse::<u64>().ok();
         Some(Self {
+            id: str::from_utf8(&line[..start - 1]).ok()?.trim().parse().ok()?,
+            parent: number(1)? as u32,
+            start: number(19)?,
             name: line.get(start..end)?.to_vec(),
             has_ended: *fields.first()? == "Z",
             threads_in_process: number(17)? as usize,
@@ -140,7 +148,8 @@ pub(crate) fn is_last_collector() -> Option<bool> {
         .filter_map(|it| Some((it.file_name().to_str()?.parse().ok()?, Status::read(&it.path())?)))
         .filter(|(_, status)| status.is_ours() && !status.has_ended)
         .collect();
-    let collectors = ours.iter().filter(|(_, status)| status.name == COLLECTOR.as_bytes());
+    let names = [COLLECTOR, crate::standby::THREAD].map(str::as_bytes);
+    let collectors = ours.iter().filter(|(_, status)| names.contains(&&*status.name));
     // This `/proc` may number threads as another namespace does.
     let own = std::fs::read_link("/proc/thread-self").ok()?.file_name()?.to_str()?.parse().ok();
     // The main thread is still counted after it has ended.

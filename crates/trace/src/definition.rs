@@ -81,6 +81,9 @@ pub struct Run {
     pub exit_code: Option<i32>,
     /// The signal that killed it, if one did.
     pub signal: Option<i32>,
+    /// Whether `attach` recorded a program that was already running. `ended` is then when it let go.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub attached: bool,
 }
 
 /// A GPU.

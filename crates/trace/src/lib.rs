@@ -60,6 +60,7 @@ pub use layout::{FORMAT_VERSION, is_part_of_folder};
 pub use liveness::live_writer;
 pub use pack::{pack, snapshot};
 pub use pattern::Pattern;
+pub use platform::confinement;
 pub use read::{
     Catalog, Damage, Follower, Predecessors, ProcessKey, ReadError, Trace, waited_until,
 };

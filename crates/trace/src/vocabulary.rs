@@ -189,5 +189,6 @@ reasons! {
         TimedOut = 18 "timed-out" "not finished within the time limit",
         SampleFailed = 19 "sample-failed" "the GPU marked its sample as failed",
         Replayed = 20 "replayed" "replayed to read counters",
+        StoodBy = 30 "stood-by" "its commands were recorded without timestamps, to stand by",
     }
 }

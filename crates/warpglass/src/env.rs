@@ -60,12 +60,17 @@ impl Env {
                 name.display()
             );
         }
-        let mut destination = Destination::claim(&self.options, "warpglass")?;
-        variables.set(settings::OUTPUT, settings::escape_placeholders(destination.path()));
         variables.set(settings::STDERR, warpglass_runtime::stderr::UNKNOWN);
-        destination.keep();
-        if let Some(stream) = destination.stream() {
-            stream.end();
+        if self.options.stands_by() {
+            #[cfg(target_os = "linux")]
+            crate::standby::warn_of_unused_output(&self.options);
+        } else {
+            let mut destination = Destination::claim(&self.options, "warpglass")?;
+            variables.set(settings::OUTPUT, settings::escape_placeholders(destination.path()));
+            destination.keep();
+            if let Some(stream) = destination.stream() {
+                stream.end();
+            }
         }
         let mut text = Vec::new();
         for (name, value) in variables.iter() {

@@ -11,6 +11,10 @@ use warpglass_runtime::warn;
 
 /// The variables that record a program in this way, all but the trace's path.
 pub fn variables(options: &Options, agent: &Agent) -> Result<Variables> {
+    #[cfg(target_os = "linux")]
+    if options.stands_by() {
+        crate::standby::check_options(options)?;
+    }
     check_named_apis(options)?;
     let mut variables = Variables::default();
     options.flags.given(Group::Program).for_each(|(name, text)| variables.set(name, text));

@@ -41,6 +41,8 @@ mod selection;
 mod self_test;
 #[cfg(unix)]
 mod signals;
+#[cfg(target_os = "linux")]
+mod standby;
 mod top;
 #[cfg(unix)]
 mod variables;
@@ -66,6 +68,8 @@ struct Cli {
 enum Command {
     #[cfg(unix)]
     Record(record::Record),
+    #[cfg(target_os = "linux")]
+    Attach(standby::Attach),
     #[cfg(unix)]
     Snapshot(flight::Snapshot),
     #[cfg(unix)]
@@ -117,6 +121,8 @@ fn run(cli: Cli) -> anyhow::Result<ExitCode> {
     match cli.command {
         #[cfg(unix)]
         Command::Record(command) => command.run(),
+        #[cfg(target_os = "linux")]
+        Command::Attach(command) => command.run(),
         #[cfg(unix)]
         Command::Snapshot(command) => command.run(),
         #[cfg(unix)]

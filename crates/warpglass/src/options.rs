@@ -4,7 +4,7 @@ use crate::flags::{Flags, from_flags};
 use anyhow::{Result, anyhow};
 use std::path::PathBuf;
 use warpglass_recorder::counters::{self, Wanted};
-use warpglass_runtime::settings;
+use warpglass_runtime::{settings, standby};
 use warpglass_trace::Api;
 
 /// What to record, and where to.
@@ -29,7 +29,13 @@ from_flags!(Options, [Destination, Program], |flags| Self {
 impl Options {
     /// Whether `api` is to be recorded.
     pub fn records(&self, api: Api) -> bool {
-        self.api.is_empty() || self.api.contains(&api)
+        (self.api.is_empty() || self.api.contains(&api))
+            && (!self.stands_by() || standby::serves(api))
+    }
+
+    /// Whether the program is to record only when `attach` asks.
+    pub fn stands_by(&self) -> bool {
+        self.flags.is_on(settings::STANDBY)
     }
 
     /// The counters that the user named.

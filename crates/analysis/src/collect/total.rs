@@ -34,6 +34,8 @@ pub fn total(
     summary.peak_memory_bytes.take_if(|_| summary.trimmed_events > 0 || filter.steps.is_some());
     summary.start_ns = input.start().0;
     let is_whole = input.start().0 != 0 && filter.is_empty() && summary.trimmed_events == 0;
+    let mut runs = input.streams().filter_map(|stream| stream.catalog().run());
+    let is_whole = is_whole && !runs.any(|run| run.attached);
     summary.startup_ns =
         sweep.first_start.filter(|_| is_whole).map(|first| first.saturating_sub(input.start().0));
     if filter.picks_work() {

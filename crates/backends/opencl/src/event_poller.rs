@@ -82,6 +82,11 @@ impl EventPoller {
         }
     }
 
+    /// The commands that had not finished at the last poll.
+    pub fn pending(&self) -> impl Iterator<Item = &Command> {
+        self.queues.iter().flat_map(|queue| &queue.pending)
+    }
+
     /// Whether we hold a reference to `event`.
     pub fn holds(&self, event: Object) -> bool {
         let mut pending = self.queues.iter().flat_map(|queue| queue.pending.iter().rev());

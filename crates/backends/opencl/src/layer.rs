@@ -74,7 +74,7 @@ pub fn deinit() -> i32 {
 
 pub(crate) fn hooks_if_recording() -> Vec<(usize, usize)> {
     let settings = Settings::from_env();
-    let recording = settings.output.is_some() && settings.records(Api::OpenCl);
+    let recording = settings.has_destination() && settings.records(Api::OpenCl);
     if recording { hooks::all() } else { Vec::new() }
 }
 

@@ -1,6 +1,6 @@
 //! The recording of one process: what the hooks hand over, and when it is read and written.
 
-use crate::event_poller::EventPoller;
+use crate::event_poller::{Entry, EventPoller};
 use crate::ffi::Object;
 use crate::queue::Command;
 use crate::registry::{Name, Registry, Target};
@@ -215,6 +215,13 @@ impl Recorder {
         let result = inspect(poller);
         POLLING.set(false);
         self.calls.take(&mut writer.calls, stream);
+        let settings = self.session.settings();
+        if settings.stands_by() {
+            poller.entries.retain(|(_, entry)| {
+                !matches!(entry, Entry::Called(it) | Entry::Finished(it, _) | Entry::Whole(it, _)
+                    if settings.stood_by_at(it.call.time.start))
+            });
+        }
         let timed_part = writer.write(&mut poller.entries);
         meter.inspect(|meter| meter.charge(timed_part));
         Some(result)
@@ -249,6 +256,12 @@ impl Collector for Recorder {
 
     fn flush(&self) {
         self.collect(true, |_| ());
+    }
+
+    fn has_pending(&self) -> bool {
+        let is_wanted = |it: &Command| self.session.settings().in_window(it.call.time.start);
+        let has_pending = self.collect(true, |poller| poller.pending().any(is_wanted));
+        has_pending.unwrap_or(!self.is_closed.load(Ordering::Relaxed))
     }
 
     fn finish(&self) {

@@ -39,6 +39,7 @@ mod recording;
 mod results;
 mod sampler;
 mod shader_clocks;
+mod standby;
 mod submit;
 
 pub use calibration::calibrate;

@@ -8,6 +8,7 @@ use crate::recording::{Op, Recording};
 use crate::results::{
     Transfer, hold_reset, record_copy, record_reset, record_saving, record_zeroing,
 };
+use crate::standby::write_outer_stamp;
 use ash::vk::{self, Handle};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, MutexGuard};
@@ -87,8 +88,12 @@ impl<'a> Submission<'a> {
         let mut after = None;
         for (index, entry) in entries.iter().enumerate() {
             // SAFETY: a command buffer that is being submitted is not being changed.
-            if let Some(recording) = unsafe { self.profiler.registry.recording(B::handle(entry)) } {
+            let recording = unsafe { self.profiler.registry.recording(B::handle(entry)) };
+            let is_alone = !(is_suspended || is_fixed);
+            if let Some(recording) = recording.and_then(|recording| {
                 is_suspended = recording.leaves_suspended.unwrap_or(is_suspended);
+                self.profiler.to_follow(recording, self.queue.family, self.started, is_alone)
+            }) {
                 let run = Run {
                     recording,
                     number: self.profiler.numbering.next_run(),
@@ -129,8 +134,9 @@ impl<'a> Submission<'a> {
             let recording = &runs[index].recording;
             recording.enter(queue.handle.as_raw());
             let counters = profiler.counters.as_ref().filter(|_| !recording.queries.is_empty());
-            let on_host =
-                counters.is_none() && gpu.reads_on_host(queue.family, recording.shares_slots());
+            let on_host = counters.is_none()
+                && !recording.is_wrapped
+                && gpu.reads_on_host(queue.family, recording.shares_slots());
             for slot_range in &recording.slot_ranges {
                 // SAFETY: only executions of recordings that are not for simultaneous use are read by the host.
                 slot_range.block().inspect(|block| unsafe {
@@ -188,6 +194,7 @@ impl<'a> Submission<'a> {
                         hold_reset(gpu, buffer);
                     }
                     record_reset(gpu, buffer, &recording.slot_ranges);
+                    write_outer_stamp(gpu, buffer, recording, 0);
                     if let Some(counters) = &profiler.counters {
                         counters.record_before(&recording.queries, reading.as_deref(), buffer);
                     }
@@ -197,6 +204,7 @@ impl<'a> Submission<'a> {
                 copier.record(gpu, transfer, |buffer, transfer| {
                     for run in on_gpu().filter(|run| matches!(run.results, Results::Copied(_))) {
                         let (recording, cells) = (&run.recording, run.cells(transfer));
+                        write_outer_stamp(gpu, buffer, recording, 1);
                         if let Some((counters, reading)) =
                             profiler.counters.as_ref().zip(run.reading.as_ref())
                         {

@@ -19,7 +19,9 @@ pub use table::*;
 pub use values::{Between, Detail, Readback, parse_api};
 
 use crate::per_process::PerProcess;
+use crate::standby::Window;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 use warpglass_trace::{Api, HostNs};
 
@@ -37,6 +39,8 @@ pub struct Settings {
     pub record_from: HostNs,
     /// Work that is launched after this is left out.
     pub record_until: HostNs,
+    /// In a process that stands by, this takes the place of those two.
+    pub(crate) window: Option<Arc<Window>>,
 }
 
 impl Settings {
@@ -56,6 +60,8 @@ impl Settings {
                 apis: API.get().unwrap_or_default(),
                 record_from: opens.unwrap_or_default(),
                 record_until: after(opens.unwrap_or(started), duration),
+                window: (cfg!(target_os = "linux") && STANDBY.get() == Some(true))
+                    .then(Arc::default),
             }
         })
     }
@@ -68,6 +74,32 @@ impl Settings {
     /// Whether work that is launched at `time` is to be recorded.
     #[inline]
     pub fn in_window(&self, time: HostNs) -> bool {
-        (self.record_from..=self.record_until).contains(&time)
+        match &self.window {
+            Some(window) => window.contains(time),
+            None => (self.record_from..=self.record_until).contains(&time),
+        }
+    }
+
+    /// Whether an injected back end has anywhere to record to, now or later.
+    pub fn has_destination(&self) -> bool {
+        self.output.is_some() || self.stands_by()
+    }
+
+    /// Whether the process records only when it is [asked to](crate::standby).
+    #[inline]
+    pub fn stands_by(&self) -> bool {
+        self.window.is_some()
+    }
+
+    /// Whether it does, and is not being asked now.
+    #[inline]
+    pub fn is_standing_by(&self) -> bool {
+        self.window.as_ref().is_some_and(|window| !window.is_open())
+    }
+
+    /// Whether it does, and `time` lies outside the latest window.
+    #[inline]
+    pub fn stood_by_at(&self, time: HostNs) -> bool {
+        self.window.as_ref().is_some_and(|window| !window.contains(time))
     }
 }

@@ -36,6 +36,8 @@ table! {
     /// Stop recording after this long; the program goes on.
     DURATION: Duration = "WARPGLASS_DURATION", parse_duration,
         Form::flag(Program, "duration", "TIME");
+    /// Load into the program, and time nothing until `warpglass attach` asks. CUDA cannot stand by.
+    STANDBY: bool = "WARPGLASS_STANDBY", parse_switch, Form::switch(Program, "standby").linux_only();
 
     /// Hardware counters to read: portable names, the driver's names, or sets such as why. With
     /// @time after them they are sampled, instead of read round each kernel.

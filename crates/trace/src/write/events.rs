@@ -2,6 +2,8 @@
 
 use super::chunks::ChunkWriter;
 use super::definitions::DefinitionWriter;
+use super::lock::lock;
+use super::output::SharedEventFile;
 use crate::codec::Encoder;
 use crate::layout::content;
 use crate::{Frame, HostNs, HostSpan, Interval, Member, QueueId, Sample, Span, Ticks, Zones};
@@ -19,7 +21,19 @@ const DELIVERY_NS: u64 = 250_000_000;
 /// [`flush`](Self::flush) after each batch. A forked child may drop its parent's writer, which then
 /// does nothing.
 #[derive(Debug)]
-pub struct EventWriter {
+pub struct EventWriter(Target);
+
+#[derive(Debug)]
+#[allow(clippy::large_enum_variant, reason = "the usual one is the large one")]
+enum Target {
+    Own(EventFile),
+    /// That of a stream which may stand by. Events are ignored while it does.
+    Shared(SharedEventFile),
+}
+
+/// One writer's chunks of one file.
+#[derive(Debug)]
+pub struct EventFile {
     chunks: ChunkWriter,
     definitions: Arc<DefinitionWriter>,
     /// Events since the last flush that found no room.
@@ -30,14 +44,12 @@ pub struct EventWriter {
 }
 
 impl EventWriter {
-    pub(super) fn new(definitions: &Arc<DefinitionWriter>) -> Self {
-        Self {
-            chunks: ChunkWriter::new(definitions.file(), content::EVENTS, CHUNK_LEN),
-            definitions: Arc::clone(definitions),
-            dropped: 0,
-            has_new_events: false,
-            last_stored: HostNs::now(),
-        }
+    pub(super) fn own(file: EventFile) -> Self {
+        Self(Target::Own(file))
+    }
+
+    pub(super) fn shared(file: SharedEventFile) -> Self {
+        Self(Target::Shared(file))
     }
 
     /// Records work on a GPU.
@@ -71,6 +83,42 @@ impl EventWriter {
     /// Ends a batch: adds it to the checksum and stores the count of drops. Where the file is not
     /// mapped, this also writes the events themselves.
     pub fn flush(&mut self) {
+        self.with_file(EventFile::flush);
+    }
+
+    #[inline]
+    fn append(&mut self, events: u64, encode: impl Fn(&mut Encoder)) {
+        self.with_file(|file| file.append(events, encode));
+    }
+
+    #[inline]
+    fn with_file(&mut self, work: impl FnOnce(&mut EventFile)) {
+        let mut locked;
+        let file = match &mut self.0 {
+            Target::Own(file) => Some(file),
+            Target::Shared(shared) => {
+                locked = lock(shared);
+                locked.as_mut()
+            }
+        };
+        if let Some(file) = file {
+            work(file);
+        }
+    }
+}
+
+impl EventFile {
+    pub fn new(definitions: &Arc<DefinitionWriter>) -> Self {
+        Self {
+            chunks: ChunkWriter::new(definitions.file(), content::EVENTS, CHUNK_LEN),
+            definitions: Arc::clone(definitions),
+            dropped: 0,
+            has_new_events: false,
+            last_stored: HostNs::now(),
+        }
+    }
+
+    fn flush(&mut self) {
         self.chunks.checksum_and_flush();
         let has_new_events = std::mem::take(&mut self.has_new_events);
         if self.dropped > 0 {
@@ -94,7 +142,7 @@ impl EventWriter {
     }
 }
 
-impl Drop for EventWriter {
+impl Drop for EventFile {
     fn drop(&mut self) {
         if !self.definitions.file().is_inherited() {
             self.flush();

@@ -13,6 +13,7 @@ mod lock;
 #[cfg(target_os = "linux")]
 #[cfg_attr(test, path = "model.rs")]
 mod mapped;
+mod output;
 mod region;
 mod stream;
 

@@ -5,6 +5,7 @@ use super::events::EventWriter;
 use super::file::StreamFile;
 use super::kernels::KernelTable;
 use super::lock::lock;
+use super::output::{Key, Output};
 use crate::definition::*;
 use crate::layout::STREAM_EXTENSION;
 use crate::{HostNs, Interval, clip_name};
@@ -21,7 +22,7 @@ const MAX_REMEMBERED: usize = 1 << 16;
 /// [`EventWriter`].
 #[derive(Debug)]
 pub struct Stream {
-    definitions: Arc<DefinitionWriter>,
+    definitions: Output,
     /// Held while a definition is written, so that the file has them in the order of their ids.
     ids: Mutex<Ids>,
 }
@@ -60,30 +61,54 @@ fn take_next(counter: &mut u32) -> u32 {
     std::mem::replace(counter, counter.wrapping_add(1))
 }
 
+fn create_file(folder: &Path, process: &Process) -> io::Result<Arc<DefinitionWriter>> {
+    let folder = std::path::absolute(folder)?;
+    let host: String = process.host.chars().filter(char::is_ascii_alphanumeric).take(32).collect();
+    // Containers can share a host's name, a process id and a reading of the clock.
+    let mut number = HostNs::now().0;
+    let file = loop {
+        let name = format!("{host}-{}-{number}.{STREAM_EXTENSION}", process.pid);
+        match StreamFile::create(folder.join(name), process.pid) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => number += 1,
+            created => break created?,
+        }
+    };
+    Ok(Arc::new(DefinitionWriter::new(Arc::new(file))))
+}
+
 impl Stream {
     /// Starts a stream in `folder`, which must exist.
     pub fn create(folder: &Path, process: Process) -> io::Result<Self> {
-        let folder = std::path::absolute(folder)?;
-        let host: String =
-            process.host.chars().filter(char::is_ascii_alphanumeric).take(32).collect();
-        // Containers can share a host's name, a process id and a reading of the clock.
-        let mut number = HostNs::now().0;
-        let file = loop {
-            let name = format!("{host}-{}-{number}.{STREAM_EXTENSION}", process.pid);
-            match StreamFile::create(folder.join(name), process.pid) {
-                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => number += 1,
-                created => break created?,
-            }
-        };
-        let definitions = Arc::new(DefinitionWriter::new(Arc::new(file)));
+        let definitions = Output::File(create_file(folder, &process)?);
         let stream = Self { definitions, ids: Mutex::default() };
         stream.define(&Definition::Process(process));
         Ok(stream)
     }
 
+    /// A stream without a file. It ignores events, and keeps its definitions for each later file.
+    pub fn standing_by() -> Self {
+        Self { definitions: Output::Standby(Mutex::default()), ids: Mutex::default() }
+    }
+
+    /// Gives a stream that stands by a file in `folder`. `on_open` runs once events are stored, and
+    /// readers see the process's [start](Process::started) only after that.
+    pub fn open_file(
+        &self,
+        folder: &Path,
+        process: Process,
+        on_open: impl FnOnce(),
+    ) -> io::Result<()> {
+        create_file(folder, &process).map(|file| self.definitions.open(file, process, on_open))
+    }
+
+    /// Ends the file that [`Self::open_file`] began, and stands by again.
+    pub fn close_file(&self) {
+        self.definitions.close();
+    }
+
     /// A new writer of events. It takes no room until its first event.
     pub fn writer(&self) -> EventWriter {
-        EventWriter::new(&self.definitions)
+        self.definitions.writer()
     }
 
     /// Defines a device, or finds an equal one.
@@ -95,7 +120,9 @@ impl Stream {
     pub fn kernel(&self, mut kernel: Kernel) -> KernelId {
         kernel.name.truncate(clip_name(&kernel.name).len());
         lock(&self.ids).kernels.acquire(kernel, |id, new| {
-            self.definitions.write(Series::Kernels, |encoder| encoder.kernel(id, new));
+            self.definitions.write_as(Some(Key::Kernel(id)), Series::Kernels, |encoder| {
+                encoder.kernel(id, new)
+            });
         })
     }
 
@@ -105,7 +132,8 @@ impl Stream {
     pub fn release_kernel(&self, id: KernelId) {
         let retired = lock(&self.ids).kernels.release(id, HostNs::now());
         for id in retired {
-            self.definitions.write(Series::Kernels, |encoder| encoder.kernel_released(id));
+            self.definitions
+                .withdraw(Key::Kernel(id), Series::Kernels, |encoder| encoder.kernel_released(id));
         }
     }
 
@@ -133,7 +161,8 @@ impl Stream {
     /// Records an observation of a clock. Readers keep them all: a few a second are plenty.
     pub fn clock_sample(&self, clock: ClockId, sample: ClockSample) {
         let sample = Definition::ClockSample { clock, sample };
-        self.definitions.write(Series::ClockSamples, |encoder| encoder.definition(&sample));
+        let key = Some(Key::ClockSample(clock));
+        self.definitions.write_as(key, Series::ClockSamples, |encoder| encoder.definition(&sample));
     }
 
     /// Records how far the times of queues without a clock may be off. The largest bound counts.
@@ -168,10 +197,15 @@ impl Stream {
     /// As [`Self::loss`], with the host times between which the events happened, if they are known.
     pub fn loss_during(&self, count: u64, reason: &str, time: Option<Interval<HostNs>>) {
         let loss = || Loss { count, reason: reason.to_owned(), time };
-        if count > 0 && !self.definitions.write_loss(loss()) {
-            let now = HostNs::now();
-            let time = Interval::new(time.map_or(now, |time| time.start), now);
-            self.definitions.file().count_dropped(count, time);
+        let write = |definitions: &DefinitionWriter| {
+            if !definitions.write_loss(loss()) {
+                let now = HostNs::now();
+                let time = Interval::new(time.map_or(now, |time| time.start), now);
+                definitions.file().count_dropped(count, time);
+            }
+        };
+        if count > 0 {
+            self.definitions.with_file(write);
         }
     }
 
@@ -182,18 +216,20 @@ impl Stream {
 
     /// Why the stream cannot grow, if that is so. It tries again as further events come.
     pub fn failure(&self) -> Option<io::Error> {
-        self.definitions.file().failure()
+        self.definitions.with_file(|definitions| definitions.file().failure())?
     }
 
     /// Marks the recording as closed in good order. Events that still come are kept.
     pub fn end(&self) {
-        self.definitions.end();
-        self.definitions.file().set_ended(true);
+        self.definitions.with_file(|definitions| {
+            definitions.end();
+            definitions.file().set_ended(true);
+        });
     }
 
     /// Takes back [`end`](Self::end), because the process has gone on after all.
     pub fn resume(&self) {
-        self.definitions.file().set_ended(false);
+        self.definitions.with_file(|definitions| definitions.file().set_ended(false));
     }
 
     fn define(&self, definition: &Definition) {

@@ -52,6 +52,7 @@ fn repeat(
     command: impl Fn() -> Command,
 ) -> Result<ExitStatus> {
     ensure!(recorder.flight.keep()?.is_none(), "--repeat cannot be used with --keep-last");
+    ensure!(!recorder.options.stands_by(), "--repeat cannot be used with --standby");
     let mut folder = Destination::claim_for_runs(&recorder.options, program)?;
     let is_quiet = std::mem::replace(&mut recorder.feedback.quiet, true);
     let mut path = folder.path().to_owned();

@@ -18,3 +18,5 @@ mod unrecorded;
 pub use command::Record;
 pub use demo::Demo;
 pub use destination::Destination;
+#[cfg(target_os = "linux")]
+pub use {procfs::Process, recorder::not_started};

@@ -17,6 +17,25 @@ impl Process {
         Self("/proc/self".into())
     }
 
+    /// The process with this id, if there is one.
+    pub fn with_id(pid: u32) -> Self {
+        Self(Path::new("/proc").join(pid.to_string()))
+    }
+
+    /// Whether it exists and has not ended. Its main thread may have.
+    pub fn is_running(&self) -> bool {
+        let status = fs::read(self.0.join("status")).unwrap_or_default();
+        let is_zombie = String::from_utf8_lossy(&status).contains("\nState:\tZ");
+        self.last_number_in_status("Threads:").is_some_and(|threads| threads > 1 || !is_zombie)
+    }
+
+    /// Whether one of its threads has this name.
+    pub fn has_thread(&self, name: &str) -> bool {
+        let threads = fs::read_dir(self.0.join("task")).into_iter().flatten().flatten();
+        let mut names = threads.filter_map(|it| fs::read(it.path().join("comm")).ok());
+        names.any(|own| own.trim_ascii_end() == name.as_bytes())
+    }
+
     /// Its children, their children, and so on.
     pub fn descendants(&self) -> Vec<Self> {
         let (mut found, mut next) = (self.children(), 0);

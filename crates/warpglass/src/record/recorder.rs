@@ -51,6 +51,15 @@ from_flags!(Feedback, [Recorder], |flags| Self {
 impl Recorder {
     /// Records `command`, known to the user as `program`, and gives its exit status.
     pub fn record(&self, program: &str, command: &mut Command) -> Result<ExitStatus> {
+        #[cfg(target_os = "linux")]
+        if self.options.stands_by() {
+            let Feedback { quiet, verbose, tracy } = self.feedback;
+            anyhow::ensure!(
+                self.flight.keep()?.is_none() && !verbose && !tracy,
+                "--keep-last, --verbose and --tracy cannot be used with --standby, which saves no trace"
+            );
+            return crate::standby::run(&self.options, quiet, program, command);
+        }
         let run_alone = |command: &mut Command| Child::spawn(command)?.wait();
         if let Some(status) = capture::run_in_tool(&self.options, command, &run_alone)? {
             return Ok(status);
@@ -76,12 +85,7 @@ impl Recorder {
         let child =
             match Child::spawn(command.env(settings::STARTED_NS, HostNs::now().0.to_string())) {
                 Ok(child) => child,
-                Err(error) => {
-                    warn(&format!("cannot run {program:?}: {error}"));
-                    // These are the codes that a shell gives.
-                    let code = if error.kind() == ErrorKind::NotFound { 127 } else { 126 };
-                    return Ok(ExitStatus::from_raw(code << 8));
-                }
+                Err(error) => return Ok(not_started(program, &error)),
             };
         destination.keep();
         let path = destination.path();
@@ -170,6 +174,13 @@ impl Recorder {
         }
         Ok(())
     }
+}
+
+/// Says why a program could not be started, and gives the status that a shell would.
+pub fn not_started(program: &str, error: &std::io::Error) -> ExitStatus {
+    warn(&format!("cannot run {program:?}: {error}"));
+    let code = if error.kind() == ErrorKind::NotFound { 127 } else { 126 };
+    ExitStatus::from_raw(code << 8)
 }
 
 /// Waits for processes that outlive the program for as long as one of them is recording, and says

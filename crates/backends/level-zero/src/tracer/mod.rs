@@ -84,8 +84,8 @@ type GetTable = unsafe extern "C" fn(u32, &mut TracerTable) -> Status;
 fn attach(loader: Option<Library>) {
     /// An address in the tracing layer that has our callbacks.
     static ATTACHED: AtomicUsize = AtomicUsize::new(0);
-    let Some(layer) = loader.filter(|_| settings::OUTPUT.is_set()).as_ref().and_then(layer_beside)
-    else {
+    let is_wanted = settings::OUTPUT.is_set() || settings::STANDBY.is_set();
+    let Some(layer) = loader.filter(|_| is_wanted).as_ref().and_then(layer_beside) else {
         return;
     };
     // SAFETY: this is the tracing layer, and the signature is that of its header.

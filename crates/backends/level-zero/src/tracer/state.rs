@@ -70,6 +70,10 @@ impl Collector for Shared {
         self.enter(|state| state.tracker.collection().flush());
     }
 
+    fn has_pending(&self) -> bool {
+        self.enter(|state| state.tracker.has_pending()) == Some(true)
+    }
+
     fn finish(&self) {
         self.enter(|state| state.tracker.finish());
     }

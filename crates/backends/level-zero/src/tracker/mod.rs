@@ -199,6 +199,8 @@ impl Tracker {
         if skip.is_some() {
             // A skipped command may signal nothing, so the query's end signals the event.
             (command.timer, *signal) = (Timer::None(Missing::Skipped), Handle::NULL);
+        } else if engine.is_none() && self.session.settings().is_standing_by() {
+            command.timer = Timer::None(Missing::StoodBy);
         } else if !is_editable && (engine.is_none() || submission.is_some()) {
             command.timer = timers::choose(resources, &mut executions.events, list, theirs);
             match &command.timer {
@@ -305,7 +307,9 @@ impl Tracker {
         let is_timed = executions.events.get(event).is_some_and(|it| it.traits.has_timestamps);
         let Some(list) = self.lists.all.get_mut(&handle).filter(|_| is_timed) else { return };
         if list.engine.is_none() {
-            let save = timers::append_save(resources, (handle, list), event);
+            let saves = !self.session.settings().is_standing_by();
+            let save = saves.then(|| timers::append_save(resources, (handle, list), event).ok());
+            let save = save.flatten();
             list.steps
                 .push(save.map_or(ListEntry::Reset(event), |save| ListEntry::Save(event, save)));
         } else if !self.graphs.is_capturing(resources.ze, &resources.contexts, handle, list.context)
@@ -376,6 +380,12 @@ impl Tracker {
             self.writer.pending(pending.from(0).take(MAX_LISTED).map(|(_, it)| it));
         }
         self.writer.events.flush();
+    }
+
+    /// Whether work of the part of the run that is recorded has no span yet.
+    pub fn has_pending(&self) -> bool {
+        let mut pending = self.executions.pending.from(0);
+        pending.any(|(_, it)| self.session.settings().in_window(it.submission.at))
     }
 
     /// The process is exiting. Its exit handlers may still submit work.

@@ -5,6 +5,7 @@ use super::executions::{Execution, Submission};
 use super::kernels::Kernels;
 use rustc_hash::FxHashMap;
 use warpglass_recorder::{HostCall, Tally};
+use warpglass_runtime::Settings;
 use warpglass_trace::{
     EventWriter, HostKind, HostNs, Interval, Kind, Member, Missing, QueueId, Span, Stream, Zones,
 };
@@ -33,6 +34,9 @@ impl SpanWriter {
         kernels: &mut Kernels,
     ) {
         let Execution { command, submission, .. } = execution;
+        if Settings::from_env().stood_by_at(submission.at) {
+            return;
+        }
         let Some(queue) = submission.queue else {
             return self.stream.loss(1, "Level Zero gave no properties for the device");
         };

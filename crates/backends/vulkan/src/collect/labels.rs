@@ -240,6 +240,13 @@ impl Labels {
         self.spare.push(path);
     }
 
+    /// Takes the times from the labels that are open, which began in an earlier window of `attach`.
+    pub fn forget_starts(&mut self) {
+        for (start, _) in self.open.iter_mut().filter_map(|label| label.start.as_mut()) {
+            *start = Err(Missing::StoodBy);
+        }
+    }
+
     /// Gives up on all open labels.
     pub fn abandon(&mut self, emit: impl FnMut(Zone<'_>)) {
         self.give_up(usize::MAX, |_| true, emit);

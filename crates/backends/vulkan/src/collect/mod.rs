@@ -99,6 +99,10 @@ impl Collector for DeviceCollector {
         self.collect_now(Round::Flush);
     }
 
+    fn has_pending(&self) -> bool {
+        lock(&self.collection).has_pending(&self.profiler)
+    }
+
     fn finish(&self) {
         self.collect_now(Round::Exit);
     }

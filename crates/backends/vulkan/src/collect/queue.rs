@@ -53,6 +53,7 @@ pub struct QueueCollector {
     latest: Ticks,
     /// That of the last execution. Labels on the queue use it too.
     context: Context,
+    last_submitted: HostNs,
     /// When the list of pending work was written, and whether it is still true.
     listed: (HostNs, bool),
 }
@@ -70,6 +71,7 @@ impl QueueCollector {
             shader_times: ShaderTimes::default(),
             latest: Ticks(0),
             context: Context::default(),
+            last_submitted: HostNs(0),
             listed: (HostNs(0), false),
         }
     }
@@ -89,6 +91,10 @@ impl QueueCollector {
         round: Round,
     ) {
         let profiler = sink.profiler;
+        if profiler.session.settings().stood_by_at(self.last_submitted) {
+            self.context.is_wanted = false;
+            self.resolver.labels.forget_starts();
+        }
         // The position of the next transfer, and whether its fence is signalled.
         let mut transfer: Option<(usize, bool)> = None;
         while let Some(item) = self.items.front() {
@@ -258,6 +264,7 @@ impl QueueCollector {
 
         sink.profiler.sampler.iter().for_each(|sampler| sampler.saw_recording(run.recording.reach));
 
+        self.last_submitted = run.submitted;
         self.context = Context {
             submission: Some(run.submission),
             frame: run.frame,
@@ -302,7 +309,7 @@ impl QueueCollector {
         })
     }
 
-    fn runs(&self) -> impl Iterator<Item = &Run> {
+    pub fn runs(&self) -> impl Iterator<Item = &Run> {
         self.items
             .iter()
             .filter_map(|item| if let Item::Run(run) = item { Some(run) } else { None })
@@ -328,7 +335,7 @@ impl QueueCollector {
             .for_each(|&member| tally.add(member));
         let mut cursor =
             if matches!(self.items.front(), Some(Item::Run(_))) { self.cursor } else { 0 };
-        for run in self.runs() {
+        for run in self.runs().filter(|run| !settings.stood_by_at(run.submitted)) {
             for (index, op) in
                 run.recording.ops.iter().enumerate().skip(std::mem::take(&mut cursor))
             {

@@ -110,6 +110,12 @@ impl Collection {
             .any(|item| matches!(item, Item::Transfer(_)))
     }
 
+    /// Whether work of the part of the run that is recorded was unfinished at the last round.
+    pub fn has_pending(&self, profiler: &Profiler) -> bool {
+        let mut runs = self.queues.iter().flat_map(QueueCollector::runs);
+        runs.any(|run| profiler.session.settings().in_window(run.submitted))
+    }
+
     fn fetch(&mut self, profiler: &Profiler) {
         let known = self.queues.len();
         self.queues

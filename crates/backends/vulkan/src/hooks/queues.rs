@@ -75,7 +75,8 @@ unsafe fn end_frames(profiler: &Profiler, queue: vk::Queue, info: &vk::PresentIn
     for (position, &swapchain) in swapchains.iter().enumerate() {
         let (key, mode) = ((profiler.gpu.device.handle(), swapchain), modes.get(position).copied());
         let frame = profiler.numbering.frames.present(profiler.session.stream(), key, mode, now);
-        if profiler.session.settings().in_window(now) {
+        let settings = profiler.session.settings();
+        if settings.in_window(now) && !settings.stood_by_at(frame.started) {
             profiler.host_events.push(HostEvent::Frame { queue: queue.index, frame, ended: now });
         }
         is_leading |= frame.is_leading;

@@ -48,6 +48,7 @@ impl Profiler {
             }
         }
 
+        let bare = self.begin_bare(buffer, &mut recording, flags);
         let family = self.gpu.family(buffer.family);
         let until = self.session.settings().record_until;
         let is_too_late = until.0 != u64::MAX && HostNs::now() > until;
@@ -58,6 +59,7 @@ impl Profiler {
                 .allows_stamps(family, recording.is_simultaneous)
                 .err()
                 .or(recording.choice.forbids_stamps())
+                .or(bare)
         };
         let views = (buffer.is_secondary && flags.contains(Usage::RENDER_PASS_CONTINUE))
             .then(inherited_views);
@@ -136,6 +138,8 @@ impl Profiler {
         if let Some(recording) = buffer.recording.take() {
             if let Some(sampler) = &self.sampler {
                 buffer.ran_once = sampler.learn(&recording).or(buffer.ran_once);
+            } else if let count @ 1.. = recording.executions.load(Ordering::Relaxed) {
+                buffer.ran_once = Some(count == 1);
             }
             recording.is_discarded.store(true, Ordering::Release);
             self.release(recording);
@@ -166,6 +170,7 @@ impl Profiler {
         recording.slot_ranges.clear();
         (recording.leaves_suspended, recording.opens_by_resuming, recording.trailing) =
             (None, false, 0);
+        (recording.shares_labels, recording.is_wrapped) = (false, false);
         *recording.is_discarded.get_mut() = false;
         lock(&self.registry.spare).push(shared);
     }

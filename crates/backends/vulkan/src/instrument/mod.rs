@@ -67,6 +67,7 @@ impl Recorder<'_> {
             self.close_interval();
             self.end_earlier_zones();
         }
+        self.recording.shares_labels |= self.state.open_labels > 0;
         self.recording.trailing = if self.state.has_acted { self.state.running } else { 0 };
     }
 
@@ -372,7 +373,10 @@ impl Recorder<'_> {
     pub fn close_label(&mut self) {
         match self.state.open_labels.checked_sub(1) {
             Some(open) => self.state.open_labels = open,
-            None => self.end_earlier_zones(),
+            None => {
+                self.recording.shares_labels = true;
+                self.end_earlier_zones();
+            }
         }
         self.recording.ops.push(Op::CloseLabel);
     }

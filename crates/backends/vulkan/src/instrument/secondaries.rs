@@ -57,9 +57,10 @@ impl Recorder<'_> {
             |stamp: Stamp| stamp.and_then(|index| lost.map_or(Ok(first_stamp + index), Err));
         // Under a budget, a buffer that is timed as a whole may hold a secondary that is not.
         let is_whole = self.recording.detail == Detail::Submit;
-        if self.profiler.sampler.is_some() {
+        if self.profiler.sampler.is_some() || self.profiler.session.settings().stands_by() {
             // A primary that runs again takes its secondaries along.
-            secondary.executions.fetch_add(if is_whole { 2 } else { 1 }, Relaxed);
+            let may_repeat = is_whole && !self.recording.is_expected_once;
+            secondary.executions.fetch_add(if may_repeat { 2 } else { 1 }, Relaxed);
         }
         let first_record = self.adopt_records(&secondary);
         let first_probe = self.recording.queries.adopt(&secondary.queries);

@@ -159,7 +159,7 @@ pub struct Recording {
     pub detail: Detail,
     pub choice: Choice,
     pub reach: Reach,
-    /// These two are kept only under a budget.
+    /// These two are kept only under a budget, and the second also by a process that stands by.
     pub is_one_time: bool,
     pub executions: AtomicU32,
     /// Whether it may be pending more than once.
@@ -169,6 +169,12 @@ pub struct Recording {
     /// Set once the program has reset or freed it, which proves that it has finished.
     pub is_discarded: AtomicBool,
     pub opens_by_resuming: bool,
+    /// Whether it leaves a label open, or closes one that it did not open.
+    pub shares_labels: bool,
+    /// Whether its two timestamps are written by command buffers of ours, round the program's.
+    pub is_wrapped: bool,
+    /// Whether it is expected to run once, in a process that stands by.
+    pub is_expected_once: bool,
     /// The work that follows its last timestamp.
     pub trailing: u8,
     pub blocks: Vec<Arc<Block>>,
