@@ -120,6 +120,11 @@ impl Trial {
         self
     }
 
+    /// The same program on the same driver, without us and without the layers.
+    pub fn unprofiled(&self) -> std::process::Command {
+        self.record.unprofiled()
+    }
+
     /// The recording to make, for tests that judge the validation layer's output themselves.
     pub fn into_record(self) -> Record {
         let (names, folders): (Vec<_>, Vec<_>) = self.layers.into_iter().unzip();

@@ -9,6 +9,7 @@ mod collect;
 pub mod diff;
 mod findings;
 mod input;
+pub mod lines;
 pub mod steps;
 pub mod summary;
 pub mod text;

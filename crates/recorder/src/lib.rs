@@ -43,6 +43,7 @@ pub mod counters;
 mod group;
 mod host_call;
 mod inbox;
+pub mod lines;
 mod memory;
 pub mod ranges;
 

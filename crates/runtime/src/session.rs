@@ -53,6 +53,9 @@ impl Session {
                 Some(output) => create_stream(output, origin)?,
                 None => Stream::standing_by(),
             };
+            if origin == Origin::Agent && settings::LINES.get() == Some(true) {
+                stream.note(warpglass_trace::code::Code::NOTE, settings::LINES_NOTE);
+            }
             platform::at_exit(finish_at_exit);
             if origin == Origin::Agent {
                 stderr::guard_panic_messages();

@@ -307,6 +307,8 @@ pub(crate) enum Definition {
     Kernel(Kernel),
     Counter(Counter),
     PresentMode(PresentMode),
+    Code(crate::code::Code),
+    CodeTotals(crate::code::CodeTotals),
     Note(Note),
     Loss(Loss),
     /// A time in which the user had recording switched off.

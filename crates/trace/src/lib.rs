@@ -31,6 +31,7 @@
 //! ```
 
 pub mod clock;
+pub mod code;
 mod codec;
 pub mod definition;
 pub mod event;

@@ -7,7 +7,8 @@ use crate::variables::Variables;
 use crate::{capture, counters};
 use anyhow::{Context, Result, bail};
 use warpglass_runtime::settings::{self, Group};
-use warpglass_runtime::warn;
+use warpglass_runtime::{Detail, warn};
+use warpglass_trace::Api;
 
 /// The variables that record a program in this way, all but the trace's path.
 pub fn variables(options: &Options, agent: &Agent) -> Result<Variables> {
@@ -25,6 +26,7 @@ pub fn variables(options: &Options, agent: &Agent) -> Result<Variables> {
             warn(&format!("--budget does not apply to {api}, all of whose work is timed"));
         }
     }
+    check_lines(options)?;
     for back_end in BACK_ENDS {
         (back_end.prepare_options)(options, &mut variables)?;
     }
@@ -37,6 +39,25 @@ pub fn variables(options: &Options, agent: &Agent) -> Result<Variables> {
     }
     capture::prepare(options, &mut variables)?;
     Ok(variables)
+}
+
+/// Refuses `--lines` where it could measure nothing, or would spoil another mode.
+fn check_lines(options: &Options) -> Result<()> {
+    if !options.flags.is_on(settings::LINES) {
+        return Ok(());
+    }
+    if !options.records(Api::Vulkan) {
+        bail!(
+            "--lines measures only Vulkan shaders; CUDA kernels and those of other APIs get no lines"
+        );
+    }
+    if options.flags.get(settings::DETAIL) == Some(Detail::Shader) {
+        bail!("--lines and --detail shader each rewrite the shaders, so choose one");
+    }
+    if options.flags.get(settings::CAPTURE).is_some() {
+        bail!("--capture would hold the shaders that --lines has rewritten, so choose one");
+    }
+    Ok(())
 }
 
 fn check_named_apis(options: &Options) -> Result<()> {

@@ -4,6 +4,7 @@
 
 #[cfg(unix)]
 mod agent;
+mod annotate;
 #[cfg(unix)]
 mod apis;
 #[cfg(unix)]
@@ -76,6 +77,7 @@ enum Command {
     Watch(flight::Watch),
     Top(top::Top),
     Report(report::Report),
+    Annotate(annotate::Annotate),
     View(view::View),
     Diff(diff::Diff),
     Export(export::Export),
@@ -129,6 +131,7 @@ fn run(cli: Cli) -> anyhow::Result<ExitCode> {
         Command::Watch(command) => command.run(),
         Command::Top(command) => command.run(),
         Command::Report(command) => command.run(),
+        Command::Annotate(command) => command.run(),
         Command::View(command) => command.run(),
         Command::Diff(command) => command.run(),
         Command::Export(command) => command.run(),

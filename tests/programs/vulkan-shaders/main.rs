@@ -19,6 +19,7 @@ mod gpu;
 #[path = "../vulkan-scenarios/kit.rs"]
 mod kit;
 
+mod file;
 mod kernel;
 mod state;
 mod times;
@@ -33,6 +34,9 @@ fn main() -> Result<()> {
         "full-range" => state::full_range(),
         "objects" => state::objects(),
         "cache" => state::cache(),
-        _ => bail!("name a scenario: stragglers, repeats, constants, full-range, objects, cache"),
+        "file" => file::run(&Vec::from_iter(std::env::args().skip(2))),
+        _ => bail!(
+            "name a scenario: stragglers, repeats, constants, full-range, objects, cache, file"
+        ),
     }
 }

@@ -60,5 +60,6 @@ pub fn total(
     summary.processes.sort_by_key(|entry| entry.process.rank);
     summary.damage = damage.into_iter().map(|damage| damage.0).collect();
     recording::describe(input, &mut summary);
+    crate::lines::attach(input, &mut summary);
     Ok(summary)
 }

@@ -1,6 +1,7 @@
 //! One kernel or pass takes much of the time.
 
 use super::evidence::{Evidence, finding, name};
+use crate::lines::Profile;
 use crate::steps::is_collective;
 use crate::summary::Finding;
 use warpglass_trace::{Api, Kind};
@@ -21,14 +22,19 @@ pub fn find(evidence: &Evidence<'_>) -> Option<Finding> {
         .filter(|why| why.percent_of_peak().is_some())
         .map(|why| format!("; its limit is {}", why.headline()));
     let text = format!(
-        "{} takes {} in {calls}{}.",
+        "{} takes {} in {calls}{}.{}",
         name(row),
         evidence.time(ns),
-        limit.unwrap_or_default()
+        limit.unwrap_or_default(),
+        row.inside.as_deref().map(inside).unwrap_or_default()
     );
     let advice = match row.api {
         _ if row.kind.holds_others() => {
             "`record --detail command` times the commands inside it, where the GPU can."
+        }
+        _ if row.inside.is_some() => "`warpglass annotate` shows each line's share.",
+        Api::Vulkan if row.kind == Kind::Dispatch && !evidence.summary.asked_for_lines() => {
+            "`record --lines` tells which of its lines take the time, and `report --by shape` splits it by size."
         }
         Api::Cuda if row.why.is_none() => "`record --counters why` tells what limits it.",
         _ => {
@@ -36,4 +42,16 @@ pub fn find(evidence: &Evidence<'_>) -> Option<Finding> {
         }
     };
     finding("dominant-kernel", ns, text, advice)
+}
+
+/// Its top line and its first cause, each after a space.
+fn inside(profile: &Profile) -> String {
+    let top = profile.lines.first().map(|line| {
+        format!(
+            " Its top line is {}, with about {:.0}% of that.",
+            line.at.brief(),
+            100.0 * line.share
+        )
+    });
+    top.into_iter().chain(profile.causes.first().map(|cause| format!(" {}", cause.text))).collect()
 }

@@ -287,6 +287,10 @@ pub struct Row {
     pub overlap: Option<Overlap>,
     /// What limits it, if it has the counters that tell.
     pub why: Option<Why>,
+    /// What `record --lines` measured inside it.
+    pub inside: Option<std::sync::Arc<crate::lines::Profile>>,
+    /// Under `record --lines`, why it has no such profile.
+    pub no_lines: Option<String>,
     /// For each counter, how many executions were measured.
     pub measured: BTreeMap<String, u64>,
     /// For each counter whose measured executions all have a time, that time.

@@ -88,7 +88,7 @@ impl<'a> EntryPoint<'a> {
     }
 }
 
-fn memory_model(module: &Module) -> Result<u32, Refusal> {
+pub fn memory_model(module: &Module) -> Result<u32, Refusal> {
     let Some(&[addressing, model]) = module.declared(Op::MemoryModel).next() else {
         return Err(Malformed);
     };

@@ -8,6 +8,8 @@
 //! start and the last end among its workgroups. [`read`] decodes a record, and [`Fit`] turns its
 //! values, whose unit and origin Vulkan leaves open, into timestamp ticks.
 //!
+//! [`lines`] rewrites a compute or fragment shader to count its blocks and clock its loops.
+//!
 //! The device needs Vulkan 1.1, basic subgroup operations, `shaderDeviceClock`, `shaderInt64`,
 //! `shaderBufferInt64Atomics` and `bufferDeviceAddress`.
 //!
@@ -20,6 +22,7 @@ mod entry_point;
 mod fit;
 mod instruction;
 mod layout;
+pub mod lines;
 mod module;
 mod reflection;
 mod splice;
@@ -75,12 +78,14 @@ pub enum Refusal {
     Malformed,
     #[error("its SPIR-V is newer than version 1.6")]
     Version,
-    #[error("its SPIR-V has no compute entry point of that name")]
+    #[error("its SPIR-V has no entry point of that name and stage")]
     NoEntryPoint,
     #[error("its push constants leave no room for 8 more bytes")]
     NoRoom,
     #[error("its SPIR-V has {0}")]
     Unsupported(&'static str),
+    #[error("measuring it would switch off early depth tests, because {0}")]
+    EarlyTests(&'static str),
 }
 
 /// Returns the module with `entry_point` timing itself. It is at least SPIR-V 1.3, and is meant for

@@ -50,7 +50,7 @@ pub fn join(module: &Module, entry: &EntryPoint, ours: &Additions) -> Result<Vec
     Ok(output.words)
 }
 
-fn is_before_types(op: Op) -> bool {
+pub fn is_before_types(op: Op) -> bool {
     use Op::*;
     let is_setting = matches!(op, Capability | Extension | ExtInstImport | MemoryModel)
         || matches!(op, EntryPoint | ExecutionMode | ExecutionModeId);

@@ -25,7 +25,7 @@ use crate::{LAST_WORKGROUPS, Options};
 
 type Result<T> = std::result::Result<T, dr::Error>;
 
-const CAPABILITIES: [Capability; 5] = [
+pub const CAPABILITIES: [Capability; 5] = [
     Capability::Int64,
     Capability::Int64Atomics,
     Capability::GroupNonUniform,

@@ -1,6 +1,7 @@
 //! What a device can do, and the functions through which we call it.
 
 use crate::calibrate;
+use crate::lines::Abilities;
 use crate::names::Identities;
 use ash::vk;
 use warpglass_recorder::clock::Reading;
@@ -30,6 +31,8 @@ pub struct Gpu {
     pub identities: Identities,
     /// At `--detail shader`: what that needs, or why it cannot be had.
     pub shader_clocks: Option<Result<Support, String>>,
+    /// Likewise under `--lines`.
+    pub lines: Option<Result<(Abilities, vk::PFN_vkGetBufferDeviceAddress), String>>,
 }
 
 /// What `--detail shader` needs to know of a device that supports it.

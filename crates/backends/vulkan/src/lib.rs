@@ -7,6 +7,7 @@
 //! | `names` | names pipelines and shaders as they are made | the program's threads |
 //! | `instrument` | places timestamps in a command buffer, and lists what lies between them in its `recording` | the program's threads |
 //! | `shader_clocks` | makes copies of compute shaders that time themselves | the program's threads |
+//! | `lines` | replaces pipelines with ones whose shaders count their blocks and clock their loops | both |
 //! | `counters` | measures commands with statistics and performance queries | both |
 //! | `sampler` | chooses what a budget can afford to time | the program's threads |
 //! | `capture` | feeds the trigger engine | both |
@@ -29,6 +30,7 @@ mod gpu;
 mod handle_map;
 mod hooks;
 mod instrument;
+mod lines;
 mod loader;
 mod modes;
 mod names;

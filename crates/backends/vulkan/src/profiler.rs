@@ -5,6 +5,7 @@ use crate::counters::Counters;
 use crate::frames::{Frames, Presented};
 use crate::gpu::Gpu;
 use crate::handle_map::HandleMap;
+use crate::lines::Lines;
 use crate::modes::Modes;
 use crate::names::Names;
 use crate::queue::Queue;
@@ -32,6 +33,7 @@ pub struct Profiler {
     pub slots: Slots,
     pub cells: Cells,
     pub shader_clocks: Option<ShaderClocks>,
+    pub lines: Option<Lines>,
     pub counters: Option<Box<Counters>>,
     pub sampler: Option<Sampler>,
     pub capture: Option<Capture>,
@@ -55,6 +57,8 @@ pub struct RenderPass {
     pub attachments: u32,
     /// Whether its dependencies make it wait for earlier work, and later work wait for it.
     pub waits: (bool, bool),
+    /// Whether each subpass has a depth or stencil attachment.
+    pub has_depth: Arc<[bool]>,
     /// The number of views of each subpass, under multiview.
     pub subpass_views: Option<Arc<[u32]>>,
 }
@@ -94,6 +98,7 @@ impl Profiler {
         let Modes { detail, shader_clocks, counters, sampler, capture } = modes;
         Self {
             shader_clocks,
+            lines: Lines::of(session, &gpu),
             counters,
             sampler,
             capture,
@@ -174,6 +179,7 @@ impl Profiler {
             self.slots.destroy(&self.gpu);
             self.cells.destroy(&self.gpu);
             self.shader_clocks.iter().for_each(|clocks| clocks.destroy(&self.gpu));
+            self.lines.iter().for_each(|lines| lines.destroy(&self.gpu));
         }
     }
 }

@@ -258,6 +258,9 @@ pub static COLUMNS: LazyLock<Vec<Column>> = LazyLock::new(|| {
             .within(&[Kernels], 2)
             .on_page(),
         derived().shown(240, "at once", at_once).within(&[Kernels], 2).on_page(),
+        field("lines", |row| row.inside.as_ref().map_or(Vec::new(), |inside| inside.lines.clone())),
+        field("inside", |row| serde_json::to_value(row.inside.as_deref()).unwrap_or_default()),
+        field!(no_lines),
     ]
 });
 

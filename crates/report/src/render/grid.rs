@@ -112,6 +112,11 @@ impl<W: Write> Page<W> {
         writeln!(self.out)
     }
 
+    /// Writes one line as it is, but cut at the terminal's edge. Spaces keep their places.
+    pub fn line(&mut self, tone: Tone, text: &str) -> io::Result<()> {
+        writeln!(self.out, "{}", self.styled(tone, &fitted(text.trim_end(), self.terminal.columns)))
+    }
+
     pub fn flush(&mut self) -> io::Result<()> {
         self.out.flush()
     }

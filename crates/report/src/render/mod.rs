@@ -1,5 +1,6 @@
 //! Writing a summary for people or for programs.
 
+mod annotate;
 pub(crate) mod answer;
 pub(crate) mod columns;
 mod cut;
@@ -12,6 +13,7 @@ mod screen;
 mod sections;
 pub(crate) mod table;
 
+pub use annotate::{Annotation, annotate};
 pub(crate) use data::csv_error;
 pub use data::{csv, json};
 pub use remarks::{Remark, remarks};

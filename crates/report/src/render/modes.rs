@@ -110,6 +110,18 @@ pub fn fallbacks(summary: &Summary) -> Vec<String> {
     reasons.into_iter().map(sentence).collect()
 }
 
+/// Under `--lines`, a sentence for each reason why kernels have none.
+pub fn without_lines(summary: &Summary) -> Vec<String> {
+    let mut reasons = BTreeMap::<_, Vec<_>>::new();
+    for row in &summary.rows {
+        let name =
+            |reason| reasons.entry(reason).or_default().push(fit(&row.short_name, NAME_COLUMNS));
+        row.no_lines.iter().for_each(name);
+    }
+    let sentence = |(reason, names)| format!("No lines for {}. Why: {reason}.", some_of(names));
+    reasons.into_iter().map(sentence).collect()
+}
+
 /// What barriers cost in parallelism, if that is much.
 pub fn lone_kernels(summary: &Summary) -> Option<String> {
     let lone = &summary.lone_kernels;

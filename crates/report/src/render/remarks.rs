@@ -14,7 +14,7 @@ const MOST_OF_A_SORT: usize = 12;
 pub(super) const NAME_COLUMNS: usize = 60;
 
 /// The codes of notes that only name a mode, which the user asked for and need not be warned of.
-const MODE_NOTES: [&str; 2] = ["budget", "shader-clock"];
+const MODE_NOTES: [&str; 3] = ["budget", "shader-clock", "lines"];
 
 /// A sentence about a summary. It may hold users' text.
 #[derive(Clone, Debug)]
@@ -58,6 +58,7 @@ pub fn remarks(summary: &Summary) -> Vec<Remark> {
         .chain(modes::never_timed(summary))
         .chain(modes::serialised(summary))
         .chain(limited(modes::fallbacks(summary).into_iter()))
+        .chain(limited(modes::without_lines(summary).into_iter()))
         .chain(notes(false));
     let advice = [
         modes::budget,

@@ -39,6 +39,10 @@ table! {
     /// Load into the program, and time nothing until `warpglass attach` asks. CUDA cannot stand by.
     STANDBY: bool = "WARPGLASS_STANDBY", parse_switch, Form::switch(Program, "standby").linux_only();
 
+    /// Also measure inside Vulkan compute and fragment shaders, and store their code and source, for
+    /// `warpglass annotate`. CUDA kernels and those of other APIs get no lines.
+    LINES: bool = "WARPGLASS_LINES", parse_switch, Form::switch(Program, "lines");
+
     /// Hardware counters to read: portable names, the driver's names, or sets such as why. With
     /// @time after them they are sampled, instead of read round each kernel.
     COUNTERS: String = "WARPGLASS_COUNTERS", parse_text, Form::flag(Program, "counters", "LIST");

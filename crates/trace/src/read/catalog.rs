@@ -2,6 +2,7 @@
 
 use super::kernels::Kernels;
 use crate::clock::ClockFit;
+use crate::code::MeasuredCode;
 use crate::codec::{Cursor, Decoder, Malformed, Record};
 use crate::definition::*;
 use crate::layout::{StreamHeader, header};
@@ -32,6 +33,7 @@ pub struct Catalog {
     pub(crate) kernels: Kernels,
     counters: Vec<Counter>,
     present_modes: Vec<PresentMode>,
+    code: MeasuredCode,
     pub(super) notes: Vec<Note>,
     pub(super) losses: Vec<Loss>,
     /// Whether the last of the losses is the one that the header counts.
@@ -154,6 +156,8 @@ impl Catalog {
             }
             Definition::Counter(counter) => self.counters.push(counter),
             Definition::PresentMode(mode) => self.present_modes.push(mode),
+            Definition::Code(code) => drop(self.code.code.insert(code.hash, code.into())),
+            Definition::CodeTotals(totals) => drop(self.code.totals.insert(totals.id, totals)),
             Definition::Note(note) => self.notes.push(note),
             Definition::Loss(loss) => loss.add_to(&mut self.losses),
             Definition::Pause { time } => self.pauses.push(time),
@@ -217,6 +221,11 @@ impl Catalog {
     /// What `record` ran, in the recorder's own stream.
     pub fn run(&self) -> Option<&Run> {
         self.run.as_ref()
+    }
+
+    /// What `record --lines` measured inside kernels.
+    pub fn code(&self) -> &MeasuredCode {
+        &self.code
     }
 
     /// What the recording had to say.

@@ -6,6 +6,7 @@ use super::file::StreamFile;
 use super::kernels::KernelTable;
 use super::lock::lock;
 use super::output::{Key, Output};
+use crate::code::{Code, CodeTotals};
 use crate::definition::*;
 use crate::layout::STREAM_EXTENSION;
 use crate::{HostNs, Interval, clip_name};
@@ -173,6 +174,16 @@ impl Stream {
     /// Records a swapchain's first present mode, or a change of it.
     pub fn present_mode(&self, mode: PresentMode) {
         self.define(&Definition::PresentMode(mode));
+    }
+
+    /// Records the code of a kernel, which may take at most 24 MiB as JSON.
+    pub fn code(&self, code: Code) {
+        self.define(&Definition::Code(code));
+    }
+
+    /// Records what has been measured inside a kernel so far. Each call takes room for good.
+    pub fn code_totals(&self, totals: CodeTotals) {
+        self.define(&Definition::CodeTotals(totals));
     }
 
     /// Records what `record` ran.

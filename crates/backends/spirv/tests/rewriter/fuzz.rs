@@ -23,7 +23,7 @@ static SEEDS: LazyLock<[Vec<u32>; 3]> = LazyLock::new(|| {
     ]
 });
 
-fn word() -> impl Strategy<Value = u32> {
+pub fn word() -> impl Strategy<Value = u32> {
     let head = (0..6u32, 0..80u32).prop_map(|(length, opcode)| length << 16 | opcode);
     prop_oneof![4 => 0..48u32, 1 => head, 1 => select(&[u32::MAX, 1 << 31][..]), 1 => any::<u32>()]
 }

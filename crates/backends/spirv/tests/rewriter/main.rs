@@ -4,6 +4,7 @@
 mod fit;
 mod fuzz;
 mod generated;
+mod lines;
 mod refusals;
 
 use std::process::Command;
@@ -33,8 +34,12 @@ fn assemble(minor: u32, text: &str) -> Vec<u32> {
 }
 
 fn compile(minor: u32, options: &[&str], glsl: &str) -> Vec<u32> {
+    compile_stage("comp", minor, options, glsl)
+}
+
+fn compile_stage(stage: &str, minor: u32, options: &[&str], glsl: &str) -> Vec<u32> {
     let target = format!("spirv1.{minor}");
-    let arguments = [&["-V", "-S", "comp", "--target-env", &target, "-o", "output"], options];
+    let arguments = [&["-V", "-S", stage, "--target-env", &target, "-o", "output"], options];
     (run("glslangValidator", &arguments.concat(), glsl.as_bytes()))
         .unwrap_or_else(|error| panic!("{error}\n{glsl}"))
 }

@@ -98,6 +98,9 @@ impl Collection {
                 counters.finish();
             }
         }
+        if let Some(lines) = &profiler.lines {
+            lines.collect(profiler.session, round != Round::Poll);
+        }
         self.writer.flush();
     }
 

@@ -9,7 +9,7 @@ use ash::khr::{performance_query, pipeline_executable_properties};
 use ash::vk;
 use std::ffi::CStr;
 use warpglass_recorder::counters::{Request, split};
-use warpglass_runtime::warn;
+use warpglass_runtime::{settings, warn};
 use warpglass_trace::{Counter, DeviceId, Stream};
 
 /// How long another profiler is given to let go of the hardware.
@@ -48,7 +48,7 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// `None` unless the user has asked for counters.
+    /// `None` unless the user has asked for counters, or for lines where there are compiler statistics.
     ///
     /// # Safety
     /// `physical` belongs to `instance`, whose functions `look_up` gives. `features2` is given if
@@ -59,9 +59,13 @@ impl Plan {
         features2: Option<vk::PFN_vkGetPhysicalDeviceFeatures2>,
         look_up: impl Fn(&CStr) -> vk::PFN_vkVoidFunction,
     ) -> Option<Self> {
-        let request = Request::from_env()?;
+        let asked = Request::from_env();
+        if asked.is_none() && settings::LINES.get() != Some(true) {
+            return None;
+        }
         // SAFETY: as the caller promises.
         let support = unsafe { Support::of(instance, physical, features2, look_up) };
+        let request = asked.or_else(|| support.compiler.then(|| Request::new(Vec::new())))?;
         let mut features = Features { compiler: support.compiler, ..Features::default() };
         for found in support.catalogs().map(|catalog| catalog.find(&request.wanted)) {
             features.statistics |= !found.statistics.is_empty();

@@ -32,6 +32,11 @@ macro_rules! describe {
                         && it.dst_stage_mask.intersects(!vk::PipelineStageFlags::BOTTOM_OF_PIPE)
                 }),
             ),
+            has_depth: array($info.p_subpasses, $info.subpass_count)
+                .iter()
+                .map(|it| it.p_depth_stencil_attachment.as_ref())
+                .map(|depth| depth.is_some_and(|it| it.attachment != vk::ATTACHMENT_UNUSED))
+                .collect(),
             subpass_views: None,
         }
     }};

@@ -6,6 +6,7 @@ use super::timed;
 use crate::array;
 use crate::chain::find as find_in_chain;
 use crate::counters::Compilation;
+use crate::lines::Creation;
 use crate::names::Type;
 use crate::profiler::Profiler;
 use crate::shader_clocks::{FALLBACK, ShaderClocks};
@@ -23,14 +24,11 @@ unsafe fn made<'a, Info: 'a, Made: Handle + Copy + 'a>(
     infos: *const Info,
     handles: *const Made,
 ) -> impl Iterator<Item = (usize, &'a Info, Made)> {
-    // SAFETY: as the caller promises.
+    // SAFETY: as the caller promises. The handles are not borrowed, since `--lines` replaces them.
     unsafe {
-        array(infos, count)
-            .iter()
-            .zip(array(handles, count).iter().copied())
-            .enumerate()
-            .filter(|(_, (_, handle))| !handle.is_null())
-            .map(|(index, (info, handle))| (index, info, handle))
+        (array(infos, count).iter().enumerate())
+            .map(move |(index, info)| (index, info, handles.add(index).read()))
+            .filter(|(_, _, handle)| !handle.is_null())
     }
 }
 
@@ -63,12 +61,14 @@ hooks! { pipelines;
             let code = array(info.p_code, (info.code_size / 4) as u32);
             device.with(|profiler| profiler.names.add_module(*module, info));
             with_clocks(device, |_, clocks| clocks.modules.insert((*module).as_raw(), code.into()));
+            device.with(|profiler| profiler.lines.as_ref()?.modules.insert((*module).as_raw(), code.into()));
         }
         result
     };
     [vkDestroyShaderModule] (handle: vk::Device, module: vk::ShaderModule, allocator: Data) -> () = |device, next, _| {
         device.with(|profiler| profiler.names.remove_module(module));
         with_clocks(device, |_, clocks| clocks.modules.remove(module.as_raw()));
+        device.with(|profiler| profiler.lines.as_ref()?.modules.remove(module.as_raw()));
         next(handle, module, allocator);
     };
 
@@ -79,7 +79,8 @@ hooks! { pipelines;
         device.with(|profiler| for (index, info, pipeline) in made(count, infos, pipelines) {
             let mut attributes = timed_copy_attributes(profiler, |clocks| clocks.add_pipeline(&profiler.gpu, pipeline, info));
             attributes.extend(compiler_attributes(profiler, compilation.as_ref(), (index, pipeline)));
-            profiler.names.add_pipeline(pipeline, Kind::Dispatch, info.p_next, &[info.stage], None, attributes);
+            attributes.extend(Creation { profiler, allocator, pipelines }.measure_compute(index, info));
+            profiler.names.add_pipeline(*pipelines.add(index), Kind::Dispatch, info.p_next, &[info.stage], None, attributes);
         });
         result
     };
@@ -96,7 +97,9 @@ hooks! { pipelines;
                 None => libraries.is_none_or(|libraries| libraries.library_count == 0),
             };
             let stages = if has_stages { array(info.p_stages, info.stage_count) } else { &[] };
-            profiler.names.add_pipeline(pipeline, Kind::Draw, info.p_next, stages, libraries, compiler_attributes(profiler, compilation.as_ref(), (index, pipeline)));
+            let mut attributes = compiler_attributes(profiler, compilation.as_ref(), (index, pipeline));
+            attributes.extend(Creation { profiler, allocator, pipelines }.measure_graphics(index, info));
+            profiler.names.add_pipeline(*pipelines.add(index), Kind::Draw, info.p_next, stages, libraries, attributes);
         });
         result
     };

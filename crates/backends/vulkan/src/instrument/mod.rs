@@ -66,9 +66,23 @@ impl Recorder<'_> {
             self.count_last_layout_change();
             self.close_interval();
             self.end_earlier_zones();
+            self.show_lines_to_host();
         }
         self.recording.shares_labels |= self.state.open_labels > 0;
         self.recording.trailing = if self.state.has_acted { self.state.running } else { 0 };
+    }
+
+    /// Under `--lines`, the host reads what shaders have added to their tables. No later work waits.
+    fn show_lines_to_host(&self) {
+        if self.profiler.lines.is_some()
+            && self.state.has_acted
+            && self.state.family.can_copy_queries()
+        {
+            let from = (vk::PipelineStageFlags::ALL_COMMANDS, vk::AccessFlags::SHADER_WRITE);
+            let to = (vk::PipelineStageFlags::HOST, vk::AccessFlags::HOST_READ);
+            // SAFETY: the program is recording this buffer, outside any pass, for a family with shaders.
+            unsafe { barrier(&self.profiler.gpu.device, self.handle, from, to) };
+        }
     }
 
     /// A layout change is timed with the command after it. If none follows, it is a command itself.

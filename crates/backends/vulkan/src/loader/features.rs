@@ -5,6 +5,7 @@ use super::request::Request;
 use crate::chain::find;
 use crate::gpu::Support;
 use crate::gpu::{Family, Gpu, SetLoaderData, is_old_lavapipe};
+use crate::lines::Abilities;
 use crate::names::Identities;
 use crate::{array, lossy};
 use crate::{cast, erase};
@@ -46,14 +47,18 @@ pub struct Additions {
     reset_on_host: Option<&'static CStr>,
     calibration: Option<(&'static CStr, bool)>,
     shader_clocks: Option<Result<&'static CStr, String>>,
+    lines: Option<Result<(Abilities, &'static CStr), String>>,
 }
 
 impl Additions {
     /// What is left once the driver has refused them.
     pub fn refused(&self) -> Self {
-        let refusal = |_| Err("the driver refused the features".to_owned());
+        fn refusal<T>(_: T) -> Result<T, String> {
+            Err("the driver refused the features".to_owned())
+        }
         Self {
             shader_clocks: self.shader_clocks.clone().map(|asked| asked.and_then(refusal)),
+            lines: self.lines.clone().map(|asked| asked.and_then(refusal)),
             ..Self::default()
         }
     }
@@ -155,6 +160,10 @@ impl<'a> PhysicalDevice<'a> {
         }
         additions.shader_clocks =
             (detail == Detail::Shader).then(|| self.request_shader_clocks(request));
+        additions.lines = (settings::LINES.get() == Some(true)).then(|| match detail {
+            Detail::Shader => Err("--detail shader runs a copy of its own".to_owned()),
+            _ => self.request_lines(request),
+        });
         additions
     }
 
@@ -243,7 +252,7 @@ impl<'a> PhysicalDevice<'a> {
             let load =
                 |name: &CStr| look_up(name).map_or(std::ptr::null(), |function| function as _);
             let set_loader_data = cast::<SetLoaderData>(erase(loader_callback));
-            let support = |name| {
+            let support = |name| -> Result<_, String> {
                 let get_address = cast(look_up(name)).filter(|_| set_loader_data.is_some());
                 let limits = &self.properties.limits;
                 Ok(Support {
@@ -256,6 +265,10 @@ impl<'a> PhysicalDevice<'a> {
                 device: ash::Device::load_with(load, device),
                 shader_objects: ash::ext::shader_object::DeviceFn::load(load),
                 shader_clocks: additions.shader_clocks.clone().map(|asked| asked.and_then(support)),
+                lines: additions.lines.clone().map(|asked| {
+                    let (abilities, name) = asked?;
+                    Ok((abilities, support(name)?.get_address))
+                }),
                 set_loader_data,
                 reset_on_host: additions.reset_on_host.and_then(|name| cast(look_up(name))),
                 calibration: additions

@@ -5,7 +5,7 @@ use crate::array;
 use crate::dispatch_table::Table;
 use ash::vk;
 use std::ffi::{CStr, c_char, c_void};
-use warpglass_runtime::{Detail, Settings, guard};
+use warpglass_runtime::{Detail, Settings, guard, settings};
 
 pub static INSTANCES: Table<Instance> = Table::new();
 
@@ -73,7 +73,9 @@ pub unsafe extern "system" fn create(
         let mut application = (*info).p_application_info.as_ref().copied().unwrap_or_default();
         let asked_version = application.api_version;
         // Rewritten shaders use subgroups.
-        if guard(|| Settings::from_env().detail) == Some(Detail::Shader) {
+        let rewrites =
+            || Settings::from_env().detail == Detail::Shader || settings::LINES.get() == Some(true);
+        if guard(rewrites) == Some(true) {
             application.api_version = asked_version.max(vk::API_VERSION_1_1);
         }
         let mut api_version = application.api_version;

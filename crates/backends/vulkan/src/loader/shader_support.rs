@@ -1,9 +1,13 @@
-//! What `--detail shader` needs of a device.
+//! What `--detail shader` and `--lines` need of a device.
 
 use super::features::PhysicalDevice;
 use super::request::Request;
+use crate::lines::Abilities;
 use ash::vk;
 use std::ffi::CStr;
+use warpglass_spirv::lines::Clock;
+
+const AMD: u32 = 0x1002;
 
 /// With these, shaders run that we have not bound, or pipelines are made from binaries of other layouts.
 const CONFLICTS: [&CStr; 4] = [
@@ -12,6 +16,8 @@ const CONFLICTS: [&CStr; 4] = [
     c"VK_KHR_pipeline_binary",
     c"VK_EXT_buffer_device_address",
 ];
+
+type ClockFeatures = vk::PhysicalDeviceShaderClockFeaturesKHR<'static>;
 
 impl PhysicalDevice<'_> {
     /// Says why shaders cannot time themselves here, if they cannot.
@@ -53,7 +59,6 @@ impl PhysicalDevice<'_> {
         &self,
         request: &mut Request<'_>,
     ) -> Result<&'static CStr, String> {
-        type Clock = vk::PhysicalDeviceShaderClockFeaturesKHR<'static>;
         type Address = vk::PhysicalDeviceBufferDeviceAddressFeatures<'static>;
         type Atomics = vk::PhysicalDeviceShaderAtomicInt64Features<'static>;
         self.check_shader_clocks(request)?;
@@ -66,7 +71,7 @@ impl PhysicalDevice<'_> {
             request.extension(ash::khr::buffer_device_address::NAME);
             request.extension(ash::khr::shader_atomic_int64::NAME);
         }
-        let is_on = request.feature::<Clock>(|one| &mut one.shader_device_clock)
+        let is_on = request.feature::<ClockFeatures>(|one| &mut one.shader_device_clock)
             && request.basic_feature(|all| &mut all.shader_int64)
             && request.promoted_feature::<Address>(
                 |all| &mut all.buffer_device_address,
@@ -84,6 +89,28 @@ impl PhysicalDevice<'_> {
             (true, true) => Ok(c"vkGetBufferDeviceAddress"),
             (true, false) => Ok(c"vkGetBufferDeviceAddressKHR"),
         }
+    }
+
+    /// As [`Self::request_shader_clocks`], for `--lines`.
+    pub fn request_lines(
+        &self,
+        request: &mut Request<'_>,
+    ) -> Result<(Abilities, &'static CStr), String> {
+        self.check_shader_clocks(request)?;
+        let subgroups: vk::PhysicalDeviceSubgroupProperties<'_> = self.more_properties();
+        if !subgroups.supported_operations.contains(vk::SubgroupFeatureFlags::BALLOT) {
+            return Err("the device lacks subgroup ballots".to_owned());
+        }
+        let name = self.request_shader_clocks(request)?;
+        let has_fragments = subgroups.supported_stages.contains(vk::ShaderStageFlags::FRAGMENT)
+            && self.basic_features().fragment_stores_and_atomics == vk::TRUE
+            && request.basic_feature(|all| &mut all.fragment_stores_and_atomics);
+        // The subgroup's clock is the finer one, but on some of AMD's GPUs it has only 20 bits.
+        let has_fine_clock = self.properties.vendor_id != AMD
+            && self.features::<ClockFeatures>().shader_subgroup_clock == vk::TRUE
+            && request.feature::<ClockFeatures>(|one| &mut one.shader_subgroup_clock);
+        let clock = if has_fine_clock { Clock::Subgroup } else { Clock::Device };
+        Ok((Abilities { clock, has_fragments }, name))
     }
 
     /// How many workgroups' worth of hardware the device has, where its vendor says.

@@ -13,6 +13,7 @@ mod slots;
 
 pub use cells::{Cell, Cells};
 pub use copies::{Copier, Transfer, barrier, hold_reset, record_copy, record_reset};
+pub use memory::Allocation;
 pub use records::{
     BLOCK_RECORDS, RECORD_BLOCK_BYTES, RecordBlock, Records, record_saving, record_zeroing,
 };

@@ -10,7 +10,7 @@ mod timed_copies;
 
 pub use layouts::{Layouts, Shape};
 pub use pushes::Pushes;
-pub use timed_copies::TimedCopy;
+pub use timed_copies::{TimedCopy, behaviour, code_of, refused};
 
 use crate::gpu::{Gpu, Support};
 use crate::handle_map::HandleMap;

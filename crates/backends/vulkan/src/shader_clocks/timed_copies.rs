@@ -8,6 +8,7 @@ use crate::handle_map::HandleMap;
 use crate::names::Type;
 use crate::{array, text};
 use ash::vk::{self, Handle, StructureType as Tag};
+use std::sync::Arc;
 use warpglass_spirv::{Options, rewrite};
 
 /// A timed copy, and how to tell it where its record is.
@@ -30,7 +31,7 @@ const UNKNOWN_STRUCTURE: &str = "it is made with a structure that this release d
 ///
 /// # Safety
 /// `chain` is valid.
-unsafe fn behaviour(chain: *const std::ffi::c_void) -> Result<ChainCopy, &'static str> {
+pub unsafe fn behaviour(chain: *const std::ffi::c_void) -> Result<ChainCopy, &'static str> {
     let size = |tag| match tag {
         Tag::PIPELINE_SHADER_STAGE_REQUIRED_SUBGROUP_SIZE_CREATE_INFO => {
             Ok(Some(size_of::<vk::PipelineShaderStageRequiredSubgroupSizeCreateInfo<'_>>()))
@@ -48,7 +49,24 @@ unsafe fn behaviour(chain: *const std::ffi::c_void) -> Result<ChainCopy, &'stati
     unsafe { ChainCopy::of_some(chain, size) }
 }
 
-fn refused(error: vk::Result) -> String {
+/// The code of a stage, which is in one of `modules` or in its own chain.
+///
+/// # Safety
+/// `stage` is valid.
+pub unsafe fn code_of(
+    modules: &HandleMap<Arc<[u32]>>,
+    stage: &vk::PipelineShaderStageCreateInfo<'_>,
+) -> Result<Arc<[u32]>, &'static str> {
+    // SAFETY: as the caller promises.
+    let inline = || unsafe {
+        let inline = find::<vk::ShaderModuleCreateInfo<'_>>(stage.p_next)?;
+        Some(array(inline.p_code, (inline.code_size / 4) as u32).into())
+    };
+    let code = modules.get(stage.module.as_raw()).or_else(inline);
+    code.ok_or("its code is given only as an identifier")
+}
+
+pub fn refused(error: vk::Result) -> String {
     format!("the driver refused the rewritten shader ({error:?})")
 }
 
@@ -85,11 +103,7 @@ impl ShaderClocks {
         let site = site?;
         // SAFETY: as the caller promises. The copies outlive the calls that are given them.
         let handle = unsafe {
-            let stored = self.modules.get(info.stage.module.as_raw());
-            let inline = find::<vk::ShaderModuleCreateInfo<'_>>(info.stage.p_next)
-                .map(|inline| array(inline.p_code, (inline.code_size / 4) as u32));
-            let code =
-                stored.as_deref().or(inline).ok_or("its code is given only as an identifier")?;
+            let code = code_of(&self.modules, &info.stage)?;
             let (chain, stage_chain) = (behaviour(info.p_next)?, behaviour(info.stage.p_next)?);
             let wide = find::<vk::PipelineCreateFlags2CreateInfoKHR<'_>>(info.p_next);
             let flags = wide.map_or(info.flags.as_raw().into(), |wide| wide.flags.as_raw())
@@ -98,7 +112,7 @@ impl ShaderClocks {
                 .flags(vk::PipelineCreateFlags2KHR::from_raw(flags));
             let flags = vk::PipelineCreateFlags::from_raw(flags as u32);
             let has_base = flags.contains(vk::PipelineCreateFlags::DISPATCH_BASE);
-            let code = self.rewrite(code, &text(info.stage.p_name), site, has_base)?;
+            let code = self.rewrite(&code, &text(info.stage.p_name), site, has_base)?;
 
             let module = vk::ShaderModuleCreateInfo::default().code(&code);
             let module = gpu.device.create_shader_module(&module, None).map_err(refused)?;

@@ -1,0 +1,225 @@
+//! A kernel's source or disassembly, with its figures beside each line.
+
+use super::Terminal;
+use super::grid::{Page, Tone};
+use super::table::labelled;
+use std::io::{self, Write};
+use warpglass_analysis::Row;
+use warpglass_analysis::lines::{AnnotatedLine, Figures, Listing, Place, Profile, Shader};
+use warpglass_analysis::text::{count, counted, duration, quantity};
+use warpglass_trace::code::InstructionClass as Class;
+
+/// A listing of more lines shows only those near one that has [`NOTABLE`] of the time.
+const SHORT_LINES: usize = 60;
+const NOTABLE: f64 = 0.005;
+const CONTEXT_LINES: usize = 3;
+/// A line stands out from this share.
+const HOT: f64 = 0.1;
+const MOST_REGIONS: usize = 5;
+
+const HOW_TO_GET_SOURCE: &str = "Compile it with debug information to see its source: -g for glslang, \
+    glslc and slangc, -Zi for DXC, or InstanceFlags::DEBUG for wgpu.";
+
+/// What to show of each kernel.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Annotation {
+    /// The instructions, even where there is source.
+    pub disassembly: bool,
+    /// Every line, even of a long listing.
+    pub is_whole: bool,
+}
+
+/// Writes each of `rows` with its profile, or with the reason why it has none.
+pub fn annotate(
+    rows: &[&Row],
+    annotation: Annotation,
+    terminal: Terminal,
+    out: impl Write,
+) -> io::Result<()> {
+    let (mut page, mut notes) = (Page::new(out, terminal), Vec::new());
+    for row in rows {
+        page.paragraph("", Tone::Heading, &heading(row))?;
+        if let Some(reason) = &row.no_lines {
+            page.paragraph("", Tone::Warning, &format!("It has no lines. Why: {reason}."))?;
+        }
+        if let Some(profile) = &row.inside {
+            overview(&mut page, row, profile)?;
+            notes.push(profile.basis.explanation());
+            for shader in &profile.shaders {
+                listings(&mut page, profile, shader, annotation, &mut notes)?;
+            }
+        }
+        page.blank()?;
+    }
+    if !notes.is_empty() {
+        notes.push("The mix and `runs` are those of one thread; `active` is how much of its subgroup ran with it.");
+        notes.push(Profile::CAUTION);
+    }
+    for (index, note) in notes.iter().enumerate() {
+        if !notes[..index].contains(note) {
+            page.paragraph("", Tone::Faint, note)?;
+        }
+    }
+    page.flush()
+}
+
+fn heading(row: &Row) -> String {
+    let time = (row.timed() > 0).then(|| format!(", {}", duration(row.whole_ns())));
+    format!("{}: {}{}", row.short_name, counted(row.calls, "call"), time.unwrap_or_default())
+}
+
+fn overview(page: &mut Page<impl Write>, row: &Row, profile: &Profile) -> io::Result<()> {
+    let at = |place: &Option<Place>| place.as_ref().map(Place::brief);
+    let mut verdict = Vec::from_iter(profile.causes.iter().map(|cause| match at(&cause.at) {
+        Some(place) => format!("{} See {place}.", cause.text),
+        None => cause.text.clone(),
+    }));
+    if verdict.is_empty() {
+        verdict.push("none: the counts show no cause".to_owned());
+    }
+    let regions = profile.regions.iter().take(MOST_REGIONS).map(|region| {
+        let name = match (region.kind, at(&region.at)) {
+            ("loop", Some(place)) => format!("loop at {place}"),
+            ("loop", None) => format!("loop {}", region.name),
+            _ => format!("{} outside its loops", region.name.trim_start_matches('%')),
+        };
+        format!("{name} {}", share(region.share))
+    });
+    let mut mix = Vec::from_iter(&profile.mix);
+    mix.sort_by(|a, b| b.1.total_cmp(a.1));
+    let mix = mix.into_iter().map(|(&class, &each)| format!("{} {}", noun(class), runs(each)));
+    let compiled = row.attributes.iter();
+    let compiled = compiled
+        .filter_map(|(key, value)| Some(format!("{} {value}", key.strip_prefix("compiler-")?)));
+    let sample = format!(
+        "{}, with {:.0}% of each subgroup active",
+        counted(profile.sampled_threads, "thread"),
+        100.0 * profile.active
+    );
+    labelled(page, "verdict", &verdict)?;
+    labelled(page, "clocked", &joined(regions))?;
+    labelled(page, "mix", &joined(mix))?;
+    labelled(page, "compiled", &joined(compiled))?;
+    labelled(page, "sample", &[sample])?;
+    profile.left_out.iter().try_for_each(|reason| {
+        let text = format!("Other pipelines of this name are left out. Why: {reason}.");
+        page.paragraph("", Tone::Warning, &text)
+    })
+}
+
+fn joined(entries: impl Iterator<Item = String>) -> Vec<String> {
+    Vec::from_iter(entries.reduce(|all, more| format!("{all}, {more}")))
+}
+
+fn noun(class: Class) -> &'static str {
+    match class {
+        Class::Arithmetic => "arithmetic",
+        Class::Special => "special functions",
+        Class::Double => "double precision",
+        Class::Load => "loads",
+        Class::Store => "stores",
+        Class::Shared => "shared memory",
+        Class::Texture => "image reads",
+        Class::Atomic => "atomics",
+        Class::Barrier => "barriers",
+        Class::Subgroup => "subgroup operations",
+        Class::Matrix => "matrix products",
+        Class::Ray => "ray steps",
+        Class::Branch => "branches",
+        Class::Other => "other",
+    }
+}
+
+fn listings(
+    page: &mut Page<impl Write>,
+    profile: &Profile,
+    shader: &Shader,
+    annotation: Annotation,
+    notes: &mut Vec<&'static str>,
+) -> io::Result<()> {
+    if profile.shaders.len() > 1 {
+        page.blank()?;
+        let (stage, hash) = (&shader.code.stage, shader.code.hash >> 32);
+        let text = format!("{stage} shader {hash:08x}: {}", share(shader.share));
+        page.paragraph("", Tone::Heading, &text)?;
+    }
+    notes.extend((!shader.has_source()).then_some(HOW_TO_GET_SOURCE));
+    let shows_source = shader.has_source() && !annotation.disassembly;
+    let all = if shows_source { shader.source() } else { shader.disassembly() };
+    let is_long = all.iter().map(|listing| listing.lines.len()).sum::<usize>() > SHORT_LINES;
+    let figures = || all.iter().flat_map(|listing| &listing.lines).filter_map(|line| line.figures);
+    // Where the time is spread thinly, the largest lines are still shown.
+    let least = NOTABLE.min(figures().map(|it| it.share).fold(0.0, f64::max) / 2.0);
+    if figures().any(|figures| figures.share_in_callers > 0.0) {
+        notes.push("A share in brackets belongs to a small function, and is also part of the line that calls it.");
+    }
+    for listing in &all {
+        let shown = chosen_lines(listing, (is_long && !annotation.is_whole).then_some(least));
+        if shown.contains(&false) {
+            notes.push("Lines far from any that takes time are left out; --all shows them.");
+        }
+        write_listing(page, listing, &shown)?;
+    }
+    Ok(())
+}
+
+/// Which lines are near one whose share is at least `least`, if that is given.
+fn chosen_lines(listing: &Listing, least: Option<f64>) -> Vec<bool> {
+    let lines = &listing.lines;
+    let is_notable = |line: &AnnotatedLine| {
+        least.is_none_or(|least| {
+            line.figures.is_some_and(|it| it.share + it.share_in_callers >= least)
+        })
+    };
+    let near =
+        |at: usize| at.saturating_sub(CONTEXT_LINES)..lines.len().min(at + CONTEXT_LINES + 1);
+    (0..lines.len()).map(|at| lines[near(at)].iter().any(is_notable)).collect()
+}
+
+fn write_listing(page: &mut Page<impl Write>, listing: &Listing, shown: &[bool]) -> io::Result<()> {
+    if !shown.contains(&true) {
+        return Ok(());
+    }
+    let row = |[share, runs, active, number]: [&str; 4], text: &str| {
+        format!("{share:>8} {runs:>9} {active:>6} {number:>5}  {}", text.replace('\t', "    "))
+    };
+    page.blank()?;
+    page.line(Tone::Heading, &row(["share", "runs", "active", "line"], &listing.name))?;
+    for (index, line) in listing.lines.iter().enumerate() {
+        if shown[index] {
+            let [share, runs, active] = line.figures.map(cells).unwrap_or_default();
+            let number = line.number.map(|number| number.to_string()).unwrap_or_default();
+            let tone = match line.figures {
+                Some(figures) if figures.share >= HOT => Tone::Warning,
+                Some(_) => Tone::Plain,
+                None => Tone::Faint,
+            };
+            page.line(tone, &row([&share, &runs, &active, &number], &line.text))?;
+        } else if index == 0 || shown[index - 1] {
+            page.line(Tone::Faint, &row(["", "", "", ""], "..."))?;
+        }
+    }
+    Ok(())
+}
+
+fn cells(figures: Figures) -> [String; 3] {
+    let share = match (figures.share > 0.0, figures.share_in_callers > 0.0) {
+        (true, _) => share(figures.share),
+        (_, true) => format!("({})", share(figures.share_in_callers)),
+        _ => String::new(),
+    };
+    let active = figures.active.map(|active| format!("{:.0}%", 100.0 * active));
+    [share, runs(figures.runs), active.unwrap_or_default()]
+}
+
+fn share(fraction: f64) -> String {
+    if fraction < 0.0005 { "<0.1%".to_owned() } else { format!("{:.1}%", 100.0 * fraction) }
+}
+
+/// A mean count, which is exact where it is whole.
+fn runs(mean: f64) -> String {
+    match mean < 1e7 && (mean - mean.round()).abs() < 1e-9 {
+        true => count(mean.round() as u64),
+        false => quantity(mean),
+    }
+}
