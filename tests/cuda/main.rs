@@ -4,6 +4,7 @@ mod captures;
 mod counters;
 mod drivers;
 mod rig;
+mod stacks;
 use warpglass_tests as support;
 
 use rig::{RIG, WHEEL, kernels, note, over_stand_in, scenario};
@@ -26,7 +27,7 @@ fn host_events(recording: &Recording) -> Vec<String> {
 }
 
 #[test]
-fn every_kernel_is_reported_with_its_shape_and_no_call_is_traced() {
+fn every_kernel_is_reported_with_its_shape_and_only_waits_are_traced() {
     let recording = scenario("plain").run();
     let report = recording.report_by("shape");
     let row = report.row("blur(float*, int)");
@@ -40,7 +41,7 @@ fn every_kernel_is_reported_with_its_shape_and_no_call_is_traced() {
         json!({"registers": "64", "theoretical-occupancy": "50%", "occupancy-limit": "registers"})
     );
     assert_eq!(report.other["devices"][0]["uuid"], "000102030405060708090a0b0c0d0e0f");
-    assert_eq!(host_events(&recording), [""; 0]);
+    assert_eq!(host_events(&recording), ["wait cuCtxSynchronize"]);
 }
 
 #[test]

@@ -23,7 +23,7 @@ pub static RIG: LazyLock<PathBuf> = LazyLock::new(|| {
         cc.current_dir(&root).arg("-isystem").arg(tool("cupti13/nvidia/cu13/include"));
         cc.arg("-I").arg(source("tests/cuda/stand_in"));
         cc.arg(source(&format!("tests/cuda/stand_in/{file}"))).arg("-o").arg(&partial);
-        run(cc.args(flags).args(["-pthread", "-ldl"])).assert_success();
+        run(cc.args(flags).args(["-g", "-pthread", "-ldl"])).assert_success();
         std::fs::rename(partial, output).unwrap();
     };
     let nvml = "driver/libnvidia-ml.so.1";

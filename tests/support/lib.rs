@@ -1,5 +1,6 @@
 //! Helpers shared by the end-to-end tests, which drive the real `warpglass` binary.
 
+pub mod marked;
 mod output;
 mod process;
 pub mod standby;

@@ -10,6 +10,8 @@ pub mod diff;
 mod findings;
 mod input;
 pub mod lines;
+pub mod memory;
+pub mod stacks;
 pub mod steps;
 pub mod summary;
 pub mod text;
@@ -20,6 +22,7 @@ pub use input::{
     Alignment, EventStep, Filter, Input, InputStream, Pattern, ProcessInfo, ProcessSelector,
     QueueInfo, StepRange, Visited,
 };
+pub use stacks::Place;
 pub use summary::{GroupBy, Row, Summary};
 
 use std::path::PathBuf;

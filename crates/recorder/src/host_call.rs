@@ -1,7 +1,8 @@
 //! A call that the program made to a GPU API.
 
+use crate::stacks;
 use warpglass_runtime::{Session, thread_id};
-use warpglass_trace::{HostKind, HostNs, HostSpan, Interval, QueueId};
+use warpglass_trace::{Caller, HostKind, HostNs, HostSpan, Interval, QueueId, StackId};
 
 /// A call that has returned.
 ///
@@ -17,13 +18,36 @@ pub struct HostCall {
     pub thread: u32,
     /// From its start to its return.
     pub time: Interval<HostNs>,
+    /// Its stack.
+    pub stack: Option<StackId>,
 }
 
 impl HostCall {
     /// A call that this thread made during `time`.
     #[inline]
     pub fn new(kind: HostKind, function: &'static str, time: Interval<HostNs>) -> Self {
-        Self { kind, function, thread: thread_id(), time }
+        let stack = match kind {
+            HostKind::Submit => stacks::launcher().map(|caller| caller.stack),
+            _ => stacks::here(),
+        };
+        Self::with_stack(kind, function, time, stack)
+    }
+
+    /// As [`Self::new`], if the stack has been taken already or is not wanted.
+    #[inline]
+    pub fn with_stack(
+        kind: HostKind,
+        function: &'static str,
+        time: Interval<HostNs>,
+        stack: Option<StackId>,
+    ) -> Self {
+        Self { kind, function, thread: thread_id(), time, stack }
+    }
+
+    /// What the spans of the work that it sent carry.
+    #[inline]
+    pub fn caller(&self) -> Option<Caller> {
+        self.stack.map(|stack| Caller { stack, thread: self.thread })
     }
 
     /// A call that began at `start` and has just returned, unless it began outside the part of the
@@ -42,7 +66,9 @@ impl HostCall {
     /// The event to write.
     #[inline]
     pub fn span(&self) -> HostSpan<'static> {
-        HostSpan::new(self.kind, self.function, self.thread, self.time)
+        let mut span = HostSpan::new(self.kind, self.function, self.thread, self.time);
+        span.stack = self.stack;
+        span
     }
 
     /// The event to write for a call that sent work to `queue`, whose spans carry `submission`.

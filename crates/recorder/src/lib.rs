@@ -6,6 +6,7 @@
 //! **Host calls.** When a call of the program returns, its hook makes a [`HostCall`] and pushes it,
 //! alone or inside a message of the back end's own, into an [`Inbox`]. The collector takes the batch
 //! and writes [`HostCall::span`]. A back end that already holds its writer's lock writes it at once.
+//! The call has its [stack](stacks). Give each span of a submission the call's [`HostCall::caller`].
 //!
 //! **Clocks.** Keep a [`clock::Schedule`] for each device. In each round that has work to place, call
 //! [`read_if_due`](clock::Schedule::read_if_due), whose reader is [`clock::tightest`] of single
@@ -14,7 +15,7 @@
 //! serves devices whose clock cannot be read.
 //!
 //! **Memory.** Keep an [`Allocations`] for each device or context, and tell it of what the program
-//! allocates and frees. The process's total is written without the back end's help.
+//! allocates, binds, names and frees. Owners and the total are written without the back end's help.
 //!
 //! **Groups.** Count the commands that share one interval in a [`Tally`]. If they are not
 //! [uniform](Tally::uniform), [`GroupNames`] gives the group's kernel.
@@ -46,8 +47,16 @@ mod inbox;
 pub mod lines;
 mod memory;
 pub mod ranges;
+pub mod stacks;
 
 pub use group::{GroupNames, Tally, group_name};
 pub use host_call::HostCall;
 pub use inbox::{Batch, Inbox};
-pub use memory::Allocations;
+pub use memory::{Allocations, Object};
+
+/// The settings of the property tests: quick, and the same cases every time.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() }
+}

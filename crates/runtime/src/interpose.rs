@@ -185,6 +185,18 @@ impl<'a> Object<'a> {
     }
 }
 
+/// The address of a symbol that one loaded object defines. Unlike `dlsym`, this takes no lock.
+///
+/// # Safety
+/// The dynamic linker has given `object`.
+pub unsafe fn symbol_of(object: &dl_phdr_info, name: &str) -> Option<usize> {
+    // SAFETY: as the caller promises; the word lies in the object's table of symbols.
+    unsafe {
+        let object = Object::new(object)?;
+        object.symbol_values(name).next().map(|value| object.base.wrapping_add(value.read()))
+    }
+}
+
 /// Stores a word in memory that may be read-only, and leaves the memory protected as it was.
 ///
 /// # Safety
@@ -218,7 +230,12 @@ pub struct Mapping {
 
 /// All of this process's address space, or nothing if `/proc` is not mounted.
 pub fn mappings() -> Vec<Mapping> {
-    let table = std::fs::read("/proc/self/maps").unwrap_or_default();
+    mappings_in("/proc/self/maps".as_ref())
+}
+
+/// The address space that a `maps` file of `/proc` lists.
+pub fn mappings_in(file: &std::path::Path) -> Vec<Mapping> {
+    let table = std::fs::read(file).unwrap_or_default();
     table.split(|&byte| byte == b'\n').filter_map(parse_mapping).collect()
 }
 

@@ -4,13 +4,16 @@
 //! id are numbered from zero, for each type, in the order of their stream.
 //! Later releases add fields, so end each literal with `..Default::default()`.
 
-use crate::{Api, HostNs, Interval, Kind, NameSource, Ticks};
+use crate::{
+    Api, Heap, HostNs, Interval, Kind, LaunchingThread, MemoryKind, Module, NameSource, Symbols,
+    Ticks,
+};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
 macro_rules! ids {
     ($($name:ident: $what:literal,)*) => {$(
-        #[doc = concat!("Names a [`", $what, "`] within one stream.")]
+        #[doc = concat!("Names a [`", $what, "`](crate::", $what, ") within one stream.")]
         #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
         pub struct $name(pub u32);
     )*};
@@ -22,6 +25,10 @@ ids! {
     QueueId: "Queue",
     KernelId: "Kernel",
     CounterId: "Counter",
+    ModuleId: "Module",
+    StackFrameId: "StackFrame",
+    StackId: "Stack",
+    OwnerId: "Owner",
 }
 
 /// Facts that only some APIs have, by name.
@@ -219,6 +226,21 @@ impl Counter {
     pub const MEMORY_USED: &'static str = "memory-used";
 }
 
+/// The allocations that have the same name, kind, heap and stack.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Owner {
+    /// The name that the program gave them, if any.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub name: String,
+    /// What they are.
+    pub kind: MemoryKind,
+    /// Where they lie.
+    pub heap: Heap,
+    /// The call that made them.
+    pub stack: Option<StackId>,
+}
+
 /// How a swapchain presents, from one of its frames on.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -306,6 +328,10 @@ pub(crate) enum Definition {
     /// Only in version 1. Since then a kernel has a record of its own, which holds its id.
     Kernel(Kernel),
     Counter(Counter),
+    Module(Module),
+    Symbols(Symbols),
+    LaunchingThread(LaunchingThread),
+    Owner(Owner),
     PresentMode(PresentMode),
     Code(crate::code::Code),
     CodeTotals(crate::code::CodeTotals),

@@ -1,6 +1,9 @@
 //! What happened. Events borrow their parts, so writing or reading one allocates nothing.
 
-use crate::{CounterId, HostKind, HostNs, Interval, KernelId, Kind, Missing, QueueId, Zones};
+use crate::{
+    Caller, CounterId, HostKind, HostNs, Interval, KernelId, Kind, Missing, OwnerId, QueueId,
+    StackId, Zones,
+};
 
 /// An event as the reader gives it, on the host's clock.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -13,6 +16,10 @@ pub enum Event<'a> {
     Frame(Frame),
     /// A point of a counter's track.
     Sample(Sample),
+    /// An allocation or a release.
+    Memory(&'a MemoryChange),
+    /// What a thread was seen to be doing.
+    Thread(&'a ThreadSample),
 }
 
 impl Event<'_> {
@@ -24,6 +31,8 @@ impl Event<'_> {
             Self::Host(span) => Some(span.time),
             Self::Frame(frame) => Some(frame.time),
             Self::Sample(sample) => Some(Interval::new(sample.at, sample.at)),
+            Self::Memory(change) => Some(Interval::new(change.at, change.at)),
+            Self::Thread(sample) => Some(sample.time),
         }
     }
 }
@@ -65,6 +74,8 @@ pub struct Span<'a, T> {
     pub marks: Marks,
     /// The probability with which its submission was chosen for timing: 1 unless a budget was set.
     pub chance: f32,
+    /// Who launched or submitted it.
+    pub caller: Option<Caller>,
 }
 
 impl<T> Span<'_, T> {
@@ -92,6 +103,7 @@ impl<T> Span<'_, T> {
             counters: &[],
             marks: Marks::NONE,
             chance: 1.0,
+            caller: None,
         }
     }
 
@@ -189,13 +201,24 @@ pub struct HostSpan<'a> {
     pub queue: Option<QueueId>,
     /// The enclosing zones, without itself.
     pub zones: &'a Zones,
+    /// The stack of the call.
+    pub stack: Option<StackId>,
 }
 
 impl<'a> HostSpan<'a> {
     /// A span outside any zone or submission.
     #[inline]
     pub fn new(kind: HostKind, name: &'a str, thread: u32, time: Interval<HostNs>) -> Self {
-        Self { kind, name, thread, time, submission: None, queue: None, zones: Zones::NONE }
+        Self {
+            kind,
+            name,
+            thread,
+            time,
+            submission: None,
+            queue: None,
+            zones: Zones::NONE,
+            stack: None,
+        }
     }
 
     /// Whether it sends work to the GPU. A blocking read does, and counts as a wait.
@@ -228,4 +251,48 @@ pub struct Sample {
     pub at: HostNs,
     /// Its value from then on.
     pub value: f64,
+}
+
+/// Memory passes to an owner, from one, or from one to another. It does the last when a buffer takes
+/// part of a larger allocation, or when an object gets a name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct MemoryChange {
+    /// When.
+    pub at: HostNs,
+    /// How much. With 0, the event only restates what an owner holds.
+    pub bytes: u64,
+    /// The owner that loses it; none for an allocation.
+    pub from: Option<Holding>,
+    /// The owner that gets it; none for a release.
+    pub to: Option<Holding>,
+    /// Whether the allocation failed for lack of memory, so that its owner got nothing.
+    pub has_failed: bool,
+}
+
+/// What an owner holds after a change. A reader so needs no earlier event.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Holding {
+    /// The owner.
+    pub owner: OwnerId,
+    /// All its bytes.
+    pub bytes: u64,
+}
+
+/// Consecutive samples of one thread that found the same stack. `record` writes them to its own stream.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ThreadSample {
+    /// The id of the thread's process.
+    pub pid: u32,
+    /// The system's id of the thread.
+    pub thread: u32,
+    /// From the first of the samples to the last.
+    pub time: Interval<HostNs>,
+    /// How many there are.
+    pub count: u32,
+    /// The wall time that they stand for.
+    pub ns: u64,
+    /// Whether the thread was running, and not blocked.
+    pub is_running: bool,
+    /// The stack, if it could be read.
+    pub stack: Option<StackId>,
 }

@@ -45,6 +45,7 @@ mod platform;
 mod ranges;
 mod read;
 mod recursion;
+mod stack;
 mod time;
 mod totals;
 mod trim;
@@ -59,17 +60,18 @@ pub use event::*;
 pub use histogram::Histogram;
 pub use layout::{FORMAT_VERSION, is_part_of_folder};
 pub use liveness::live_writer;
-pub use pack::{pack, snapshot};
+pub use pack::{SymbolSource, pack, pack_with_symbols, snapshot};
 pub use pattern::Pattern;
 pub use platform::confinement;
 pub use read::{
     Catalog, Damage, Follower, Predecessors, ProcessKey, ReadError, Trace, waited_until,
 };
 pub use recursion::NestedZones;
+pub use stack::*;
 pub use time::{HostNs, Interval, Ticks, Window};
 pub use totals::{Sampled, Total, Totals};
 pub use trim::{Keep, Trimmer};
-pub use vocabulary::{Api, HostKind, Kind, Missing, NameSource};
+pub use vocabulary::{Api, Heap, HostKind, Kind, MemoryKind, Missing, NameSource, StackCut};
 pub use write::{EventWriter, Stream};
 pub use zones::{MAX_NAME_BYTES, Zones, clip_name};
 

@@ -6,7 +6,7 @@ use crate::layout::{self, BlockHeader, content, header};
 use crate::platform::{self, check_size_limit, private_file};
 use crate::read::{BlockReader, EventReader};
 use crate::trimmed::Trimmed;
-use crate::{Catalog, Damage, HostNs, Note, Trace, Window};
+use crate::{Catalog, Damage, HostNs, Note, Symbols, Trace, Window};
 use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::fs::{self, File};
@@ -15,16 +15,27 @@ use std::path::{Path, PathBuf};
 
 const COMPRESSION_LEVEL: i32 = 3;
 
+/// The most addresses in one definition of symbols, which keeps it within the limit on a block.
+const ADDRESSES_A_BLOCK: usize = 256;
+
+/// What looks up the symbols that a trace lacks, so that its packed copy reads the same anywhere.
+pub type SymbolSource = fn(&Trace) -> Vec<Symbols>;
+
 /// Replaces the folder of streams at `path` with one packed file.
 ///
 /// On Linux and macOS `path` holds a whole trace at every moment. If packing fails, the folder stays.
 pub fn pack(path: &Path) -> io::Result<()> {
+    pack_with_symbols(path, |_| Vec::new())
+}
+
+/// As [`pack`], for a trace that may have stacks.
+pub fn pack_with_symbols(path: &Path, symbols: SymbolSource) -> io::Result<()> {
     let trace = Trace::open(path).map_err(io::Error::other)?;
     // Built inside the folder, so that a kill leaves nothing else behind.
     let building = path.join(format!("packing-{}-{}", std::process::id(), HostNs::now().0));
     let beside = hidden_beside(path);
-    let packed =
-        write_packed(&trace, &building, None).and_then(|()| fs::rename(&building, &beside));
+    let packed = write_packed(&trace, &building, None, symbols)
+        .and_then(|()| fs::rename(&building, &beside));
     if let Err(error) = packed.and_then(|()| exchange(&beside, path)) {
         let _ = (fs::remove_file(&building), fs::remove_file(&beside));
         return Err(error);
@@ -35,10 +46,10 @@ pub fn pack(path: &Path) -> io::Result<()> {
 /// Packs what the recording at `path` holds now into a new file, `copy`, and lets it go on.
 ///
 /// In the copy, processes that are still running have closed their recordings, and `note` is added.
-pub fn snapshot(path: &Path, copy: &Path, note: Note) -> io::Result<()> {
+pub fn snapshot(path: &Path, copy: &Path, note: Note, symbols: SymbolSource) -> io::Result<()> {
     let trace = Trace::open(path).map_err(io::Error::other)?;
     let building = hidden_beside(copy);
-    let packed = write_packed(&trace, &building, Some(note));
+    let packed = write_packed(&trace, &building, Some(note), symbols);
     packed.and_then(|()| fs::rename(&building, copy)).inspect_err(|_| {
         let _ = fs::remove_file(&building);
     })
@@ -48,7 +59,12 @@ fn hidden_beside(path: &Path) -> PathBuf {
     path.with_file_name(format!(".warpglass-{}-{}", std::process::id(), HostNs::now().0))
 }
 
-fn write_packed(trace: &Trace, path: &Path, snapshot: Option<Note>) -> io::Result<()> {
+fn write_packed(
+    trace: &Trace,
+    path: &Path,
+    snapshot: Option<Note>,
+    symbols: SymbolSource,
+) -> io::Result<()> {
     let mut packer = Packer {
         out: BufWriter::new(private_file().open(path)?),
         len: 0,
@@ -101,9 +117,14 @@ fn write_packed(trace: &Trace, path: &Path, snapshot: Option<Note>) -> io::Resul
             }
         }
     }
-    if let Some(note) = snapshot {
+    let mut added = Vec::from_iter(snapshot.map(Definition::Note));
+    for Symbols { module, addresses } in symbols(trace) {
+        let part = |some: &[_]| Symbols { module: module.clone(), addresses: some.to_vec() };
+        added.extend(addresses.chunks(ADDRESSES_A_BLOCK).map(part).map(Definition::Symbols));
+    }
+    for definition in &added {
         let mut encoder = Encoder::default();
-        encoder.definition(&Definition::Note(note));
+        encoder.definition(definition);
         packer.block(describe(content::DEFINITIONS, 0), &encoder.out)?;
     }
     packer.put(&describe(content::END, 0).to_bytes())?;

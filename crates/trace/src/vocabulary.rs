@@ -145,6 +145,38 @@ vocabulary! {
     }
 }
 
+vocabulary! {
+    /// Why the outer frames of a stack are missing.
+    StackCut {
+        TooDeep = 1 "too deep",
+        /// Generated code, or a library that has been unloaded.
+        UnknownCode = 2 "called from code outside any library",
+        /// Corrupt, without unwind information, or beyond what a sample copies.
+        Unreadable = 3 "the rest cannot be read",
+        NoRoom = 4 "too little room on the thread's stack",
+    }
+}
+
+vocabulary! {
+    /// What holds some memory.
+    MemoryKind {
+        /// A plain allocation, or the part of one that holds nothing else.
+        Memory = 1 "memory",
+        Buffer = 2 "buffer",
+        Image = 3 "image",
+        Tensor = 4 "tensor",
+    }
+}
+
+vocabulary! {
+    /// Where some memory lies.
+    Heap {
+        Device = 1 "device",
+        /// The host's memory, which a GPU can reach.
+        Host = 2 "host",
+    }
+}
+
 /// Declares a vocabulary whose words are sentences, each with a short code for scripts to match.
 macro_rules! reasons {
     ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $stored:literal $code:literal $sentence:literal,)* }) => {

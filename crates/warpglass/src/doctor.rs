@@ -64,6 +64,15 @@ impl Doctor {
                 "\n{api}: cannot be recorded\n  there is no back end for it on this system"
             )?;
         }
+        let obstacles = warpglass_recorder::stacks::sampling_obstacles();
+        writeln!(
+            out,
+            "\nstacks and samples: {}",
+            if obstacles.is_empty() { "ready" } else { "limited" }
+        )?;
+        for obstacle in obstacles {
+            writeln!(out, "  {}\n    fix: {}", obstacle.cause, obstacle.fix)?;
+        }
         Ok(status)
     }
 }

@@ -32,7 +32,8 @@ pub struct Export {
     /// Where to write it; - is standard output. For parquet, a folder
     #[arg(short, long, value_name = "PATH")]
     output: PathBuf,
-    /// In jsonl, csv and parquet, also write the host's calls and the samples of counters
+    /// In jsonl, csv and parquet, also write the host's calls, allocations and the samples of counters. In
+    /// pprof and folded, write the samples of the program's threads in place of the GPU's work
     #[arg(long)]
     host_events: bool,
     /// Add to a folder that already holds Parquet files, such as those of other machines
@@ -56,6 +57,10 @@ enum Format {
     Csv,
     /// The same columns, in folders by host and rank
     Parquet,
+    /// A flame graph from your code down to each kernel, for pprof and speedscope
+    Pprof,
+    /// The same as text, a line for each stack
+    Folded,
 }
 
 impl Export {
@@ -78,6 +83,11 @@ impl Export {
             Format::Csv => {
                 self.stream(TEXT_BYTES, too_long, |input, out| export::csv(input, options, out))?
             }
+            Format::Pprof => {
+                self.stream(TEXT_BYTES, too_large, |input, out| export::pprof(input, options, out))?
+            }
+            Format::Folded => self
+                .stream(TEXT_BYTES, too_large, |input, out| export::folded(input, options, out))?,
             Format::Html => {
                 let (destination, input) = (Destination::create(&self.output)?, self.open()?);
                 // The page itself says what it lacks.

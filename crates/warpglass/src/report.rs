@@ -46,6 +46,7 @@ enum By {
     Frame,
     Step,
     Host,
+    Caller,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -67,6 +68,7 @@ impl Report {
             By::Frame => GroupBy::Frame,
             By::Step => GroupBy::Step,
             By::Host => GroupBy::Host,
+            By::Caller => GroupBy::Caller,
         };
         let mut summary = self.selection.summary(&self.traces, by)?;
         if let Some(top) = self.top.filter(|_| self.format != Format::Table) {

@@ -96,6 +96,13 @@ CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, uint32_t id, const
     NAME(DRIVER, cuStreamBeginCapture_v2);
     NAME(DRIVER, cuStreamEndCapture);
     NAME(DRIVER, cuMemAllocManaged);
+    NAME(DRIVER, cuMemAlloc_v2);
+    NAME(DRIVER, cuMemFree_v2);
+    NAME(DRIVER, cuMemCreate);
+    NAME(DRIVER, cuMemRelease);
+    NAME(DRIVER, cuMemMap);
+    NAME(DRIVER, cuMemUnmap);
+    NAME(DRIVER, cuMemcpyDtoH_v2);
     NAME(DRIVER, cuGraphConditionalHandleCreate);
     NAME(RUNTIME, cudaLaunchKernel_v7000);
     NAME(RUNTIME, cudaDeviceSynchronize_v3020);
@@ -228,7 +235,8 @@ static void call(CUpti_CallbackDomain domain, uint32_t function, int site,
     call(CUPTI_CB_DOMAIN_##api##_API, CUPTI_##api##_TRACE_CBID_##function, CUPTI_API_EXIT, &data)
 #define NEW_CALL                                                                     \
     uint32_t id = __atomic_add_fetch(&correlation, 1, __ATOMIC_RELAXED), status = 0; \
-    CUpti_CallbackData data = {.correlationId = id, .functionReturnValue = &status}
+    CUpti_CallbackData data = {                                                      \
+        .correlationId = id, .functionReturnValue = &status, .context = (CUcontext)1}
 
 void stand_in_launch(const char *name, uint64_t ns) {
     NEW_CALL;
@@ -275,7 +283,9 @@ void stand_in_graph(const char *name, size_t kernels) {
 
 void stand_in_destroy_context(void) {
     NEW_CALL;
-    AROUND(DRIVER, cuCtxDestroy_v2, if (holds_counters()) abort());
+    AROUND(DRIVER, cuCtxDestroy_v2, if (holds_counters()) abort();
+           notify(CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING,
+                  &(CUpti_ResourceData){data.context}));
 }
 
 void stand_in_replay(const char *name, uint64_t node) {
@@ -318,6 +328,54 @@ void stand_in_load_module(const char *path) {
 void stand_in_allocate_managed(void) {
     NEW_CALL;
     AROUND(DRIVER, cuMemAllocManaged, );
+}
+
+// Addresses are never used twice, and no allocation may be larger than the device.
+static CUresult reserve(CUdeviceptr *address, size_t bytes) {
+    static CUdeviceptr next = 1ull << 40;
+    if (bytes > 80ull << 30) return CUDA_ERROR_OUT_OF_MEMORY;
+    return *address = next, next += bytes, CUDA_SUCCESS;
+}
+
+CUdeviceptr stand_in_allocate(size_t bytes) {
+    NEW_CALL;
+    CUdeviceptr address = 0;
+    data.functionParams = &(cuMemAlloc_v2_params){&address, bytes};
+    AROUND(DRIVER, cuMemAlloc_v2, status = reserve(&address, bytes));
+    return address;
+}
+
+void stand_in_free(CUdeviceptr address) {
+    NEW_CALL;
+    data.functionParams = &(cuMemFree_v2_params){address};
+    AROUND(DRIVER, cuMemFree_v2, );
+}
+
+// The handle is released once it is mapped, as llama.cpp does it.
+CUdeviceptr stand_in_map(size_t bytes) {
+    NEW_CALL;
+    CUdeviceptr address;
+    CUmemGenericAllocationHandle handle = 0;
+    CUmemAllocationProp properties = {.location.type = CU_MEM_LOCATION_TYPE_DEVICE};
+    reserve(&address, bytes);
+    data.functionParams = &(cuMemCreate_params){&handle, bytes, &properties};
+    AROUND(DRIVER, cuMemCreate, handle = id);
+    data.functionParams = &(cuMemMap_params){address, bytes, 0, handle};
+    AROUND(DRIVER, cuMemMap, );
+    data.functionParams = &(cuMemRelease_params){handle};
+    AROUND(DRIVER, cuMemRelease, );
+    return address;
+}
+
+void stand_in_unmap(CUdeviceptr address, size_t bytes) {
+    NEW_CALL;
+    data.functionParams = &(cuMemUnmap_params){address, bytes};
+    AROUND(DRIVER, cuMemUnmap, );
+}
+
+void stand_in_read_back(void) {
+    NEW_CALL;
+    AROUND(DRIVER, cuMemcpyDtoH_v2, );
 }
 
 void stand_in_migrate(CUpti_ActivityUnifiedMemoryCounterKind direction, size_t bytes) {

@@ -177,6 +177,28 @@ static void graphs(void) {
     DRIVER(destroy_context);
 }
 
+static void lines(void) {
+    DRIVER(launch, "eager", 1000ul);                                      // launches
+    DRIVER(graph_event, CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED, 1ul, 0ul); // captures
+    DRIVER(graph_event, CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED, 2ul, 1ul);
+    DRIVER(replay, "node", 2ul);
+    DRIVER(read_back);   // copies
+    DRIVER(synchronize); // waits
+}
+
+static void memory(void) {
+    CUdeviceptr (*allocate)(size_t) = dlsym(cupti, "stand_in_allocate");
+    CUdeviceptr (*map)(size_t) = dlsym(cupti, "stand_in_map");
+    CUdeviceptr first = allocate(8 << 20); // freed
+    allocate(4 << 20);                     // kept
+    DRIVER(free, first);
+    CUdeviceptr mapping = map(2 << 20); // mapped
+    launch("blur", 1);
+    allocate(1ull << 40); // refused
+    DRIVER(unmap, mapping, 4ul << 20);
+    DRIVER(destroy_context);
+}
+
 int main(int count, char **arguments) {
 #define SCENARIO(name) if (!strcmp(arguments[1], name))
     SCENARIO("taken") subscribe();
@@ -197,6 +219,8 @@ int main(int count, char **arguments) {
         own_session(0);
         launch("after", 2);
     }
+    SCENARIO("lines") lines();
+    SCENARIO("memory") memory();
     SCENARIO("payloads") payloads();
     SCENARIO("module") DRIVER(load_module, arguments[2]);
     SCENARIO("module") launch(arguments[3], 1);

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use warpglass_trace::{Api, HostKind};
 
 /// Adds the steps that were `found`, and what follows from them.
-pub fn conclude(summary: &mut Summary, host_rows: &mut [Row], found: &Found) {
+pub fn conclude(input: &Input, summary: &mut Summary, host_rows: &mut [Row], found: &Found) {
     let name = |row: u32| summary.rows.get(row as usize).map(|row| row.short_name.as_str());
     summary.steps = found.steps(name, findings::untimed_work(summary).is_none());
     if summary.steps.is_some() {
@@ -41,11 +41,11 @@ pub fn conclude(summary: &mut Summary, host_rows: &mut [Row], found: &Found) {
             None => "no frame, zone or sequence of kernels repeats clearly",
         });
     }
-    match findings::judge(&Evidence { summary, host_rows, found }) {
+    match findings::judge(&Evidence { input, summary, host_rows, found }) {
         Ok(verdict) => summary.verdict = Some(verdict),
         Err(reason) => summary.no_verdict = Some(reason),
     }
-    summary.findings = findings::find(&Evidence { summary, host_rows, found });
+    summary.findings = findings::find(&Evidence { input, summary, host_rows, found });
 }
 
 /// The rows of `--by step`.

@@ -52,7 +52,7 @@ pub fn adopt(
     known: KnownSteps,
     by: GroupBy,
     filter: &Filter,
-) {
+) -> StepMap {
     let early = known.plain.rows.iter().filter(|row| row.warm_up_only);
     let early = BTreeSet::from_iter(early.map(|row| (row.kind, &row.name)));
     let plain_rows =
@@ -69,11 +69,15 @@ pub fn adopt(
         row.host_per_step_ns = known.per_step(1, number).map(|own| own.ns);
         row.warm_up_only = filter.steps.is_none() && early.contains(&(row.kind, &row.name));
     }
+    for (number, row) in summary.rows.iter_mut().enumerate().filter(|_| by == GroupBy::Caller) {
+        row.per_step = known.per_step(0, number).filter(|_| summary.estimate.is_none());
+    }
     for (number, row) in host_rows.iter_mut().enumerate() {
         row.per_step = known.per_step(2, number);
     }
     let plain = known.plain;
     (summary.steps, summary.no_steps) = (plain.steps, plain.no_steps);
+    summary.memory = plain.memory;
     if let Some(steps) =
         summary.steps.as_mut().filter(|_| matches!(by, GroupBy::Name | GroupBy::Shape))
     {
@@ -92,4 +96,5 @@ pub fn adopt(
     if by == GroupBy::Step {
         summary.rows = plain.rows;
     }
+    known.map
 }

@@ -3,23 +3,28 @@
 //! Steps are found among all work, by the names of kernels. The plain summary does that in the same
 //! visit that counts its rows. Any other first makes a plain one, and takes its steps from that.
 
+mod caller_stacks;
 mod found_steps;
 mod known_steps;
 mod total;
 
 use crate::input::StepMap;
+use crate::memory::Owners;
+use crate::stacks::{Place, PlaceId, samples};
 use crate::steps::{self, Finder};
-use crate::summary::counts::{Counts, Ids, StreamIds, Use};
+use crate::summary::callers::Callers;
+use crate::summary::counts::{Counts, Ids, StreamIds, Use, calls_by_place};
 use crate::summary::host::{HostRows, is_recursive};
 use crate::summary::{GroupBy, Summary, order_rows};
 use crate::{Error, Filter, Input, InputStream, Visited};
+use caller_stacks::CallerStacks;
 use found_steps::{conclude, step_rows};
 use known_steps::{KnownSteps, adopt};
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 use total::total;
 use warpglass_trace::{
-    Api, Catalog, Damage, Event, HostKind, HostSpan, KernelId, Pattern, QueueId,
+    Api, Catalog, Damage, Event, HostKind, HostNs, HostSpan, KernelId, Pattern, QueueId, Span,
 };
 
 /// The most steps that `--by step` lists.
@@ -58,6 +63,9 @@ pub struct Collector<'a> {
     by: GroupBy,
     counts: Counts,
     host_rows: HostRows,
+    host_callers: Callers,
+    caller_stacks: CallerStacks,
+    owners: Owners,
     steps: StepsFrom<'a>,
     stream: usize,
 }
@@ -78,11 +86,15 @@ impl<'a> Collector<'a> {
         }
         let is_plain = matches!(by, GroupBy::Name | GroupBy::Host | GroupBy::Step);
         if is_plain && !filter.picks_work() && filter.steps.is_none() {
-            return Ok(Self::plain(input, by, false));
+            return Ok(Self::plain(input, by, by == GroupBy::Host));
         }
         let plain_by = if by == GroupBy::Step { by } else { GroupBy::Name };
-        let (plain, map) =
-            Self::plain(input, plain_by, by.is_by_kernel() || by == GroupBy::Host).read()?;
+        let (plain, map) = Self::plain(
+            input,
+            plain_by,
+            by.is_by_kernel() || matches!(by, GroupBy::Host | GroupBy::Caller),
+        )
+        .read()?;
         let known = KnownSteps::new(plain, map);
         Ok(Self::with(input, filter, by, StepsFrom::PlainSummary(Box::new(known))))
     }
@@ -112,6 +124,9 @@ impl<'a> Collector<'a> {
             by,
             counts,
             host_rows: HostRows::default(),
+            host_callers: Callers::default(),
+            caller_stacks: CallerStacks::default(),
+            owners: Owners::default(),
             steps,
             stream: usize::MAX,
         }
@@ -144,6 +159,10 @@ impl<'a> Collector<'a> {
                 let row = self.counts.span(stream, span).map_err(Error::Scratch)?;
                 match steps {
                     StepsFrom::ThisVisit(finder) => finder.span(stream, span, row),
+                    StepsFrom::PlainSummary(known) if self.by == GroupBy::Caller => {
+                        self.caller_stacks.add(stream, span, row);
+                        known.add(stream, event, 0, row, calls_by_place(span))
+                    }
                     StepsFrom::PlainSummary(known) => {
                         known.add(stream, event, 0, row, span.calls())
                     }
@@ -153,7 +172,11 @@ impl<'a> Collector<'a> {
             (Event::Host(span), _) => self.add_host(stream, span),
             (Event::Frame(frame), StepsFrom::ThisVisit(finder)) => finder.frame(stream, frame),
             (Event::Sample(sample), StepsFrom::ThisVisit(finder)) => finder.sample(stream, sample),
-            (Event::Frame(_) | Event::Sample(_), StepsFrom::PlainSummary(_)) => {}
+            (Event::Memory(change), StepsFrom::ThisVisit(_)) => self.owners.add(stream, change),
+            (Event::Frame(_) | Event::Sample(_) | Event::Memory(_), StepsFrom::PlainSummary(_)) => {
+            }
+            // Samples are read once the steps and their gaps are known.
+            (Event::Thread(_), _) => {}
         }
         self.counts.add(stream, event).map_err(Error::Scratch)
     }
@@ -174,11 +197,15 @@ impl<'a> Collector<'a> {
             return;
         }
         let row = self.host_rows.add(api, span);
+        let caller = stream.place_id(span.stack);
+        if self.by == GroupBy::Host {
+            self.host_callers.add(row, caller, 1, Some(span.time.duration_ns()));
+        }
         let has_zone_row =
             span.kind == HostKind::Zone && (self.by.is_by_kernel() || self.by == GroupBy::Host);
         let zone_row = has_zone_row.then(|| self.counts.host_zone(api, span));
         match &mut self.steps {
-            StepsFrom::ThisVisit(finder) => finder.host(span, row, calls),
+            StepsFrom::ThisVisit(finder) => finder.host(span, row, calls, caller),
             StepsFrom::PlainSummary(known) => {
                 let zone_calls = if self.by == GroupBy::Zone { 1 } else { calls.into() };
                 known.add(
@@ -208,9 +235,9 @@ impl<'a> Collector<'a> {
     }
 
     fn finish_with_map(self, damage: Vec<Damage>) -> Result<(Summary, StepMap), Error> {
-        let Self { input, filter, by, counts, host_rows, steps, .. } = self;
-        let (mut host_rows, mut map) = (host_rows.finish(), StepMap::default());
-        let mut summary;
+        let Self { input, filter, by, counts, host_rows: rows, steps, .. } = self;
+        let (mut host_rows, mut summary, map);
+        host_rows = rows.finish();
         match steps {
             StepsFrom::ThisVisit(finder) => {
                 // First, since it frees the windows.
@@ -222,7 +249,8 @@ impl<'a> Collector<'a> {
                 {
                     return Err(Error::Filter("--step matches no zone, mark or kernel".to_owned()));
                 }
-                conclude(&mut summary, &mut host_rows, &found);
+                summary.memory = self.owners.finish(input, &found, summary.peak_memory_bytes);
+                conclude(input, &mut summary, &mut host_rows, &found);
                 map = found.take_map();
                 if by == GroupBy::Step {
                     summary.rows = step_rows(input, &summary, &found);
@@ -230,10 +258,14 @@ impl<'a> Collector<'a> {
             }
             StepsFrom::PlainSummary(known) => {
                 summary = total(input, filter, counts, damage)?;
-                adopt(&mut summary, &mut host_rows, *known, by, filter);
+                self.caller_stacks.give_to(&mut summary.rows, input);
+                map = adopt(&mut summary, &mut host_rows, *known, by, filter);
             }
         }
         if by == GroupBy::Host {
+            self.host_callers.give_to(&mut host_rows, input);
+            let steady_steps = summary.steps.as_ref().map(|steps| steps.steady_steps);
+            host_rows.extend(samples::function_rows(input, filter, (&map, steady_steps))?);
             summary.rows = host_rows;
         }
         summary.by = by;
@@ -265,5 +297,14 @@ impl StreamIds for InputStream<'_> {
 
     fn kernel_name(&self, kernel: KernelId) -> Cow<'_, str> {
         InputStream::kernel_name(self, kernel).into()
+    }
+
+    #[inline]
+    fn launcher(&self, span: &Span<'_, HostNs>) -> PlaceId {
+        self.place_id(span.caller.map(|caller| caller.stack))
+    }
+
+    fn place(&self, id: PlaceId) -> Option<&Place> {
+        self.input().place(id)
     }
 }

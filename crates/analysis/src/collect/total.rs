@@ -10,7 +10,7 @@ use warpglass_trace::Damage;
 pub fn total(
     input: &Input,
     filter: &Filter,
-    counts: Counts,
+    mut counts: Counts,
     damage: Vec<Damage>,
 ) -> Result<Summary, Error> {
     let used = input.queues().iter().zip(&counts.queues);
@@ -20,8 +20,10 @@ pub fn total(
         .unzip();
     let short_name = |name: &str| input.short_name(name).to_owned();
     let unobserved = recording::unobserved(input);
+    let callers = std::mem::take(&mut counts.callers);
     let (mut summary, sweep) =
         counts.finish(input.queues(), &unobserved, short_name).map_err(Error::Scratch)?;
+    callers.give_to(&mut summary.rows, input);
 
     for trace in input.traces() {
         let Some(trimmed) = trace.trimmed() else { continue };

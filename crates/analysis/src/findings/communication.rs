@@ -1,7 +1,7 @@
 //! Collectives take time that no computing hides.
 
 use super::evidence::{Evidence, finding};
-use crate::steps::Part;
+use crate::steps::{Part, is_collective};
 use crate::summary::Finding;
 use crate::text::duration;
 
@@ -27,5 +27,11 @@ pub fn find(evidence: &Evidence<'_>) -> Option<Finding> {
         duration(hidden_ns)
     );
     let advice = "Overlap them with computing, send less (lower precision, accumulated gradients), or use a faster link.";
-    finding("exposed-communication", ns, text, advice)
+    finding(
+        "exposed-communication",
+        ns,
+        text,
+        advice,
+        evidence.launcher_of(|row| is_collective(&row.name)),
+    )
 }

@@ -35,5 +35,5 @@ pub fn find(evidence: &Evidence<'_>) -> Option<Finding> {
         _ => return None,
     };
     let advice = "Create pipelines and kernels while loading or on another thread, and keep their cache between runs.";
-    finding("compile-stall", stall_ns, text, advice)
+    finding("compile-stall", stall_ns, text, advice, evidence.caller_of(&[HostKind::Compile]))
 }

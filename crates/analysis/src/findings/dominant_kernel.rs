@@ -41,7 +41,13 @@ pub fn find(evidence: &Evidence<'_>) -> Option<Finding> {
             "`report --by shape` splits it by size, and `record --capture` opens one call in a debugger."
         }
     };
-    finding("dominant-kernel", ns, text, advice)
+    finding(
+        "dominant-kernel",
+        ns,
+        text,
+        advice,
+        evidence.launcher_of(|other| std::ptr::eq(other, row)),
+    )
 }
 
 /// Its top line and its first cause, each after a space.

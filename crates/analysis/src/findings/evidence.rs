@@ -1,15 +1,18 @@
 //! What the rules read: one steady step, or the whole run where it has no steps.
 
+use crate::Input;
+use crate::stacks::Place;
 use crate::steps::{Found, Part, Steps, Totals};
-use crate::summary::{Finding, Row, Summary};
+use crate::summary::{Finding, Row, RowKind, Summary};
 use crate::text::{count, duration, fitted, percent};
-use warpglass_trace::Kind;
+use warpglass_trace::{HostKind, Kind};
 
 /// The width that a name may take in a sentence.
 const NAME_COLUMNS: usize = 48;
 
 /// A summary, and the sums behind its steps. Rows are in the order of their numbers.
 pub struct Evidence<'a> {
+    pub input: &'a Input,
     pub summary: &'a Summary,
     pub host_rows: &'a [Row],
     pub found: &'a Found,
@@ -53,6 +56,19 @@ impl Evidence<'_> {
         })
     }
 
+    /// The place that launches most of the time of the rows that `has` holds for.
+    pub fn launcher_of(&self, has: impl Fn(&Row) -> bool) -> Option<Place> {
+        let has = |row: u32| self.summary.rows.get(row as usize).is_some_and(&has);
+        self.input.place(self.totals().callers.heaviest(has, |_, ns| ns)?).cloned()
+    }
+
+    /// The place that spends longest in host calls of these kinds.
+    pub fn caller_of(&self, kinds: &[HostKind]) -> Option<Place> {
+        let is_of_kind = |row: &Row| kinds.iter().any(|&kind| row.kind == RowKind::Host(kind));
+        let has = |row: u32| self.host_rows.get(row as usize).is_some_and(is_of_kind);
+        self.input.place(self.totals().host_callers.heaviest(has, |_, ns| ns)?).cloned()
+    }
+
     /// Such as `46.2% of a step`.
     pub fn share(&self, ns: u64) -> String {
         let whole =
@@ -93,6 +109,7 @@ pub fn finding(
     cost_ns: u64,
     text: String,
     advice: &'static str,
+    at: Option<Place>,
 ) -> Option<Finding> {
-    Some(Finding { code, cost_ns: Some(cost_ns), text, advice, at: () })
+    Some(Finding { code, cost_ns: Some(cost_ns), text, advice, at })
 }

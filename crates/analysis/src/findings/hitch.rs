@@ -1,9 +1,11 @@
 //! A few steps take much longer than the rest.
 
 use super::evidence::{Evidence, finding};
-use crate::steps::{StepSource, StepState};
+use crate::stacks::samples::commonest_in;
+use crate::steps::{Part, StepSource, StepState};
 use crate::summary::Finding;
 use crate::text::{count, duration};
+use warpglass_trace::HostKind;
 
 /// A frame that is late by less than this is not seen, however short the others are.
 const VISIBLE_NS: u64 = 8_000_000;
@@ -31,10 +33,15 @@ pub fn find(evidence: &Evidence<'_>) -> Option<Finding> {
             worst.text
         ),
     };
-    finding(
-        "hitch",
-        ns,
-        text,
-        "`report --by step` lists them all, and `report --steps N` shows one.",
-    )
+    let at = match (worst.cause, &worst.row) {
+        (Some(Part::OwnCode), _) => {
+            let sampled = commonest_in(evidence.input, evidence.found.gaps_of_slow_step(number));
+            sampled.and_then(|it| evidence.input.place(it.place)).cloned()
+        }
+        (Some(Part::Compiling), _) => evidence.caller_of(&[HostKind::Compile]),
+        (_, Some(name)) => evidence.launcher_of(|row| row.short_name == *name),
+        _ => None,
+    };
+    let advice = "`report --by step` lists them all, and `report --steps N` shows one.";
+    finding("hitch", ns, text, advice, at)
 }

@@ -1,9 +1,11 @@
 //! The GPU has nothing to do for a millisecond or more, while the host does something else.
 
 use super::evidence::{Evidence, finding, name};
+use crate::stacks::samples::commonest_in;
 use crate::steps::Part;
 use crate::summary::{Bound, Finding};
-use crate::text::duration;
+use crate::text::{count, counted, duration};
+use warpglass_trace::HostKind;
 
 const PARTS: [Part; 4] = [Part::OwnCode, Part::Calls, Part::Waiting, Part::Presenting];
 
@@ -21,13 +23,15 @@ pub fn find(evidence: &Evidence<'_>) -> Option<Finding> {
             duration(evidence.ns(&[largest])),
             largest.words()
         );
-        return finding(
-            "host-gap",
-            ns,
-            text,
-            "`report --by host` shows the calls that take this time.",
-        );
+        let at = match largest {
+            Part::Calls => evidence.caller_of(&[HostKind::Submit, HostKind::Call]),
+            _ => evidence.caller_of(&[HostKind::Wait]),
+        };
+        let advice = "`report --by host` shows the calls that take this time.";
+        return finding("host-gap", ns, text, advice, at);
     }
+    let sampled = commonest_in(evidence.input, evidence.found.host_gaps());
+    let at = sampled.as_ref().and_then(|it| evidence.input.place(it.place));
     let gaps_ns = totals.host_gaps.values().map(|gaps| gaps.ns).fold(0, u64::saturating_add);
     // The zone to name is the widest that is mostly gap. Those round it hold GPU work too.
     let zones = totals.gap_zones.iter().filter(|&(&row, &covered)| {
@@ -37,14 +41,27 @@ pub fn find(evidence: &Evidence<'_>) -> Option<Finding> {
     if let Some((&row, &covered)) = zones.max_by_key(|&(&row, &covered)| (covered, row)) {
         let zone = name(&evidence.host_rows[row as usize]);
         text += &format!(", {} of it inside the zone {zone}", duration(totals.mean(covered)));
-    } else if let Some((&row, gaps)) =
-        totals.host_gaps.iter().max_by_key(|&(&row, gaps)| (gaps.ns, row))
+    } else if at.is_none()
+        && let Some((&row, gaps)) =
+            totals.host_gaps.iter().max_by_key(|&(&row, gaps)| (gaps.ns, row))
         && let Some(next) =
             evidence.summary.rows.get(row as usize).filter(|_| gaps.ns > gaps_ns / 4)
     {
         text += &format!(", {} of it just before {}", duration(totals.mean(gaps.ns)), name(next));
     }
-    let advice = "Prepare the next input while the GPU works: more loader workers, prefetching, or \
-                  another thread. A zone round the host's code shows which part it is.";
-    finding("host-gap", ns, text + ".", advice)
+    let Some((sampled, at)) = sampled.zip(at) else {
+        let advice = "Prepare the next input while the GPU works: more loader workers, prefetching, or \
+                      another thread. A zone round the host's code shows which part it is.";
+        return finding("host-gap", ns, text + ".", advice, None);
+    };
+    text += &format!(
+        ". Its thread was {} at {} in {} of {} taken meanwhile.",
+        if sampled.blocked > sampled.samples / 2 { "blocked" } else { "busy" },
+        at.brief(),
+        count(sampled.samples),
+        counted(sampled.of, "sample")
+    );
+    let advice =
+        "Do that while the GPU works: with more loader workers, prefetching, or another thread.";
+    finding("host-gap", ns, text, advice, Some(at.clone()))
 }

@@ -22,5 +22,12 @@ pub fn find(evidence: &Evidence<'_>) -> Option<Finding> {
     );
     let advice = "Launch fewer, larger kernels: fuse them, batch more work, or replay a graph or a \
                   recorded command buffer.";
-    finding("launch-bound", ns, text, advice)
+    let busiest = totals.callers.heaviest(|_| true, |calls, _| calls);
+    finding(
+        "launch-bound",
+        ns,
+        text,
+        advice,
+        busiest.and_then(|it| evidence.input.place(it)).cloned(),
+    )
 }

@@ -11,6 +11,7 @@ mod host_gap;
 mod launch_bound;
 mod memory_growth;
 mod no_tensor_cores;
+mod out_of_memory;
 mod pacing;
 mod pageable_copy;
 mod straggler;
@@ -29,12 +30,13 @@ type Rule = fn(&Evidence<'_>) -> Option<Finding>;
 const ON_GAPS: [Rule; 5] =
     [host_gap::find, sync::find, launch_bound::find, straggler::find, communication::find];
 
-const OTHERS: [Rule; 6] = [
+const OTHERS: [Rule; 7] = [
     pageable_copy::find,
     no_tensor_cores::find,
     dominant_kernel::find,
     compile_stall::find,
     hitch::find,
+    out_of_memory::find,
     memory_growth::find,
 ];
 

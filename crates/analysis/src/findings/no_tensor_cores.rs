@@ -1,7 +1,7 @@
 //! Matrix products and convolutions in plain float32 leave the tensor cores unused.
 
 use super::evidence::{Evidence, finding, name};
-use crate::summary::Finding;
+use crate::summary::{Finding, Row};
 use warpglass_trace::{Api, Device};
 
 /// How cuBLAS, cuDNN and CUTLASS mark kernels that use the ordinary float32 units, and the others.
@@ -10,9 +10,9 @@ const TENSOR: [&str; 3] = ["tensorop", "tf32", "wmma"];
 
 pub fn find(evidence: &Evidence<'_>) -> Option<Finding> {
     let has = |name: &str, marks: &[&str]| marks.iter().any(|mark| name.contains(mark));
-    let products = evidence.commands().filter(|(row, ..)| {
-        row.api == Api::Cuda && has(&row.name, &PLAIN) && !has(&row.name, &TENSOR)
-    });
+    let is_plain =
+        |row: &Row| row.api == Api::Cuda && has(&row.name, &PLAIN) && !has(&row.name, &TENSOR);
+    let products = evidence.commands().filter(|(row, ..)| is_plain(row));
     let products = Vec::from_iter(products);
     let ns = products.iter().map(|&(_, ns, _)| ns).fold(0, u64::saturating_add);
     if !evidence.reaches(ns, 5) || !evidence.summary.devices.iter().any(has_tensor_cores) {
@@ -26,7 +26,7 @@ pub fn find(evidence: &Evidence<'_>) -> Option<Finding> {
     );
     let advice = "If less precision will do, use bfloat16 or allow TF32 \
                   (torch.set_float32_matmul_precision(\"high\")).";
-    finding("no-tensor-cores", ns, text, advice)
+    finding("no-tensor-cores", ns, text, advice, evidence.launcher_of(is_plain))
 }
 
 /// They came with compute capability 7.0.

@@ -37,5 +37,5 @@ pub fn find(evidence: &Evidence<'_>) -> Option<Finding> {
         late.rank,
         evidence.time(ns)
     );
-    finding("straggler", ns, text, advice)
+    finding("straggler", ns, text, advice, None)
 }

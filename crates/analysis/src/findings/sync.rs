@@ -23,5 +23,6 @@ pub fn find(evidence: &Evidence<'_>) -> Option<Finding> {
     );
     let advice = "Keep values on the GPU, and fetch them together or a step later. In PyTorch, \
                   .item(), .cpu() and printing a tensor all wait.";
-    finding("sync", ns, text, advice)
+    let at = totals.sync_callers.heaviest(|_| true, |_, ns| ns);
+    finding("sync", ns, text, advice, at.and_then(|it| evidence.input.place(it)).cloned())
 }

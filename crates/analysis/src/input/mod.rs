@@ -18,6 +18,7 @@ pub use stream::InputStream;
 pub use stream_reader::Visited;
 
 use crate::Error;
+use crate::stacks::{Place, PlaceId, StackTable};
 use align::{Aligner, shifted};
 use name_limit::NameLimit;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -30,7 +31,7 @@ use stream_reader::StreamReader;
 use warpglass_trace::names;
 use warpglass_trace::{
     Api, Catalog, Damage, Device, Event, HostNs, Kernel, KernelId, Kind, NameSource, Origin,
-    QueueId, ReadError, Trace, Window,
+    QueueId, ReadError, ThreadSample, Trace, Window,
 };
 
 /// Any more symbols keep their full names.
@@ -60,6 +61,9 @@ pub struct Input {
     short_names: OnceCell<FxHashMap<String, String>>,
     /// By queue, whether another queue of its process has the same name.
     has_namesake: OnceCell<Vec<bool>>,
+    /// By trace and process id: the processes that have had that id, each with its start.
+    pids: FxHashMap<(usize, u32), Vec<(HostNs, usize)>>,
+    stacks: OnceCell<StackTable>,
     progress: Option<Box<dyn Fn(u64)>>,
 }
 
@@ -95,6 +99,7 @@ impl Input {
         input.supersede_labels();
         input.select_processes()?;
         input.select_kernels();
+        input.list_pids();
         Ok(input)
     }
 
@@ -175,6 +180,20 @@ impl Input {
         self.traces.iter().any(|trace| trace.trimmed().is_some())
     }
 
+    /// Whether any of the traces holds call stacks.
+    pub fn has_stacks(&self) -> bool {
+        self.streams().any(|stream| !stream.catalog.stacks().all().is_empty())
+    }
+
+    #[inline]
+    fn stacks(&self) -> &StackTable {
+        self.stacks.get_or_init(|| StackTable::of(&self.traces))
+    }
+
+    pub(crate) fn place(&self, id: PlaceId) -> Option<&Place> {
+        id.is_known().then(|| self.stacks().place(id))?
+    }
+
     /// The traces.
     pub(crate) fn traces(&self) -> &[Trace] {
         &self.traces
@@ -238,6 +257,39 @@ impl Input {
             damage.extend(reader.read(progress, &mut visitor)?);
         }
         Ok(damage)
+    }
+
+    /// Gives `visitor` the samples of threads that `filter` keeps, each with its process. Only the
+    /// streams of `record` itself are read.
+    pub(crate) fn visit_samples<'a>(
+        &'a self,
+        filter: &'a Filter,
+        mut visitor: impl FnMut(&InputStream<'a>, usize, &ThreadSample),
+    ) -> Result<(), ReadError> {
+        for stream in self.streams().filter(|it| it.catalog.process().origin == Origin::Recorder) {
+            let StreamInfo { trace, shift_ns, .. } = *stream.info;
+            let stream = InputStream { filter, ..stream };
+            StreamReader::new(stream, &self.traces[trace], self.window(shift_ns)).read(
+                drop,
+                &mut |stream, visited| {
+                    if let Visited::Kept(Event::Thread(sample)) = visited {
+                        stream.process_of(sample).inspect(|&it| visitor(stream, it, sample));
+                    }
+                    Ok::<(), ReadError>(())
+                },
+            )?;
+        }
+        Ok(())
+    }
+
+    fn list_pids(&mut self) {
+        let mut pids = FxHashMap::<_, Vec<_>>::default();
+        for stream in self.streams().filter(|it| it.catalog.process().origin == Origin::Agent) {
+            let own = stream.catalog.process();
+            let entry = (stream.on_common_clock(own.started), stream.process_index());
+            pids.entry((stream.info.trace, own.pid)).or_default().push(entry);
+        }
+        self.pids = pids;
     }
 
     /// The filter's times on the clock of a stream.

@@ -101,7 +101,7 @@ impl StepMap {
         let frame = match event {
             Event::Span(span) => span.frame,
             Event::Frame(frame) => Some(frame.index),
-            Event::Host(_) | Event::Sample(_) => None,
+            Event::Host(_) | Event::Sample(_) | Event::Memory(_) | Event::Thread(_) => None,
         };
         let index = match frame.filter(|_| *are_frames) {
             Some(frame) => edges.binary_search_by_key(&frame, |edge| edge.number.into()).ok()?,

@@ -2,11 +2,13 @@
 
 use super::step_map::EventStep;
 use super::{Filter, Input, ProcessInfo};
+use crate::stacks::{CallStack, Place, PlaceId};
 use rustc_hash::FxHashSet;
 use std::cell::OnceCell;
 use warpglass_trace::names;
 use warpglass_trace::{
-    Api, Catalog, Event, HostNs, Interval, KernelId, Kind, NameSource, QueueId, Span,
+    Api, Catalog, Event, HostNs, Interval, KernelId, Kind, NameSource, QueueId, Span, StackId,
+    ThreadSample,
 };
 
 /// What an [`Input`] knows about a stream beyond its catalog.
@@ -112,7 +114,33 @@ impl<'a> InputStream<'a> {
 
     /// The step that an event belongs to, once [`find_steps`](crate::find_steps) has run.
     pub fn step_of(&self, event: Event<'_>) -> Option<EventStep> {
-        self.input.steps.step_of(self.info.process, event)
+        let process = match event {
+            Event::Thread(sample) => self.process_of(sample)?,
+            _ => self.info.process,
+        };
+        self.input.steps.step_of(process, event)
+    }
+
+    /// The position in [`Input::processes`] of a sampled thread's process, unless the filter leaves it out.
+    pub fn process_of(&self, sample: &ThreadSample) -> Option<usize> {
+        let mut namesakes = self.input.pids.get(&(self.info.trace, sample.pid))?.iter();
+        namesakes.rfind(|(started, _)| *started <= sample.time.start).map(|&(_, process)| process)
+    }
+
+    /// A whole stack, with names and lines.
+    pub fn stack(&self, id: StackId) -> Option<CallStack> {
+        self.input.stacks().stack(self.info.trace, self.catalog, id)
+    }
+
+    /// The innermost place of a stack that lies in the user's own code.
+    pub fn place_of(&self, stack: Option<StackId>) -> Option<&'a Place> {
+        self.input.place(self.place_id(stack))
+    }
+
+    #[inline]
+    pub(crate) fn place_id(&self, stack: Option<StackId>) -> PlaceId {
+        let stream = (self.info.trace, self.info.catalog);
+        stack.map_or(PlaceId::NO_STACK, |stack| self.input.stacks().place_id(stream, stack))
     }
 
     /// The times in which work may have run that the stream does not hold.

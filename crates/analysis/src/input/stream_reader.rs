@@ -5,8 +5,8 @@ use super::step_map::StepRange;
 use super::stream::InputStream;
 use std::collections::BTreeMap;
 use warpglass_trace::{
-    Counter, CounterId, Damage, Event, HostNs, Interval, Kind, Member, Predecessors, ReadError,
-    Sample, Span, Trace, Window, Zones,
+    Counter, CounterId, Damage, Event, HostNs, Interval, Kind, Member, MemoryChange, Predecessors,
+    ReadError, Sample, Span, ThreadSample, Trace, Window, Zones,
 };
 
 /// The search for what came before a time range first looks back this far, and then ever further.
@@ -120,7 +120,12 @@ impl<'a> StreamReader<'a> {
                             *last = (at, value);
                         }
                     }
-                    Event::Span(_) | Event::Sample(_) | Event::Host(_) | Event::Frame(_) => {}
+                    Event::Span(_)
+                    | Event::Sample(_)
+                    | Event::Host(_)
+                    | Event::Frame(_)
+                    | Event::Memory(_)
+                    | Event::Thread(_) => {}
                 }
                 Ok::<(), ReadError>(())
             })?;
@@ -170,6 +175,14 @@ impl<'a> StreamReader<'a> {
             Event::Sample(mut sample) => {
                 sample.at = at(sample.at);
                 visitor(&stream, Visited::Kept(Event::Sample(sample)))
+            }
+            Event::Memory(change) => {
+                let change = MemoryChange { at: at(change.at), ..*change };
+                visitor(&stream, Visited::Kept(Event::Memory(&change)))
+            }
+            Event::Thread(sample) => {
+                let sample = ThreadSample { time: during(sample.time), ..*sample };
+                visitor(&stream, Visited::Kept(Event::Thread(&sample)))
             }
         }
     }

@@ -1,5 +1,6 @@
 //! An event as the search for steps sees it, and what the names of calls and kernels tell.
 
+use crate::stacks::PlaceId;
 use warpglass_trace::{HostKind, Kind};
 
 /// Stands for no row.
@@ -16,6 +17,8 @@ pub struct Activity {
     pub calls: u32,
     /// The device of a command, the queue of a zone, or the thread of a host call.
     pub place: u32,
+    /// The place that launched or called it, and the thread of that.
+    pub caller: (PlaceId, u32),
     pub class: Class,
     /// Whether `--step` names it.
     pub is_named: bool,

@@ -6,6 +6,7 @@ use super::process::Process;
 use super::series::Options;
 use super::totals::entry;
 use super::window::{FrameTime, MemorySample, Window};
+use crate::stacks::PlaceId;
 use crate::{Input, InputStream};
 use std::thread::JoinHandle;
 use warpglass_trace::{
@@ -129,7 +130,11 @@ impl<'a> Finder<'a> {
         let is_named =
             self.name.is_some_and(|name| is_named(stream, span, name, &mut self.named_rows, row));
         let calls = span.calls() as u32;
-        let of = |class, place: usize| activity(time, row, calls, place as u32, class, is_named);
+        let caller = span.caller.map_or((PlaceId::NO_STACK, 0), |caller| {
+            (stream.place_id(Some(caller.stack)), caller.thread)
+        });
+        let of =
+            |class, place: usize| activity(time, row, calls, place as u32, caller, class, is_named);
         let device = self.input.queues()[queue].device;
         if span.kind == Kind::Zone {
             process.window.nested.push(of(Class::Zone, queue));
@@ -147,13 +152,21 @@ impl<'a> Finder<'a> {
     }
 
     /// Adds a host span, which has `row` in the host's table and stands for `calls` in its total.
-    pub fn host(&mut self, span: &HostSpan<'_>, row: u32, calls: u32) {
+    pub fn host(&mut self, span: &HostSpan<'_>, row: u32, calls: u32, caller: PlaceId) {
         let class = entry(&mut self.classes[1], row);
         let class = *class.get_or_insert_with(|| Class::of_host(span.kind, span.name));
         let can_be_named = matches!(span.kind, HostKind::Zone | HostKind::Mark);
         let is_named = can_be_named && self.name.is_some_and(|name| name.matches(span.name));
         let host = &mut self.arrivals[self.current].window.host;
-        host.push(activity(span.time, row, calls, span.thread, class, is_named));
+        host.push(activity(
+            span.time,
+            row,
+            calls,
+            span.thread,
+            (caller, span.thread),
+            class,
+            is_named,
+        ));
         self.count_arrival();
     }
 
@@ -199,11 +212,12 @@ fn activity(
     row: u32,
     calls: u32,
     place: u32,
+    caller: (PlaceId, u32),
     class: Class,
     is_named: bool,
 ) -> Activity {
     let (start, end) = (time.start.0, time.end.0.max(time.start.0));
-    Activity { start, end, row, calls, place, class, is_named }
+    Activity { start, end, row, calls, place, caller, class, is_named }
 }
 
 #[inline(never)]

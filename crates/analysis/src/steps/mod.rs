@@ -29,4 +29,4 @@ pub(crate) use finder::Finder;
 pub use model::*;
 pub(crate) use pool::Found;
 pub(crate) use series::Options;
-pub(crate) use totals::{Totals, entry};
+pub(crate) use totals::{HostGap, Totals, entry};

@@ -5,7 +5,7 @@ use super::model::{OtherKind, Part, RankStep, SlowStep, Step, StepSource, Steps}
 use super::pattern::FEWEST_STEPS;
 use super::process::Process;
 use super::series::{MOST_NAMED, Series, Slow};
-use super::totals::Totals;
+use super::totals::{HostGap, Totals};
 use crate::Input;
 use crate::input::{ProcessSteps, StepMap};
 use crate::text::{duration, fitted};
@@ -219,6 +219,28 @@ impl Found {
     pub fn memory(&self) -> Option<(&[(u64, u64)], bool)> {
         let (process, main) = self.pooled().next()?;
         Some((main.sums.memory.values(), process.memory?.1))
+    }
+
+    /// The numbers of a process's steady steps, and when they ended.
+    pub fn steady_step_ends(&self, process: usize) -> &[(u64, u64)] {
+        self.processes[process].series.as_ref().map_or(&[], |series| series.sums.ends.values())
+    }
+
+    /// A sample of the long gaps that the totals cover, each with its process.
+    pub fn host_gaps(&self) -> impl Iterator<Item = (usize, &HostGap)> {
+        self.processes.iter().enumerate().flat_map(|(index, process)| {
+            let steady = process.series.as_ref().map(|series| &series.sums.steady);
+            let steady = steady.filter(|_| self.pooled.is_empty() || self.pooled.contains(&index));
+            let covered = steady.into_iter().chain(self.pooled.is_empty().then_some(&process.rest));
+            covered.flat_map(|totals| totals.gaps.values()).map(move |gap| (index, gap))
+        })
+    }
+
+    /// The long gaps in one of the main process's slow steps, each with that process.
+    pub fn gaps_of_slow_step(&self, number: u64) -> impl Iterator<Item = (usize, &HostGap)> {
+        let slow = self.pooled().take(1).flat_map(|(_, main)| &main.sums.slow);
+        let gaps = slow.filter(move |slow| slow.step.number == number).flat_map(|slow| &slow.gaps);
+        gaps.map(|gap| (self.pooled[0], gap))
     }
 
     /// The steps that were listed, each with its process.

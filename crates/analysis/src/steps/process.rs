@@ -214,7 +214,13 @@ impl Process {
                 total_ns: work.ns,
                 split: measured.split,
             };
-            series.add(step, &measured, Contents { commands, nested, host }, options);
+            series.add(
+                step,
+                &measured,
+                Contents { commands, nested, host },
+                &window.commands,
+                options,
+            );
             match state {
                 StepState::Steady => {
                     series.sums.steady.add_gaps(&measured.host_gaps, &window.commands, &mut zones);

@@ -7,7 +7,7 @@ use super::kinds::{Kinds, Work};
 use super::model::{Step, StepSource, StepState};
 use super::split::Measured;
 use super::thinned::Thinned;
-use super::totals::{Contents, Totals};
+use super::totals::{Contents, HostGap, Totals};
 use super::warm_up::{self, Outline};
 use super::window::{Window, starting_in};
 use crate::input::{StepEdge, StepRange};
@@ -41,6 +41,7 @@ pub struct Options {
 pub struct Slow {
     pub step: Step,
     pub rows: Vec<(u32, u64)>,
+    pub gaps: Vec<HostGap>,
 }
 
 /// The steps of one other kind.
@@ -76,6 +77,8 @@ pub struct SeriesSums {
     pub final_ns: u64,
     /// Steady steps' numbers, and the memory at their ends.
     pub memory: Thinned<(u64, u64)>,
+    /// Their numbers, and when they ended.
+    pub ends: Thinned<(u64, u64)>,
     pub hitches: u64,
     /// What the hitches took beyond a usual step.
     pub hitch_ns: u64,
@@ -149,6 +152,7 @@ impl Series {
         step: Step,
         measured: &Measured,
         contents: Contents<'_>,
+        all_commands: &[Activity],
         options: Options,
     ) {
         let (sums, ns) = (&mut self.sums, step.duration_ns);
@@ -158,12 +162,17 @@ impl Series {
             sums.listed.push(step);
         }
         let is_slow = ns > self.usual_ns.saturating_mul(HITCH);
+        let slow = || {
+            let gaps = measured.host_gaps.iter().map(|&gap| HostGap::new(gap, all_commands));
+            Slow::new(step, contents.commands, gaps.collect())
+        };
         let is_slower = |known: &Slow| ns > known.step.duration_ns;
         match step.state {
             StepState::Steady => {
                 let compiles = sums.steady.compiles;
                 sums.steady.add(ns, measured, contents);
                 sums.times.record(ns);
+                sums.ends.push((step.number, step.start_ns + ns));
                 sums.series_ns.push(ns);
                 sums.batches.push(ns);
                 if sums.steady.compiles > compiles && sums.compiling.len() < MOST_NAMED {
@@ -174,13 +183,13 @@ impl Series {
                     sums.hitch_ns = sums.hitch_ns.saturating_add(ns - self.usual_ns);
                     if sums.slow.get(MOST_NAMED - 1).is_none_or(is_slower) {
                         let place = sums.slow.partition_point(|known| !is_slower(known));
-                        sums.slow.insert(place, Slow::new(step, contents.commands));
+                        sums.slow.insert(place, slow());
                         sums.slow.truncate(MOST_NAMED);
                     }
                 }
             }
             StepState::WarmUp if is_slow && sums.slowest_warm_up.as_ref().is_none_or(is_slower) => {
-                sums.slowest_warm_up = Some(Slow::new(step, contents.commands));
+                sums.slowest_warm_up = Some(slow());
             }
             StepState::Pause => {
                 sums.pause_ns = sums.pause_ns.saturating_add(ns);
@@ -202,10 +211,10 @@ impl Series {
 }
 
 impl Slow {
-    fn new(step: Step, commands: &[Activity]) -> Self {
+    fn new(step: Step, commands: &[Activity], gaps: Vec<HostGap>) -> Self {
         let mut rows = sums_by(commands, |command| command.row);
         rows.truncate(MOST_NAMED);
-        Self { step, rows }
+        Self { step, rows, gaps }
     }
 }
 

@@ -6,6 +6,7 @@ use super::cut::commonest;
 use super::intervals::Intervals;
 use super::model::{Part, Split};
 use super::window::Window;
+use crate::stacks::PlaceId;
 use rustc_hash::FxHashSet;
 
 /// A gap of this length is more than the latency of a launch.
@@ -20,6 +21,8 @@ pub struct Measured {
     pub collective_ns: u64,
     /// The short gaps that followed a wait or a read-back.
     pub syncs: u64,
+    /// The place of each of those waits and read-backs that has a stack, and the length of its gap.
+    pub sync_callers: Vec<(PlaceId, u64)>,
     /// The gaps of [`LONG_GAP_NS`] or more that the program's own code accounts for.
     pub host_gaps: Vec<(u64, u64)>,
 }
@@ -36,6 +39,8 @@ pub struct Splitter {
     collectives: Intervals,
     /// Waits and read-backs.
     syncs: [Intervals; 2],
+    /// The ends of those that have a stack, in order, and their places.
+    sync_ends: Vec<(u64, PlaceId)>,
 }
 
 impl Splitter {
@@ -85,7 +90,13 @@ impl Splitter {
             layers.retain(|(_, times)| !times.is_empty());
             layers
         };
+        let waits = host.iter().filter(|call| call.class == Class::Wait);
+        let syncs = waits.chain(window.commands.iter().filter(|own| own.class == Class::ReadBack));
+        let with_stacks = syncs.filter(|own| own.caller.0 != PlaceId::NO_STACK);
+        let mut sync_ends = Vec::from_iter(with_stacks.map(|own| (own.end, own.caller.0)));
+        sync_ends.sort_unstable();
         Self {
+            sync_ends,
             gpu: layers(vec![
                 (Part::Kernels, kernels),
                 (Part::Communication, exchanges),
@@ -109,9 +120,9 @@ impl Splitter {
 
     /// Measures the stretch from `start` to `end`. Stretches must come in order of time.
     pub fn measure(&mut self, start: u64, end: u64) -> Measured {
-        let Self { gpu, causes, calls, collectives, syncs } = self;
+        let Self { gpu, causes, calls, collectives, syncs, sync_ends } = self;
         let mut measured = Measured::default();
-        let Measured { split, syncs: sync_count, host_gaps, .. } = &mut measured;
+        let Measured { split, syncs: sync_count, sync_callers, host_gaps, .. } = &mut measured;
         let mut idle_ns = 0;
         divide(gpu, start, end, split, &mut |from, to, split: &mut Split| {
             idle_ns += to - from;
@@ -129,6 +140,12 @@ impl Splitter {
             }
             let follows_sync = syncs.iter_mut().any(|syncs| syncs.ends_within(from, to));
             *sync_count += u64::from(follows_sync);
+            if follows_sync {
+                // The first is the one that let the GPU run dry.
+                let first = sync_ends.get(sync_ends.partition_point(|sync| sync.0 < from));
+                sync_callers
+                    .extend(first.filter(|sync| sync.0 <= to).map(|sync| (sync.1, to - from)));
+            }
             let part = if follows_sync { Part::SyncGaps } else { Part::LaunchGaps };
             divide(causes, from, to, split, &mut |from, to, split: &mut Split| {
                 split[part] += to - from

@@ -3,12 +3,18 @@
 const MOST_VALUES: usize = 1024;
 
 /// Values in their order. A long series keeps only evenly spaced ones.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Thinned<T> {
     values: Vec<T>,
     seen: u64,
     /// How often it has been thinned.
     level: u32,
+}
+
+impl<T> Default for Thinned<T> {
+    fn default() -> Self {
+        Self { values: Vec::new(), seen: 0, level: 0 }
+    }
 }
 
 impl<T> Thinned<T> {

@@ -4,6 +4,8 @@ use super::activity::{Activity, Class, NO_ROW};
 use super::model::{PerStep, Split};
 use super::order::TypicalOrder;
 use super::split::Measured;
+use super::thinned::Thinned;
+use crate::summary::callers::Callers;
 use rustc_hash::FxHashMap;
 
 /// The most host zones that are followed at once, for naming gaps.
@@ -42,6 +44,26 @@ pub struct GapSums {
     pub ns: u64,
 }
 
+/// A long gap that the program's own code accounts for.
+#[derive(Clone, Copy)]
+pub struct HostGap {
+    pub start: u64,
+    pub end: u64,
+    /// The thread that launched the command after it, or 0.
+    pub thread: u32,
+}
+
+impl HostGap {
+    /// `commands` are in order, and hold the one that ends the gap.
+    pub fn new((start, end): (u64, u64), commands: &[Activity]) -> Self {
+        Self { start, end, thread: next_after(end, commands).map_or(0, |next| next.caller.1) }
+    }
+}
+
+fn next_after(time: u64, commands: &[Activity]) -> Option<&Activity> {
+    commands.get(commands.partition_point(|command| command.start < time))
+}
+
 /// Sums over some stretches of time. Rows are indexed by their numbers.
 #[derive(Clone, Default)]
 pub struct Totals {
@@ -63,6 +85,12 @@ pub struct Totals {
     pub host_gaps: FxHashMap<u32, GapSums>,
     /// By host zone, how much of those gaps it covers.
     pub gap_zones: FxHashMap<u32, u64>,
+    /// Those gaps themselves. They are one process's, and are not merged.
+    pub gaps: Thinned<HostGap>,
+    /// The places that launched each row's commands, made each host call, and let the GPU run dry.
+    pub callers: Callers,
+    pub host_callers: Callers,
+    pub sync_callers: Callers,
     pub order: TypicalOrder,
     /// The rows of the step at hand.
     touched: Vec<u32>,
@@ -76,6 +104,10 @@ impl Totals {
         self.collective_ns = self.collective_ns.saturating_add(measured.collective_ns);
         self.split.add(&measured.split);
         self.syncs += measured.syncs;
+        measured
+            .sync_callers
+            .iter()
+            .for_each(|&(at, ns)| self.sync_callers.add(0, at, 1, Some(ns)));
         self.order.add(contents.commands);
         for (place, command) in contents.commands.iter().enumerate() {
             self.commands += u64::from(command.calls);
@@ -84,6 +116,12 @@ impl Totals {
             if command.calls > 0 {
                 self.total_ns = self.total_ns.saturating_add(command.ns());
                 self.add_to_row(command, command.ns(), place);
+                self.callers.add(
+                    command.row,
+                    command.caller.0,
+                    command.calls.into(),
+                    Some(command.ns()),
+                );
             }
         }
         for own in contents.nested.iter().filter(|own| own.row != NO_ROW) {
@@ -108,6 +146,7 @@ impl Totals {
             if call.calls > 0 {
                 let sums = entry(&mut self.host_rows, call.row);
                 (sums.ns, sums.calls) = (sums.ns.saturating_add(call.ns()), sums.calls + 1);
+                self.host_callers.add(call.row, call.caller.0, 1, Some(call.ns()));
             }
         }
     }
@@ -132,7 +171,8 @@ impl Totals {
         zones: &mut OpenZones<'_>,
     ) {
         for &(start, end) in gaps {
-            let next = commands.get(commands.partition_point(|command| command.start < end));
+            self.gaps.push(HostGap::new((start, end), commands));
+            let next = next_after(end, commands);
             let sums = self.host_gaps.entry(next.map_or(NO_ROW, |next| next.row)).or_default();
             (sums.count, sums.ns) = (sums.count + 1, sums.ns.saturating_add(end - start));
             for zone in zones.during(start, end) {
@@ -157,6 +197,9 @@ impl Totals {
         ];
         counts.into_iter().for_each(|(sum, more)| *sum = sum.saturating_add(more));
         self.split.add(&other.split);
+        self.callers.merge(&other.callers);
+        self.host_callers.merge(&other.host_callers);
+        self.sync_callers.merge(&other.sync_callers);
         for (ours, theirs) in
             [(&mut self.rows, &other.rows), (&mut self.host_rows, &other.host_rows)]
         {

@@ -2,6 +2,7 @@
 
 use super::background::BackgroundSorter;
 use super::barriers::Barriers;
+use super::callers::Callers;
 use super::overlap::Overlaps;
 use super::ranges::Ranges;
 use super::rows::{KernelRows, NO_ROW, Rows};
@@ -10,6 +11,7 @@ use super::sampling::Sampling;
 use super::sweep::{Role, Sweep};
 use super::{Frames, Gap, GroupBy, Idle, InFlight, MissingTimes, Row, RowKind, Summary, Track};
 use crate::QueueInfo;
+use crate::stacks::{Place, PlaceId};
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::io;
@@ -34,6 +36,13 @@ pub trait StreamIds {
     }
     /// A kernel's full name, demangled.
     fn kernel_name(&self, kernel: KernelId) -> Cow<'_, str>;
+    /// The place in the user's code that launched a span.
+    fn launcher(&self, _span: &Span<'_, HostNs>) -> PlaceId {
+        PlaceId::NO_STACK
+    }
+    fn place(&self, _id: PlaceId) -> Option<&Place> {
+        None
+    }
 }
 
 /// Where the ids of one stream lead.
@@ -64,6 +73,7 @@ pub struct Counts {
     /// By queue. It must have an entry for each that an event names.
     pub queues: Vec<Use>,
     pub sampling: Sampling,
+    pub callers: Callers,
     ranges: Ranges,
     /// Present from the first span that a shader timed.
     barriers: Option<Barriers>,
@@ -108,6 +118,7 @@ impl Counts {
             Event::Host(span) => self.host(span),
             Event::Frame(frame) => self.frame(stream, frame),
             Event::Sample(sample) => self.sample(stream, sample),
+            Event::Memory(_) | Event::Thread(_) => {}
         }
         Ok(())
     }
@@ -179,7 +190,10 @@ impl Counts {
             }
             time => tally.miss(calls, time.err()),
         }
-        if role == Role::Zone {
+        if role != Role::Zone {
+            let ns = span.time.ok().map(|time| time.duration_ns());
+            self.callers.add(row, stream.launcher(span), calls, ns);
+        } else {
             let queue = stream.queue_index(span.queue);
             tally.count_recursion_once(queue, span);
             if let (Ok(time), true) = (span.time, self.ranges.is_used()) {
@@ -212,6 +226,7 @@ impl Counts {
             let row = self.rows.of_kernel(stream, api, member.kernel, &member.launch);
             let (tally, calls) = (self.rows.tally(row), member.count.into());
             tally.count(calls, &member.launch);
+            self.callers.add(row, stream.launcher(span), calls, None);
             match span.time {
                 Ok(_) => tally.row.grouped += calls,
                 Err(reason) => tally.miss(calls, Some(reason)),
@@ -227,7 +242,7 @@ impl Counts {
         span: &Span<'_, HostNs>,
         role: Role,
     ) -> u32 {
-        let row = self.rows.of_place(stream, span.queue, span.frame);
+        let row = self.rows.of_place(stream, span.queue, span.frame, stream.launcher(span));
         if matches!(role, Role::Zone | Role::Submission) {
             return row;
         }
@@ -391,7 +406,7 @@ impl Counts {
         frames.times.record(ns);
         frames.total_ns = frames.total_ns.saturating_add(ns);
         if self.summary.by == GroupBy::Frame {
-            let row = self.rows.of_place(stream, frame.queue, Some(frame.index));
+            let row = self.rows.of_place(stream, frame.queue, Some(frame.index), PlaceId::NO_STACK);
             // The windows of a process show their frames side by side.
             let longest = &mut self.rows.tally(row).row.frame_ns;
             *longest = Some(ns).max(*longest);
@@ -487,6 +502,11 @@ fn idle(sweep: &Sweep, rows: &[Row]) -> Idle {
         before: name(gap.before),
     });
     Idle { longest: gaps.collect(), ..sweep.idle() }
+}
+
+/// The calls that a span adds to the row of its queue, process, frame or caller, if its time counts there.
+pub fn calls_by_place(span: &Span<'_, HostNs>) -> u64 {
+    if counts_in_total(span, Role::of(span)) { commands_of(span).max(1) } else { 0 }
 }
 
 #[inline]

@@ -116,7 +116,11 @@ impl Stretch {
                 (self.queue(catalog, span.queue), span.time.ok().map(|time| time.end))
             }
             Event::Host(span) if span.submits() => (0, Some(span.time.start)),
-            Event::Host(_) | Event::Frame(_) | Event::Sample(_) => (0, None),
+            Event::Host(_)
+            | Event::Frame(_)
+            | Event::Sample(_)
+            | Event::Memory(_)
+            | Event::Thread(_) => (0, None),
         };
         self.edge_ns = self.edge_ns.max(at.map(|at| at.0));
         if let Err(error) = self.counts.add(&Followed(catalog, queue), event) {

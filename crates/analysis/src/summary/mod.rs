@@ -2,6 +2,7 @@
 
 mod background;
 mod barriers;
+pub(crate) mod callers;
 pub(crate) mod counts;
 #[cfg(test)]
 mod coverage;
@@ -22,6 +23,7 @@ mod time_profile;
 mod whole_run;
 
 pub use barriers::LoneKernel;
+pub use counts::calls_by_place;
 pub use live::Live;
 pub use model::*;
 pub use overlap::Overlap;
@@ -76,6 +78,7 @@ pub(crate) fn order_rows(rows: &mut Vec<Row>, by: GroupBy) {
         // They come in order.
         GroupBy::Step => return,
         GroupBy::Zone => rows.retain(is_zone),
+        GroupBy::Caller => rows.retain(|row| row.calls > 0),
         // A zone is known by name from the zones inside it, even if none of its own spans is here.
         // A submission that a budget left out only carries the counts of its commands.
         GroupBy::Name | GroupBy::Shape => {

@@ -2,6 +2,8 @@
 
 use super::{Estimate, Estimates, LoneKernel, Overlap, WholeRun};
 use crate::input::{Alignment, ProcessInfo};
+use crate::memory::Memory;
+use crate::stacks::{CallStack, CallerSums, Place};
 use crate::steps::{PerStep, Step, Steps};
 use crate::why::Why;
 use serde::Serialize;
@@ -30,8 +32,10 @@ pub enum GroupBy {
     Frame,
     /// Steps.
     Step,
-    /// The calls and zones of the program's threads.
+    /// The calls and zones of the program's threads, and the functions that they were sampled in.
     Host,
+    /// The places in the user's code that launched GPU work.
+    Caller,
 }
 
 impl GroupBy {
@@ -95,6 +99,8 @@ pub struct Summary {
     pub processes: Vec<ProcessSummary>,
     /// The most device memory that one process had allocated.
     pub peak_memory_bytes: Option<u64>,
+    /// Who held that memory.
+    pub memory: Option<Memory>,
     /// The time of the program's threads, summed.
     pub host: HostTime,
     /// Frame times, if the program presented any.
@@ -168,6 +174,10 @@ pub enum RowKind {
     Step,
     /// Calls or zones of the program's threads.
     Host(HostKind),
+    /// A function that threads were sampled in. Its calls are samples.
+    Sampled,
+    /// A place that launched GPU work.
+    Caller,
 }
 
 impl RowKind {
@@ -178,6 +188,8 @@ impl RowKind {
             Self::Queue => "queue",
             Self::Process => "process",
             Self::Step => "step",
+            Self::Sampled => "sampled",
+            Self::Caller => "caller",
             Self::Host(kind) => kind.as_str(),
         }
     }
@@ -321,6 +333,12 @@ pub struct Row {
     pub without_work: u64,
     /// By step: the step.
     pub step: Option<Step>,
+    /// The places that made its calls, largest first.
+    pub callers: Vec<CallerSums>,
+    /// By caller: the place.
+    pub at: Option<Place>,
+    /// By caller: the one of its stacks that launched the most.
+    pub stack: Option<CallStack>,
     /// The intervals that cover one execution.
     pub durations: Histogram,
 }
@@ -545,8 +563,8 @@ pub struct Finding {
     pub text: String,
     /// What tends to help.
     pub advice: &'static str,
-    /// Its place in the program's source, which is null: traces hold no call stacks.
-    pub at: (),
+    /// Its place in the user's own code, if the stacks tell.
+    pub at: Option<Place>,
 }
 
 /// Executions that have no time for one reason.

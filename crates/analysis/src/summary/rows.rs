@@ -4,6 +4,7 @@ use super::counts::StreamIds;
 use super::tally::Tally;
 use super::{Fallback, GroupBy, Row, RowKind};
 use crate::input::lost_its_name;
+use crate::stacks::PlaceId;
 pub(crate) use crate::steps::NO_ROW;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
@@ -36,6 +37,7 @@ enum Key {
     Kernel(Box<KernelKey>),
     Queue(usize),
     Process(usize),
+    Caller(PlaceId),
     Frame { process: usize, index: Option<u64> },
     Overflow { api: Api, kind: RowKind },
 }
@@ -217,16 +219,30 @@ impl Rows {
         row
     }
 
-    /// The row of a queue, process or frame, whichever the summary is by.
-    pub fn of_place(&mut self, stream: &impl StreamIds, id: QueueId, frame: Option<u64>) -> u32 {
+    /// The row of a queue, process, caller or frame, whichever the summary is by.
+    pub fn of_place(
+        &mut self,
+        stream: &impl StreamIds,
+        id: QueueId,
+        frame: Option<u64>,
+        caller: PlaceId,
+    ) -> u32 {
         let (catalog, process) = (stream.catalog(), stream.process_index());
         let queue = catalog.queue(id);
         let (key, kind) = match self.by {
             GroupBy::Queue => (Key::Queue(stream.queue_index(id)), RowKind::Queue),
             GroupBy::Process => (Key::Process(process), RowKind::Process),
+            GroupBy::Caller => (Key::Caller(caller), RowKind::Caller),
             _ => (Key::Frame { process, index: frame }, RowKind::Of(Kind::Frame)),
         };
         let row = self.find(key, queue.api, kind, || {
+            if kind == RowKind::Caller {
+                let at = stream.place(caller).cloned();
+                let unknown =
+                    if caller == PlaceId::NO_STACK { "(no stack)" } else { "(only libraries)" };
+                let name = at.as_ref().map_or(unknown.to_owned(), ToString::to_string);
+                return Row { name, at, ..Row::default() };
+            }
             let process = stream.process();
             let (name, frame) = match (kind, frame) {
                 (RowKind::Queue, _) => (queue.name.clone(), None),

@@ -169,6 +169,8 @@ impl Sampling {
             | RowKind::Queue
             | RowKind::Process
             | RowKind::Step
+            | RowKind::Caller
+            | RowKind::Sampled
             | RowKind::Host(_) => !self.is_filtered,
             RowKind::Of(_) => true,
         }

@@ -2,6 +2,7 @@
 
 use crate::counters::Role;
 use crate::cupti::{Cupti, abi};
+use crate::memory::MemoryCall;
 use crate::subscription::{CallbackId, MAX_ID};
 use std::sync::OnceLock;
 use warpglass_trace::HostKind;
@@ -12,6 +13,16 @@ pub struct Function {
     pub name: String,
     pub kind: HostKind,
     pub role: Option<Role>,
+    pub memory: Option<MemoryCall>,
+    /// Whether it is a copy of the driver's that returns only when it is done.
+    pub blocks: bool,
+}
+
+impl Function {
+    /// Whether a call of the driver's is recorded without `--host-calls`.
+    pub fn holds_up_the_host(&self) -> bool {
+        self.blocks || matches!(self.kind, HostKind::Wait | HostKind::Compile)
+    }
 }
 
 /// For each of [`DOMAINS`], the functions worth recording, by callback id.
@@ -52,7 +63,15 @@ fn describe(symbol: &str) -> Option<Function> {
     } else {
         HostKind::Call
     };
-    Some(Function { name: name.to_owned(), kind, role: Role::of(name) })
+    let blocks =
+        name.starts_with("cuMemcpy") && !holds(&["Async", "DtoD", "DtoA", "AtoD", "AtoA", "Peer"]);
+    Some(Function {
+        name: name.to_owned(),
+        kind,
+        role: Role::of(name),
+        memory: MemoryCall::of(symbol),
+        blocks,
+    })
 }
 
 #[cfg(test)]

@@ -3,7 +3,7 @@
 //! A call of the runtime makes calls of the driver, and so do we. Neither is shown in the trace.
 
 use std::cell::Cell;
-use warpglass_trace::HostNs;
+use warpglass_trace::{HostNs, StackId};
 
 #[derive(Clone, Copy)]
 pub enum Outermost {
@@ -13,6 +13,8 @@ pub enum Outermost {
     Programs {
         function: (u32, u32),
         since: HostNs,
+        /// The stack of its launch, once it has made one.
+        stack: Option<StackId>,
     },
 }
 

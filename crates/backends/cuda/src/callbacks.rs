@@ -6,11 +6,12 @@ use crate::cupti::abi::{self, CallData, GraphData, ModuleData, ResourceData, Sta
 use crate::tracer::Tracer;
 use crate::{counters, modules};
 use std::ffi::c_void;
-use warpglass_recorder::HostCall;
+use std::sync::atomic::Ordering::Relaxed;
 use warpglass_recorder::ranges::{Entry, HostLog};
+use warpglass_recorder::{HostCall, stacks};
 use warpglass_runtime::library::text;
 use warpglass_runtime::{guard, has_faulted};
-use warpglass_trace::{HostKind, HostNs, Interval};
+use warpglass_trace::{HostKind, HostNs, Interval, StackId};
 
 /// # Safety
 /// Only CUPTI calls this.
@@ -55,8 +56,12 @@ unsafe fn on_resource(tracer: &Tracer, id: u32, resource: &ResourceData) -> Opti
                 // The driver may hold its locks here, so the collector enables migrations' records.
                 return modules::has_managed_variables().then(|| tracer.session.wake());
             }
+            abi::CONTEXT_DESTROYED => {
+                tracer.memory.on_context_destroyed(resource.context);
+                return Some(());
+            }
             abi::GRAPH_CREATED => Entry::GraphCreated,
-            abi::NODE_CREATED => Entry::NodeCreated(node()?),
+            abi::NODE_CREATED => Entry::NodeCreated(node()?, stacks::here()),
             abi::NODE_DESTROYED => Entry::NodeDestroyed(node()?),
             abi::NODE_CLONED => Entry::NodeCloned {
                 node: node()?,
@@ -86,38 +91,80 @@ unsafe fn on_call(tracer: &'static Tracer, domain: u32, id: u32, call: &CallData
         return None;
     }
     let (entering, correlation) = (call.site == abi::SITE_ENTER, call.correlation.into());
-    if domain == abi::DOMAIN_DRIVER
+    let is_drivers = domain == abi::DOMAIN_DRIVER;
+    let is_switch = is_drivers
         && matches!(
             id,
             abi::PROFILER_START
                 | abi::PROFILER_STOP
                 | abi::ALLOCATE_MANAGED
                 | abi::CREATE_CONDITION
-        )
-    {
-        entering.then(|| on_switch(tracer, id, call.correlation));
-        tracer.options.host_calls.then_some(())?;
+        );
+    if is_switch && entering {
+        on_switch(tracer, id, call.correlation);
     }
-    let Function { name, kind, role } = api_functions::find(domain, id)?;
-    if let (Some(counters), Some(role)) = (&tracer.counters, role) {
-        // SAFETY: as the caller promises, and the role is that function's.
-        unobserved(|| unsafe { counters.on_call(*role, call) });
-    }
-    let now = HostNs::now();
-    match OUTERMOST.get() {
-        Outermost::None if entering => {
-            OUTERMOST.set(Outermost::Programs { function: (domain, id), since: now });
+    let function = api_functions::find(domain, id)?;
+    // SAFETY: as the caller promises, and the role and the kind of memory call are that function's.
+    unsafe {
+        function.memory.and_then(|kind| tracer.memory.on_call(kind, call));
+        if let (Some(counters), Some(role)) = (&tracer.counters, function.role) {
+            unobserved(|| counters.on_call(role, call));
         }
-        Outermost::Programs { function, since } if !entering && function == (domain, id) => {
+    }
+    if (is_switch || function.memory.is_some()) && !tracer.options.host_calls {
+        return None;
+    }
+    let is_launch = entering && is_drivers && function.kind == HostKind::Submit;
+    // The stack comes first, so that the call's time leaves it out.
+    let (caller, now) = (is_launch.then(stacks::launcher).flatten(), HostNs::now());
+    let stack = caller.map(|caller| caller.stack);
+    // No function calls itself, so its callback was switched off before its last return.
+    let outermost = match OUTERMOST.get() {
+        Outermost::Programs { function, .. } if entering && function == (domain, id) => {
+            Outermost::None
+        }
+        outermost => outermost,
+    };
+    match outermost {
+        Outermost::None if entering => {
+            OUTERMOST.set(Outermost::Programs { function: (domain, id), since: now, stack });
+        }
+        Outermost::Programs { function, since, .. } if is_launch => {
+            OUTERMOST.set(Outermost::Programs { function, since, stack });
+        }
+        Outermost::Programs { function: outermost, since, stack }
+            if !entering && outermost == (domain, id) =>
+        {
             OUTERMOST.set(Outermost::None);
-            let call = HostCall::new(*kind, name, Interval::new(since, now));
-            HostLog::get().write(Entry::Call(call, correlation), &[]);
+            on_return(tracer, function, Interval::new(since, now), correlation, stack);
         }
         _ => {}
     }
-    if entering && domain == abi::DOMAIN_DRIVER && *kind == HostKind::Submit {
+    if is_launch {
         tracer.on_launch();
-        HostLog::get().write(Entry::Launch(correlation, now), &[]);
+        HostLog::get().write(Entry::Launch(correlation, now, caller), &[]);
     }
     Some(())
+}
+
+/// Logs a call of the program's that has returned. `stack` is that of its launch.
+fn on_return(
+    tracer: &Tracer,
+    function: &'static Function,
+    time: Interval<HostNs>,
+    correlation: u64,
+    stack: Option<StackId>,
+) {
+    let launch = (function.kind == HostKind::Submit).then_some(correlation);
+    let entry = match launch {
+        Some(launch) if !function.blocks && !tracer.writes_launches.load(Relaxed) => {
+            Entry::Launched(launch, time.end)
+        }
+        _ => {
+            let stack = stack.or_else(|| function.holds_up_the_host().then(stacks::here)?);
+            let kind = if function.blocks { HostKind::Wait } else { function.kind };
+            Entry::Call(HostCall::with_stack(kind, &function.name, time, stack), launch)
+        }
+    };
+    HostLog::get().write(entry, &[]);
 }

@@ -11,6 +11,7 @@ use crate::subscription::Subscription;
 use crate::{api_functions, modules};
 use std::sync::{Arc, Mutex};
 use warpglass_recorder::ranges::{Entry, HostLog};
+use warpglass_recorder::stacks;
 use warpglass_runtime::{Session, lock};
 use warpglass_trace::{HostKind, HostNs, Interval};
 
@@ -35,6 +36,7 @@ pub enum Owner {
 struct Callbacks {
     any: bool,
     launches: bool,
+    graphs: bool,
 }
 
 /// What CUPTI should be doing, and what it has been asked for. Change a field, then call
@@ -133,6 +135,14 @@ impl Control {
         }
     }
 
+    /// Whether each launching call becomes an event. A stack alone travels with its kernel.
+    pub fn writes_launches(&self) -> bool {
+        self.has_ranges
+            || self.options.host_calls
+            || self.counters.is_some()
+            || self.owner != Owner::Us
+    }
+
     /// Makes CUPTI do what the fields, the window and the clock now call for.
     pub fn apply(&mut self, subscription: &Subscription) -> Result<(), Error> {
         let (settings, now) = (self.session.settings(), HostNs::now());
@@ -151,9 +161,11 @@ impl Control {
         }
         // A pass of the counters that is still open must see every launch.
         let any = self.counters.is_some() || (!is_over && self.owner != Owner::Released);
-        let launches =
-            self.has_ranges || self.options.host_calls || self.counters.is_some() || !is_ours;
-        self.switch_callbacks(subscription, Callbacks { any, launches: any && launches });
+        let has_stacks = stacks::are_taken(self.session);
+        let launches = any && (self.writes_launches() || (has_stacks && is_recording));
+        // A graph may be captured long before the part of the run that is recorded.
+        let graphs = launches || (any && has_stacks);
+        self.switch_callbacks(subscription, Callbacks { any, launches, graphs });
         self.has_managed_memory |= modules::has_managed_variables();
         let traces_streams = is_recording || (is_ours && self.has_conditional_nodes && !is_over);
         unobserved(|| {
@@ -184,11 +196,13 @@ impl Control {
         if self.callbacks.replace(wanted) == Some(wanted) {
             return;
         }
-        let Callbacks { any, launches } = wanted;
+        let Callbacks { any, launches, graphs } = wanted;
         for (callback @ (domain, id), function) in api_functions::all(&self.cupti) {
             // Every launch of the runtime passes through the driver.
             let is_needed = matches!(id, abi::ALLOCATE_MANAGED | abi::CREATE_CONDITION)
                 || (launches && function.kind == HostKind::Submit)
+                || function.holds_up_the_host()
+                || function.memory.is_some()
                 || (self.counters.is_some() && function.role.is_some());
             let on = self.options.host_calls || (domain == abi::DOMAIN_DRIVER && is_needed);
             subscription.switch(callback, any && on);
@@ -197,9 +211,11 @@ impl Control {
             subscription.switch((abi::DOMAIN_DRIVER, id), any && self.options.between.is_some());
         }
         for id in [abi::GRAPH_CREATED, abi::NODE_CREATED, abi::NODE_CLONED, abi::NODE_DESTROYED] {
-            subscription.switch((abi::DOMAIN_RESOURCE, id), launches);
+            subscription.switch((abi::DOMAIN_RESOURCE, id), graphs);
         }
-        subscription.switch((abi::DOMAIN_RESOURCE, abi::MODULE_LOADED), any);
+        for id in [abi::MODULE_LOADED, abi::CONTEXT_DESTROYED] {
+            subscription.switch((abi::DOMAIN_RESOURCE, id), any);
+        }
         subscription.switch((abi::DOMAIN_STATE, abi::FATAL_ERROR), true);
     }
 }

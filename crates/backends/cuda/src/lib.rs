@@ -2,11 +2,11 @@
 //!
 //! Two kinds of facts meet on the collector thread. CUPTI fills `buffers` with a record of each
 //! kernel, copy and fill. The program's threads log what only they can know: the ranges that they
-//! open (`nvtx`), and the correlation id of each launch (`callbacks`). The `span_writer` then writes
+//! open (`nvtx`), and the correlation id and the stack of each launch (`callbacks`). The `span_writer` then writes
 //! each record under the ranges of its launch.
 //!
-//! A program that opens no range runs none of our code when it launches a kernel, unless [`counters`]
-//! are read.
+//! Under `--no-stacks`, a program that opens no range runs none of our code when it launches a kernel,
+//! unless [`counters`] are read.
 //!
 //! NVIDIA's libraries are loaded at run time, through bindings that a test compares with the headers
 //! of CUDA 12 and 13. Only `control` switches CUPTI on and off.
@@ -29,6 +29,7 @@ mod intercept;
 mod kernels;
 #[cfg(test)]
 mod layout_tests;
+mod memory;
 mod modules;
 mod nvml;
 mod nvtx;
@@ -41,6 +42,7 @@ mod span_writer;
 mod subscription;
 #[cfg(test)]
 mod test_support;
+mod torch_allocator;
 mod tracer;
 
 pub use diagnosis::{Diagnosis, diagnose};

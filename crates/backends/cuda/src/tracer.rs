@@ -9,6 +9,7 @@ use crate::control::{Control, Owner};
 use crate::counters::Counters;
 use crate::cupti::{Callback, Cupti, Error};
 use crate::driver::Driver;
+use crate::memory::Memory;
 use crate::nvml::Monitor;
 use crate::obstacle::{Obstacle, UNSEEN_WORK, warn_and_note};
 use crate::options::Options;
@@ -19,6 +20,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 use warpglass_recorder::clock::Schedule;
 use warpglass_recorder::ranges::{HostLog, torch};
+use warpglass_recorder::stacks;
 use warpglass_runtime::{Collector, PerProcess, Session, lock, settings};
 use warpglass_trace::{HostNs, Interval};
 
@@ -37,6 +39,9 @@ pub struct Tracer {
     pub cupti: Cupti,
     pub subscription: Subscription,
     pub counters: Option<&'static Counters>,
+    pub memory: Memory,
+    /// As [`Control::writes_launches`].
+    pub writes_launches: AtomicBool,
     control: Mutex<Control>,
     /// `control` adds to these.
     excluded: Arc<Mutex<Excluded>>,
@@ -109,6 +114,8 @@ impl Tracer {
             cupti,
             subscription,
             counters,
+            memory: Memory::new(session),
+            writes_launches: AtomicBool::new(false),
             collection,
             is_missing_work: AtomicBool::new(false),
             missed_launches: AtomicU64::new(0),
@@ -118,6 +125,8 @@ impl Tracer {
 
     pub fn start(&'static self) {
         HostLog::get().start(|| _ = Self::get().map(|it| it.change(|it| it.has_ranges = true)));
+        stacks::follow_pytorch(self.session);
+        crate::torch_allocator::follow();
         self.change(|_| {});
         self.session.register(Arc::new(self));
     }
@@ -132,6 +141,7 @@ impl Tracer {
     fn apply(&self, control: &mut Control) {
         if self.is_running(control) {
             let outcome = control.apply(&self.subscription);
+            self.writes_launches.store(control.writes_launches(), Relaxed);
             self.is_missing_work.store(control.is_wanted && !control.is_recording, Relaxed);
             self.check(control, outcome);
         }

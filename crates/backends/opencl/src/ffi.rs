@@ -30,6 +30,7 @@ pub const QUEUE_DEVICE: u32 = 0x1091;
 pub const QUEUE_REFERENCE_COUNT: u32 = 0x1092;
 pub const QUEUE_PROPERTIES: u32 = 0x1093;
 pub const QUEUE_PROPERTIES_ARRAY: u32 = 0x1098;
+pub const ALLOCATION_FAILURE: i32 = -4;
 pub const MEMORY_SIZE: u32 = 0x1102;
 pub const MEMORY_PARENT: u32 = 0x1107;
 pub const IMAGE_ELEMENT_SIZE: u32 = 0x1111;

@@ -113,6 +113,7 @@ fn untimed(queue: &QueueState, command: &Command) -> Span<'static, Ticks> {
     let Command { kernel, launch, submission, chance, .. } = *command;
     let mut span = Span::new(queue.id, kernel.kind, Some(kernel.id), Err(Missing::NotReported));
     (span.launch, span.submission, span.chance) = (launch, Some(submission), chance);
+    span.caller = command.call.caller();
     span
 }
 

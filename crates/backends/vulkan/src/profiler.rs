@@ -42,7 +42,7 @@ pub struct Profiler {
     pub render_passes: HandleMap<RenderPass>,
     /// The size of a texel block of each image whose format has one.
     pub images: HandleMap<crate::formats::TexelBlock>,
-    /// The program's allocations of device-local memory.
+    /// The program's allocations, buffers and images.
     pub memory: Allocations,
     pub queues: Mutex<Vec<Arc<Queue>>>,
     queues_by_handle: HandleMap<Arc<Queue>>,
@@ -152,15 +152,9 @@ impl Profiler {
 
     /// Records a call that began at `started` and has just returned.
     #[inline]
-    pub fn record_call(
-        &self,
-        kind: HostKind,
-        name: &'static str,
-        started: HostNs,
-        event: impl FnOnce(HostCall) -> HostEvent,
-    ) {
+    pub fn record_call(&self, kind: HostKind, name: &'static str, started: HostNs) {
         if let Some(call) = HostCall::returned(self.session, kind, name, started) {
-            self.host_events.push(event(call));
+            self.host_events.push(HostEvent::Call(call));
         }
     }
 

@@ -61,6 +61,7 @@ pub struct Run {
     pub number: u64,
     pub submission: u64,
     pub submitted: HostNs,
+    pub caller: Option<warpglass_trace::Caller>,
     pub frame: Option<u64>,
     pub results: Results,
     /// The first of the next transfer's record cells that hold what its shaders recorded.

@@ -12,6 +12,7 @@ use crate::standby::write_outer_stamp;
 use ash::vk::{self, Handle};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, MutexGuard};
+use warpglass_recorder::HostCall;
 use warpglass_runtime::lock;
 use warpglass_trace::{HostKind, HostNs, Missing};
 
@@ -99,6 +100,7 @@ impl<'a> Submission<'a> {
                     number: self.profiler.numbering.next_run(),
                     submission: self.number,
                     submitted: self.started,
+                    caller: None,
                     frame: self.profiler.numbering.frames.current(),
                     results: Results::Host,
                     records: None,
@@ -297,6 +299,9 @@ impl<'a> Submission<'a> {
                 .for_each(|transfer| profiler.retire_transfer(queue, transfer));
             return;
         }
+        // After the driver's call, so that taking the stack does not hold the GPU up.
+        let call = HostCall::returned(profiler.session, HostKind::Submit, name, self.started);
+        self.submitter.runs.iter_mut().for_each(|run| run.caller = call.and_then(|it| it.caller()));
         let mut handoff = lock(&queue.handoff);
         let backlog = handoff.backlog;
         if backlog == 0 {
@@ -317,11 +322,13 @@ impl<'a> Submission<'a> {
         );
         let has_grown = backlog < BACKLOG_TO_WAKE && handoff.backlog >= BACKLOG_TO_WAKE;
         drop(handoff);
-        profiler.record_call(HostKind::Submit, name, self.started, |call| HostEvent::Submit {
-            call,
-            queue: queue.index,
-            number: self.number,
-        });
+        if let Some(call) = call {
+            profiler.host_events.push(HostEvent::Submit {
+                call,
+                queue: queue.index,
+                number: self.number,
+            });
+        }
         if has_grown {
             profiler.session.wake();
         }

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::rc::Rc;
-use warpglass_trace::{HostNs, Interval, Missing, QueueId, Ticks, Zones};
+use warpglass_trace::{Caller, HostNs, Interval, Missing, QueueId, StackId, Ticks, Zones};
 
 /// Launches that wait for their records. Only a kernel that never ends makes them pile up.
 pub(super) const MAX_LAUNCHES: usize = 1 << 18;
@@ -64,6 +64,7 @@ pub(super) struct Launch {
     /// For a graph, this replay's own copy of each range that was open while it was captured.
     replayed: FxHashMap<u64, Rc<Range>>,
     expires: HostNs,
+    caller: Option<Caller>,
 }
 
 /// A range that has closed on the host.
@@ -85,6 +86,8 @@ pub struct Ranges {
     /// How many ranges had been opened when the newest graph was begun.
     before_graph: u64,
     pub(super) nodes: FxHashMap<u64, Rc<[Label]>>,
+    /// The stack that captured each node.
+    node_stacks: FxHashMap<u64, StackId>,
     destroyed_nodes: VecDeque<(HostNs, u64)>,
     finished: Finished,
 }
@@ -158,11 +161,11 @@ impl Ranges {
         scope
     }
 
-    pub fn launch(&mut self, thread: Thread, number: u64, at: HostNs) {
+    pub fn launch(&mut self, thread: Thread, number: u64, at: HostNs, caller: Option<Caller>) {
         let scope = self.scope(thread);
-        if !scope.is_empty() || !self.nodes.is_empty() {
+        if !scope.is_empty() || !self.nodes.is_empty() || caller.is_some() {
             let expires = HostNs(at.0.saturating_add(UNRETURNED_GRACE_NS));
-            let launch = Launch { scope, replayed: FxHashMap::default(), expires };
+            let launch = Launch { scope, replayed: FxHashMap::default(), expires, caller };
             self.launches.insert(number, launch);
         }
     }
@@ -180,7 +183,10 @@ impl Ranges {
 
     /// A node keeps the ranges that opened during its capture. Those round the capture, such as a
     /// warm-up step, say nothing of the replays.
-    pub fn node_created(&mut self, thread: Thread, node: u64) {
+    pub fn node_created(&mut self, thread: Thread, node: u64, stack: Option<StackId>) {
+        if let Some(stack) = stack {
+            self.node_stacks.entry(node).or_insert(stack);
+        }
         let scope = self.scope(thread);
         let inside = scope.iter().filter(|range| range.label.0 > self.before_graph);
         let labels: Rc<[Label]> = inside.map(|range| range.label.clone()).collect();
@@ -190,6 +196,9 @@ impl Ranges {
     }
 
     pub fn node_cloned(&mut self, node: u64, original: u64) {
+        if let Some(&stack) = self.node_stacks.get(&original) {
+            self.node_stacks.insert(node, stack);
+        }
         if let Some(labels) = self.nodes.get(&original) {
             self.nodes.insert(node, Rc::clone(labels));
         }
@@ -197,15 +206,19 @@ impl Ranges {
 
     /// The node's last replays may still be running, so it is forgotten only later.
     pub fn node_destroyed(&mut self, node: u64, now: HostNs) {
-        if self.nodes.contains_key(&node) {
+        if self.nodes.contains_key(&node) || self.node_stacks.contains_key(&node) {
             self.destroyed_nodes.push_back((HostNs(now.0.saturating_add(GRACE_NS)), node));
         }
     }
 
-    /// Adds one piece of work to the ranges of its launch, and sets `zones` to their names.
-    pub fn attribute(&mut self, work: &Executed, now: HostNs, zones: &mut Zones) {
+    /// Adds one piece of work to the ranges of its launch, and sets `zones` to their names. Gives its
+    /// caller, whose stack is the one that captured it if it is a graph's node.
+    pub fn attribute(&mut self, work: &Executed, now: HostNs, zones: &mut Zones) -> Option<Caller> {
         zones.truncate(0);
-        let Some(launch) = self.launches.get_mut(&work.launch) else { return };
+        let launch = self.launches.get_mut(&work.launch)?;
+        let captured_by = work.node.and_then(|node| self.node_stacks.get(&node).copied());
+        let caller =
+            launch.caller.map(|it| Caller { stack: captured_by.unwrap_or(it.stack), ..it });
         for range in launch.scope.iter() {
             range.cover(work, zones);
         }
@@ -219,6 +232,7 @@ impl Ranges {
         } else {
             launch.expires = HostNs(now.0.saturating_add(GRACE_NS));
         }
+        caller
     }
 
     /// Drops the launches that can have no more records, given that all from before `settled` have come.
@@ -229,6 +243,7 @@ impl Ranges {
             && (at <= settled || self.destroyed_nodes.len() > MAX_LAUNCHES)
         {
             self.nodes.remove(&node);
+            self.node_stacks.remove(&node);
             self.destroyed_nodes.pop_front();
         }
         if self.stacks.len() > MAX_IDLE_THREADS {

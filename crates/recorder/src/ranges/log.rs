@@ -6,7 +6,7 @@ use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Once, OnceLock};
 use warpglass_runtime::{PerProcess, guard, thread_id};
-use warpglass_trace::{HostNs, MAX_NAME_BYTES, Stream};
+use warpglass_trace::{Caller, HostNs, MAX_NAME_BYTES, StackId, Stream};
 
 /// Limits for the time between two polls, which only a stalled collector lets a program reach.
 const MAX_ENTRIES: usize = 1 << 19;
@@ -67,15 +67,17 @@ pub enum Entry {
     /// The program marks an instant.
     Mark(HostNs),
     /// A call that puts work on the GPU begins. Write this before the driver can report that work.
-    Launch(u64, HostNs),
+    Launch(u64, HostNs, Option<Caller>),
+    /// That call has returned, and is not to be written.
+    Launched(u64, HostNs),
     /// A call has returned. If it put work on the GPU, the number is that of its launch.
-    Call(HostCall, u64),
+    Call(HostCall, Option<u64>),
     /// Recording starts (true) or stops.
     Recording(bool, HostNs),
     /// The program begins a graph: work that is recorded once and launched many times.
     GraphCreated,
     /// The program adds a node to a graph.
-    NodeCreated(u64),
+    NodeCreated(u64, Option<StackId>),
     /// A node is copied.
     NodeCloned {
         /// The copy.

@@ -1,7 +1,6 @@
 use super::attribution::{Executed, Extent, MAX_LAUNCHES, Ranges};
 use super::log::{Entries, Entry, Key, Thread};
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 use std::rc::Rc;
 use warpglass_trace::{HostNs, Interval, Missing, QueueId, Ticks, Zones};
 
@@ -11,10 +10,6 @@ const AUTOGRAD: Thread = Thread { id: 3, is_autograd: true };
 const PUSHED: Key = Key::Pushed(0);
 const NOW: HostNs = HostNs(1000);
 const END: HostNs = HostNs(u64::MAX);
-
-fn seeded() -> ProptestConfig {
-    ProptestConfig { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Default::default() }
-}
 
 fn path(zones: &Zones) -> String {
     zones.iter().collect::<Vec<_>>().join("/")
@@ -52,9 +47,9 @@ impl Ranges {
 fn a_zone_is_final_once_it_has_closed_and_its_work_has_come() {
     let mut ranges = Ranges::default();
     ranges.push(MAIN, "step");
-    ranges.launch(MAIN, 1, NOW);
-    ranges.launch(OTHER, 2, NOW);
-    ranges.launch(MAIN, 3, NOW);
+    ranges.launch(MAIN, 1, NOW, None);
+    ranges.launch(OTHER, 2, NOW, None);
+    ranges.launch(MAIN, 3, NOW, None);
     ranges.end(MAIN, PUSHED);
     assert_eq!([ranges.ran(3, None, 50), ranges.ran(2, None, 90)], ["step", ""]);
     assert_eq!(ranges.extents(), []);
@@ -71,7 +66,7 @@ fn ranges_may_overlap_and_end_on_another_thread() {
     assert_eq!(ranges.end(OTHER, PUSHED), None);
     assert_eq!(ranges.end(OTHER, Key::Unique(1)).as_deref(), Some("first"));
     assert_eq!(ranges.end(MAIN, Key::Pushed(8)).as_deref(), Some("library"));
-    ranges.launch(MAIN, 1, NOW);
+    ranges.launch(MAIN, 1, NOW, None);
     assert_eq!(ranges.ran(1, None, 0), "last");
 }
 
@@ -79,10 +74,10 @@ fn ranges_may_overlap_and_end_on_another_thread() {
 fn a_backward_pass_lies_in_the_ranges_of_the_thread_that_asked_for_it() {
     let mut ranges = Ranges::default();
     ranges.push(MAIN, "backward");
-    ranges.launch(MAIN, 1, NOW);
+    ranges.launch(MAIN, 1, NOW, None);
     ranges.push(OTHER, "loading");
     ranges.push(AUTOGRAD, "MmBackward0");
-    ranges.launch(AUTOGRAD, 2, NOW);
+    ranges.launch(AUTOGRAD, 2, NOW, None);
     assert_eq!(ranges.ran(2, None, 0), "backward/MmBackward0");
 }
 
@@ -92,8 +87,8 @@ fn each_replay_of_a_graph_repeats_the_ranges_inside_its_capture() {
     ranges.push(MAIN, "warm-up");
     ranges.graph_created();
     ranges.push(MAIN, "layer");
-    ranges.node_created(MAIN, 10);
-    ranges.node_created(MAIN, 11);
+    ranges.node_created(MAIN, 10, None);
+    ranges.node_created(MAIN, 11, None);
     ranges.end(MAIN, PUSHED);
     ranges.end(MAIN, PUSHED);
     for node in [10, 11] {
@@ -101,9 +96,9 @@ fn each_replay_of_a_graph_repeats_the_ranges_inside_its_capture() {
         ranges.node_destroyed(node, NOW);
     }
     ranges.settle(END);
-    ranges.launch(MAIN, 1, NOW);
+    ranges.launch(MAIN, 1, NOW, None);
     ranges.push(MAIN, "step");
-    ranges.launch(MAIN, 2, NOW);
+    ranges.launch(MAIN, 2, NOW, None);
     ranges.end(MAIN, PUSHED);
     assert_eq!([ranges.ran(1, Some(20), 0), ranges.ran(1, Some(21), 10)], ["layer"; 2]);
     assert_eq!([ranges.ran(2, Some(20), 50), ranges.ran(2, Some(21), 70)], ["step/layer"; 2]);
@@ -121,7 +116,7 @@ fn a_range_that_leaks_in_each_step_does_not_silence_the_later_ones() {
     for step in 0..300 {
         ranges.push(MAIN, "leaked");
         ranges.push(MAIN, "step");
-        ranges.launch(MAIN, step, NOW);
+        ranges.launch(MAIN, step, NOW, None);
         assert_eq!(ranges.end(MAIN, PUSHED).as_deref(), Some("step"));
         assert!(ranges.ran(step, None, 0).ends_with("leaked/step"));
     }
@@ -152,7 +147,7 @@ fn launches_behind_a_hung_kernel_do_not_pile_up() {
     let mut ranges = Ranges::default();
     ranges.push(MAIN, "step");
     for launch in 0..=MAX_LAUNCHES as u64 {
-        ranges.launch(MAIN, launch, HostNs(launch));
+        ranges.launch(MAIN, launch, HostNs(launch), None);
     }
     assert!(ranges.settle(HostNs(0)) > 0);
     assert!(ranges.launches.len() <= MAX_LAUNCHES / 2);
@@ -160,7 +155,7 @@ fn launches_behind_a_hung_kernel_do_not_pile_up() {
 }
 
 proptest! {
-    #![proptest_config(seeded())]
+    #![proptest_config(crate::seeded())]
     #[test]
     fn work_gets_the_ranges_of_its_launch_in_any_order_of_delivery(
         actions in prop::collection::vec((0..3u8, any::<bool>(), any::<u8>()), 0..80),
@@ -177,7 +172,7 @@ proptest! {
                 1 => prop_assert_eq!(ranges.end(thread, PUSHED), stack.pop().map(Rc::from)),
                 _ => {
                     launches.push((delay, number, stack.join("/")));
-                    ranges.launch(thread, number, NOW);
+                    ranges.launch(thread, number, NOW, None);
                 }
             }
         }

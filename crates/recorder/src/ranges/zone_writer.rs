@@ -3,7 +3,7 @@
 use super::attribution::{Executed, Extent, Ranges};
 use super::log::{Entries, Entry, HostLog, Key, Thread};
 use std::ops::RangeInclusive;
-use warpglass_trace::{EventWriter, HostKind, HostNs, HostSpan, Interval, Stream, Zones};
+use warpglass_trace::{Caller, EventWriter, HostKind, HostNs, HostSpan, Interval, Stream, Zones};
 
 /// Writes what the [`HostLog`] holds, and knows which ranges each launch lay in.
 pub struct ZoneWriter<'a> {
@@ -79,10 +79,11 @@ impl<'a> ZoneWriter<'a> {
                 self.ranges.zones_of(thread.id, &mut self.zones);
                 self.write(HostSpan::new(HostKind::Mark, name, thread.id, Interval::new(at, at)));
             }
-            Entry::Launch(launch, at) => self.ranges.launch(thread, launch, at),
+            Entry::Launch(launch, at, caller) => self.ranges.launch(thread, launch, at, caller),
+            Entry::Launched(launch, at) => self.ranges.launched(launch, at),
             Entry::Call(call, launch) => {
                 self.ranges.zones_of(thread.id, &mut self.zones);
-                if call.kind == HostKind::Submit {
+                if let Some(launch) = launch {
                     self.ranges.launched(launch, call.time.end);
                     self.write(call.submit_span(None, launch));
                 } else {
@@ -91,7 +92,7 @@ impl<'a> ZoneWriter<'a> {
             }
             Entry::Recording(is_on, at) => self.stopped = (!is_on).then_some(at),
             Entry::GraphCreated => self.ranges.graph_created(),
-            Entry::NodeCreated(node) => self.ranges.node_created(thread, node),
+            Entry::NodeCreated(node, stack) => self.ranges.node_created(thread, node, stack),
             Entry::NodeCloned { node, original } => self.ranges.node_cloned(node, original),
             Entry::NodeDestroyed(node) => self.ranges.node_destroyed(node, self.now),
         }
@@ -117,11 +118,11 @@ impl<'a> ZoneWriter<'a> {
         }
     }
 
-    /// Adds one piece of work to the ranges of its launch, and gives their names.
+    /// Adds one piece of work to the ranges of its launch, and gives their names and its caller.
     #[inline]
-    pub fn attribute(&mut self, work: &Executed) -> &Zones {
-        self.ranges.attribute(work, self.now, &mut self.zones);
-        &self.zones
+    pub fn attribute(&mut self, work: &Executed) -> (&Zones, Option<Caller>) {
+        let caller = self.ranges.attribute(work, self.now, &mut self.zones);
+        (&self.zones, caller)
     }
 
     /// Forgets the launches from before `settled`, all of whose work has been attributed.

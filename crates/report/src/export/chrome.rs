@@ -105,7 +105,9 @@ impl<W: Write> Writer<'_, W> {
                 self.open('C', &counter_name(stream, sample.counter), whole, sample.at)?;
                 write!(self.out, r#","args":{{"value":{}}}}}"#, sample.value)?;
             }
-            Event::Span(_) | Event::Sample(_) => return Ok(false),
+            Event::Span(_) | Event::Sample(_) | Event::Memory(_) | Event::Thread(_) => {
+                return Ok(false);
+            }
         }
         Ok(true)
     }

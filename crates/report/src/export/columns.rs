@@ -3,7 +3,7 @@
 use serde::ser::{Serialize, SerializeMap, Serializer};
 use warpglass_analysis::InputStream;
 use warpglass_trace::{
-    CounterId, Event, KernelId, Kind, Launch, Marks, Member, Missing, QueueId, Zones,
+    CounterId, Event, KernelId, Kind, Launch, Marks, Member, Missing, QueueId, StackId, Zones,
 };
 
 /// The value of one column.
@@ -83,6 +83,9 @@ columns! {
     step: Option<u64> => Integer,
     step_ns: Option<u64> => Integer,
     steady: bool => Flag,
+    file: Option<&'a str> => Text,
+    line: Option<u64> => Integer,
+    function: Option<&'a str> => Text,
 }
 
 impl<'a> Record<'a> {
@@ -109,6 +112,7 @@ impl<'a> Record<'a> {
                 record.missing_code = span.time.err().map(Missing::reason_code);
                 record.raw_start_ns = stream.raw_start().map(|start| start.0);
                 record.count = span.count.into();
+                record.called_from(stream, span.caller.map(|caller| caller.stack));
                 record.variant = span.kernel.and_then(|kernel| variant_of(stream, kernel));
                 let Launch { grid, block, shared_bytes, work } = span.launch;
                 (record.grid, record.block, record.work) = (grid, block, work);
@@ -140,6 +144,21 @@ impl<'a> Record<'a> {
                 (record.kind, record.name, record.zones) =
                     (span.kind.as_str(), span.name, Some(span.zones));
                 (record.thread, record.submission) = (Some(span.thread.into()), span.submission);
+                record.called_from(stream, span.stack);
+            }
+            Event::Memory(change) if with_host && change.bytes > 0 => {
+                let holding = change.to.or(change.from)?;
+                record.kind = match (change.from, change.to) {
+                    _ if change.has_failed => "allocation-failure",
+                    (None, _) => "allocation",
+                    (_, None) => "release",
+                    _ => "new-owner",
+                };
+                let owner = catalog.owner(holding.owner);
+                record.name = if owner.name.is_empty() { owner.kind.as_str() } else { &owner.name };
+                (record.work, record.value) = (Some(change.bytes), Some(holding.bytes as f64));
+                record.variant = Some(owner.heap.as_str());
+                record.called_from(stream, owner.stack);
             }
             Event::Sample(sample) if with_host => {
                 let counter = catalog.counter(sample.counter);
@@ -147,13 +166,24 @@ impl<'a> Record<'a> {
                 record.value = Some(sample.value).filter(|value| value.is_finite());
                 record.device = counter.device.map(|device| catalog.device(device).name.as_str());
             }
-            Event::Frame(_) | Event::Host(_) | Event::Sample(_) => return None,
+            Event::Frame(_)
+            | Event::Host(_)
+            | Event::Sample(_)
+            | Event::Memory(_)
+            | Event::Thread(_) => return None,
         }
         if let Some(step) = stream.step_of(event) {
             (record.step, record.step_ns, record.steady) =
                 (Some(step.number), step.ns, step.is_steady);
         }
         Some(record)
+    }
+
+    fn called_from(&mut self, stream: &InputStream<'a>, stack: Option<StackId>) {
+        if let Some(at) = stream.place_of(stack) {
+            (self.file, self.function) = (at.file.as_deref(), at.function.as_deref());
+            self.line = at.line.map(Into::into);
+        }
     }
 
     fn on_queue(&mut self, stream: &InputStream<'a>, id: QueueId) {

@@ -2,9 +2,11 @@
 
 mod chrome;
 mod columns;
+mod flame;
 mod lanes;
 mod parquet;
 mod perfetto;
+mod perfetto_stacks;
 mod protobuf;
 mod text;
 pub(crate) mod timeline;
@@ -12,6 +14,7 @@ mod visit;
 
 pub use self::parquet::parquet;
 pub use chrome::chrome;
+pub use flame::{folded, pprof};
 pub use perfetto::perfetto;
 pub use text::{csv, jsonl};
 

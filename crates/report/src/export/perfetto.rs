@@ -3,6 +3,7 @@
 //! GPU work becomes render-stage events, which fill Perfetto's native GPU tracks. Those events take no
 //! arrows, so each submission is also a slice under its process, where the arrow from its call ends.
 
+use super::perfetto_stacks::InternedStacks;
 use super::protobuf::Message;
 use super::timeline::{
     LaneGroup, Tracks, arrow_from, arrow_id, counter_name, details, distinct_pids,
@@ -13,7 +14,8 @@ use std::collections::BTreeMap;
 use std::io::Write;
 use warpglass_analysis::{Error, Input, InputStream};
 use warpglass_trace::{
-    Api, CounterId, Event, HostNs, HostSpan, Interval, KernelId, Kind, Sample, Span,
+    Api, CounterId, Event, HostNs, HostSpan, Interval, KernelId, Kind, Sample, Span, StackId,
+    ThreadSample,
 };
 
 /// Field numbers, from Perfetto's `.proto` files.
@@ -83,6 +85,7 @@ mod field {
         pub const NAME: u32 = 23;
         pub const VALUE: u32 = 44;
         pub const FLOW: u32 = 47;
+        pub const CALLSTACK: u32 = 56;
     }
 }
 use field::{event, interned, packet, snapshot, stage, track};
@@ -115,6 +118,7 @@ pub fn perfetto(input: &Input, mut out: impl Write) -> Result<Exported, Error> {
 struct Execution {
     number: u64,
     arrow: u64,
+    stack: Option<u64>,
     time: Interval<HostNs>,
 }
 
@@ -140,6 +144,9 @@ struct Writer<'a> {
     zones: FxHashMap<Box<str>, u64>,
     zone_name_bytes: usize,
     stream: StreamState,
+    stacks: InternedStacks,
+    /// By process and thread, the track of its samples.
+    sampled: FxHashMap<(usize, u32), u64>,
     stages: u64,
 }
 
@@ -159,6 +166,8 @@ impl<'a> Writer<'a> {
             zones: FxHashMap::default(),
             zone_name_bytes: 0,
             stream: StreamState::default(),
+            stacks: InternedStacks::default(),
+            sampled: FxHashMap::default(),
             stages: 0,
         };
         writer.packet(|packet| {
@@ -200,11 +209,12 @@ impl<'a> Writer<'a> {
                     LaneGroup::Frames { process },
                     frame.time,
                     (Kind::Frame.as_str(), &name),
-                    None,
+                    (None, None),
                 );
             }
             Event::Sample(sample) if sample.value.is_finite() => self.sample(stream, sample),
-            Event::Span(_) | Event::Sample(_) => return false,
+            Event::Thread(sample) => return self.thread_sample(stream, sample).is_some(),
+            Event::Span(_) | Event::Sample(_) | Event::Memory(_) => return false,
         }
         true
     }
@@ -215,7 +225,8 @@ impl<'a> Writer<'a> {
         if let Some(number) =
             span.submission.filter(|_| self.stream.has_submit_calls && span.kind != Kind::Zone)
         {
-            self.extend_submission(stream, queue, info.api, number, time);
+            let stack = self.stack(stream, span.caller.map(|caller| caller.stack));
+            self.extend_submission(stream, queue, (info.api, number, stack), time);
         }
         let context = self.process(info.process);
         let (queue_id, stage_id) = (self.queue(group, info.process), self.stage(stream, span));
@@ -245,8 +256,7 @@ impl<'a> Writer<'a> {
         &mut self,
         stream: &InputStream<'_>,
         queue: usize,
-        api: Api,
-        number: u64,
+        (api, number, stack): (Api, u64, Option<u64>),
         time: Interval<HostNs>,
     ) {
         match self.stream.executions.get_mut(&queue) {
@@ -255,7 +265,8 @@ impl<'a> Writer<'a> {
                     Interval::new(known.time.start.min(time.start), known.time.end.max(time.end));
             }
             _ => {
-                let execution = Execution { number, arrow: arrow_id(stream, api, number), time };
+                let execution =
+                    Execution { number, arrow: arrow_id(stream, api, number), stack, time };
                 if let Some(ended) = self.stream.executions.insert(queue, execution) {
                     self.end_submission(queue, ended);
                 }
@@ -269,28 +280,71 @@ impl<'a> Writer<'a> {
         }
     }
 
-    fn end_submission(&mut self, queue: usize, Execution { number, arrow, time }: Execution) {
+    fn end_submission(
+        &mut self,
+        queue: usize,
+        Execution { number, arrow, stack, time }: Execution,
+    ) {
         let (process, name) = (self.input.queues()[queue].process, format!("submission {number}"));
         self.slice(
             process,
             LaneGroup::Submissions { queue },
             time,
             ("submission", &name),
-            Some(arrow),
+            (Some(arrow), stack),
         );
     }
 
     fn host(&mut self, stream: &InputStream<'_>, span: &HostSpan<'_>) {
         self.stream.has_submit_calls |= span.submits();
         let (process, thread) = (stream.process_index(), span.thread);
-        let arrow = arrow_from(stream, span);
+        let (arrow, stack) = (arrow_from(stream, span), self.stack(stream, span.stack));
         self.slice(
             process,
             LaneGroup::Thread { process, thread },
             span.time,
             (span.kind.as_str(), span.name),
-            arrow,
+            (arrow, stack),
         );
+    }
+
+    /// A stack's interned id.
+    fn stack(&mut self, stream: &InputStream<'_>, stack: Option<StackId>) -> Option<u64> {
+        let id = self.stacks.id(stream, stack?);
+        let new = std::mem::take(&mut self.stacks.new);
+        if !new.0.is_empty() {
+            self.packet(|packet| {
+                packet.nested(packet::INTERNED_DATA, |data| {
+                    data.0.extend(new.0);
+                    data
+                })
+            });
+        }
+        id
+    }
+
+    /// A slice from the first of some equal samples to the last, named by the user's line.
+    fn thread_sample(&mut self, stream: &InputStream<'_>, sample: &ThreadSample) -> Option<()> {
+        let (process, stack) = (stream.process_of(sample)?, self.stack(stream, sample.stack)?);
+        let known = self.sampled.get(&(process, sample.thread)).copied();
+        let id = known.unwrap_or_else(|| {
+            let (parent, id) = (self.process(process), self.tracks.new_id());
+            let name = format!("samples of thread {}", sample.thread);
+            self.describe(id, |track| track.number(track::PARENT, parent).text(track::NAME, &name));
+            self.sampled.insert((process, sample.thread), id);
+            id
+        });
+        let state = if sample.is_running { "running" } else { "blocked" };
+        let name =
+            stream.place_of(sample.stack).map_or(state.to_owned(), |at| format!("{state} at {at}"));
+        self.track_event(id, sample.time.start, SLICE_BEGIN, |event| {
+            event
+                .text(event::CATEGORY, "sampled")
+                .text(event::NAME, &name)
+                .number(event::CALLSTACK, stack)
+        });
+        self.track_event(id, sample.time.end, SLICE_END, |event| event);
+        Some(())
     }
 
     /// A slice on a track of a process.
@@ -300,7 +354,7 @@ impl<'a> Writer<'a> {
         group: LaneGroup,
         time: Interval<HostNs>,
         (category, name): (&str, &str),
-        arrow: Option<u64>,
+        (arrow, stack): (Option<u64>, Option<u64>),
     ) {
         let (parent, placed) = (self.process(process), self.tracks.place(group, time));
         let (input, pid) = (self.input, self.pids[process].into());
@@ -315,6 +369,7 @@ impl<'a> Writer<'a> {
         }
         self.track_event(placed.id, time.start, SLICE_BEGIN, |event| {
             event.text(event::CATEGORY, category).text(event::NAME, name);
+            stack.into_iter().for_each(|stack| _ = event.number(event::CALLSTACK, stack));
             arrow.into_iter().fold(event, |event, arrow| event.fixed(event::FLOW, arrow))
         });
         self.track_event(placed.id, time.end, SLICE_END, |event| event);

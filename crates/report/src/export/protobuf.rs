@@ -1,4 +1,4 @@
-//! The few parts of the Protocol Buffers encoding that Perfetto's packets need.
+//! The few parts of the Protocol Buffers encoding that Perfetto's packets and pprof's profiles need.
 
 /// Appends `value` in groups of seven bits, lowest first.
 #[inline]
@@ -23,6 +23,13 @@ impl Message {
         self.key(field, 0);
         put(&mut self.0, value);
         self
+    }
+
+    pub fn packed(&mut self, field: u32, values: &[u64]) -> &mut Self {
+        self.nested(field, |message| {
+            values.iter().for_each(|&value| put(&mut message.0, value));
+            message
+        })
     }
 
     pub fn fixed(&mut self, field: u32, bits: u64) -> &mut Self {

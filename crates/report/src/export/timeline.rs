@@ -153,6 +153,9 @@ pub fn details(
         );
         detail("members", &list.join(", "));
     }
+    if let Some(at) = stream.place_of(span.caller.map(|caller| caller.stack)) {
+        detail("caller", at);
+    }
     if span.chance < 1.0 {
         detail("chance", &span.chance);
     }

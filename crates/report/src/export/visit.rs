@@ -7,7 +7,8 @@ use warpglass_trace::{Damage, Event, Missing};
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
 pub struct Options {
-    /// Also the host's spans and the samples of counters, beside GPU spans and frames.
+    /// Also the host's spans and the samples of counters, beside GPU spans and frames. A flame graph then
+    /// shows the samples of the program's threads.
     pub host_events: bool,
 }
 
@@ -38,7 +39,15 @@ impl Exported {
                     let is_left_out = span.time == Err(Missing::NotSampled);
                     untimed += span.calls().max(if is_left_out { members.sum() } else { 0 });
                 }
-                (false, Event::Span(_) | Event::Host(_) | Event::Frame(_) | Event::Sample(_)) => {}
+                (
+                    false,
+                    Event::Span(_)
+                    | Event::Host(_)
+                    | Event::Frame(_)
+                    | Event::Sample(_)
+                    | Event::Memory(_)
+                    | Event::Thread(_),
+                ) => {}
             }
             Ok::<(), Error>(())
         })?;

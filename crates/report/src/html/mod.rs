@@ -57,7 +57,7 @@ pub fn page(input: &Input, mut out: impl Write) -> Result<(), Error> {
         match event {
             Event::Span(span) => flame.add(source, span),
             Event::Frame(_) => frame_count += 1,
-            Event::Host(_) | Event::Sample(_) => {}
+            Event::Host(_) | Event::Sample(_) | Event::Memory(_) | Event::Thread(_) => {}
         }
         collector.add(source, visited)
     })?;
@@ -85,7 +85,7 @@ pub fn page(input: &Input, mut out: impl Write) -> Result<(), Error> {
         match event {
             Event::Frame(frame) => frames.add(frame),
             Event::Sample(sample) => tracks.add(source, sample),
-            Event::Span(_) | Event::Host(_) => {}
+            Event::Span(_) | Event::Host(_) | Event::Memory(_) | Event::Thread(_) => {}
         }
         Ok::<(), Error>(())
     })?;

@@ -45,7 +45,8 @@ impl Extent {
         if let Event::Span(_) = event {
             widen(&mut self.gpu_range);
         }
-        self.slices += u64::from(!matches!(event, Event::Sample(_)));
+        self.slices +=
+            u64::from(!matches!(event, Event::Sample(_) | Event::Memory(_) | Event::Thread(_)));
         let is_longer = |known: &Interval<HostNs>| time.duration_ns() > known.duration_ns();
         if let Event::Span(span) = event
             && !matches!(span.kind, Kind::Zone | Kind::Submit)
@@ -149,7 +150,7 @@ impl<'a> Timeline<'a> {
         match event {
             Event::Span(span) => self.overview.add(stream, span),
             Event::Host(_) | Event::Frame(_) => {}
-            Event::Sample(_) => return,
+            Event::Sample(_) | Event::Memory(_) | Event::Thread(_) => return,
         }
         self.slices += 1;
         if self.stretches.iter().any(|stretch| stretch.wants(time)) {
@@ -186,7 +187,7 @@ impl<'a> Timeline<'a> {
                 *frame_name = format!("frame {}", frame.index);
                 (LaneGroup::Frames { process }, frame_name.as_str(), "frame", None)
             }
-            Event::Sample(_) => return,
+            Event::Sample(_) | Event::Memory(_) | Event::Thread(_) => return,
         };
         let outer = zones.iter().flat_map(|zones| {
             zones.iter().take(zones.len().saturating_sub(usize::from(kind == "zone")))

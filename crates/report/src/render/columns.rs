@@ -6,6 +6,7 @@ use serde::Serialize;
 use serde_json::Value;
 use std::sync::LazyLock;
 use warpglass_analysis::steps::Part;
+use warpglass_analysis::summary::RowKind;
 use warpglass_analysis::text::{bytes, count, duration, percent, quantity};
 use warpglass_analysis::{GroupBy, Row, Summary};
 use warpglass_trace::Kind;
@@ -20,6 +21,8 @@ pub enum Table {
     Steps,
     /// Of the calls and zones of the program's threads.
     Host,
+    /// Of the places that launched GPU work.
+    Callers,
 }
 
 /// What a column shows of one row.
@@ -44,8 +47,10 @@ pub struct Column {
     position: u16,
     /// The terminal's tables that have it, each with how readily it goes when room is short.
     pub tables: Vec<(Table, u8)>,
-    /// Whether it holds words, and is left out where every row has the same.
+    /// Whether it is left out where every row has the same.
     pub is_label: bool,
+    /// Whether it holds words, which are set flush left.
+    pub is_words: bool,
     /// Whether the page's tables have it.
     pub is_on_page: bool,
 }
@@ -64,7 +69,11 @@ impl Column {
     }
 
     fn label(self, position: u16, heading: &'static str, cell: CellOf) -> Self {
-        Self { is_label: true, ..self.shown(position, heading, cell) }
+        Self { is_label: true, ..self.shown(position, heading, cell).words() }
+    }
+
+    fn words(self) -> Self {
+        Self { is_words: true, ..self }
     }
 
     fn within(mut self, tables: &[Table], expendable: u8) -> Self {
@@ -107,9 +116,9 @@ fn derived() -> Column {
 
 /// In the order of CSV, so a new field goes last.
 pub static COLUMNS: LazyLock<Vec<Column>> = LazyLock::new(|| {
-    use Table::{Host, Kernels, Places, Steps, Zones};
+    use Table::{Callers, Host, Kernels, Places, Steps, Zones};
     const TIMED: &[Table] = &[Kernels, Zones, Host];
-    const ALL: &[Table] = &[Kernels, Zones, Places, Host];
+    const ALL: &[Table] = &[Kernels, Zones, Places, Host, Callers];
     vec![
         field!(name).lasting(),
         field!(kind)
@@ -119,7 +128,9 @@ pub static COLUMNS: LazyLock<Vec<Column>> = LazyLock::new(|| {
             .within(&[Host], 3),
         field!(api)
             .lasting()
-            .label(40, "api", |_, row| word(row.api.as_str()))
+            .label(40, "api", |_, row| {
+                word(row.api.as_str()).filter(|_| row.kind != RowKind::Sampled)
+            })
             .within(TIMED, EXTRA)
             .within(&[Places], 4),
         field!(calls).lasting().shown(300, "calls", calls).within(ALL, 0).on_page(),
@@ -137,7 +148,7 @@ pub static COLUMNS: LazyLock<Vec<Column>> = LazyLock::new(|| {
             .lasting()
             .shown(200, "total", |summary, row| summed(summary, row, row.total_ns))
             .within(TIMED, 0)
-            .within(&[Places], 1)
+            .within(&[Places, Callers], 1)
             .on_page(),
         field!(mean_ns)
             .lasting()
@@ -218,6 +229,7 @@ pub static COLUMNS: LazyLock<Vec<Column>> = LazyLock::new(|| {
         field("per_step_ns", |row| row.per_step.map(|own| own.ns))
             .shown(110, "a step", |_, row| time(row.per_step?.ns))
             .within(TIMED, 0)
+            .within(&[Callers], 0)
             .on_page(),
         field("per_step_calls", |row| row.per_step.map(|own| own.calls)),
         field!(warm_up_only),
@@ -233,6 +245,13 @@ pub static COLUMNS: LazyLock<Vec<Column>> = LazyLock::new(|| {
             .only_if(|row| row.step.is_some())
             .shown(75, "time", |_, row| time(row.step?.duration_ns))
             .within(&[Steps], 0),
+        field!(callers)
+            .shown(620, "called from", main_caller)
+            .words()
+            .within(&[Kernels], 5)
+            .within(&[Host], 2),
+        field!(at).only_if(|row| row.kind == RowKind::Caller),
+        field!(stack).only_if(|row| row.kind == RowKind::Caller),
         derived().label(76, "state", |_, row| word(row.step?.state.as_str())).within(&[Steps], 1),
         derived()
             .shown(85, "busy", |summary, row| time(row.busy_ns).filter(|_| has_split(summary)))
@@ -252,7 +271,7 @@ pub static COLUMNS: LazyLock<Vec<Column>> = LazyLock::new(|| {
             .shown(80, "busy", |summary, row| summed(summary, row, row.busy_ns))
             .within(&[Places], 0),
         derived().shown(90, "of wall", busy_of_wall).within(&[Places], 3),
-        derived().shown(100, "share", share).within(&[Kernels], 0).on_page(),
+        derived().shown(100, "share", share).within(&[Kernels, Callers], 0).on_page(),
         derived()
             .shown(230, "alone", |summary, row| summed(summary, row, row.overlap?.alone_ns))
             .within(&[Kernels], 2)
@@ -327,6 +346,15 @@ fn shape(summary: &Summary, sides: [u32; 3]) -> Option<Cell> {
 
 fn process(summary: &Summary, row: &Row) -> Option<Cell> {
     word(&row.process.as_ref().filter(|_| summary.by != GroupBy::Process)?.label())
+}
+
+/// The place that accounts for most of a row, and how many others it has.
+fn main_caller(_: &Summary, row: &Row) -> Option<Cell> {
+    let main = row.callers.first()?.at.as_ref()?.brief();
+    match row.callers.len() - 1 {
+        0 => word(&main),
+        others => word(&format!("{main} +{others}")),
+    }
 }
 
 fn share(summary: &Summary, row: &Row) -> Option<Cell> {

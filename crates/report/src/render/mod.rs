@@ -7,6 +7,7 @@ mod cut;
 mod data;
 pub(crate) mod figures;
 pub(crate) mod grid;
+mod memory;
 pub(crate) mod modes;
 mod remarks;
 mod screen;

@@ -120,6 +120,9 @@ fn nothing(summary: &Summary) -> Option<String> {
         GroupBy::Host if summary.rows.is_empty() => {
             "No host calls or zones were recorded. For CUDA, record --host-calls adds the calls."
         }
+        GroupBy::Caller if summary.rows.iter().all(|row| row.stack.is_none()) => {
+            "The work has no stacks: it was recorded with --no-stacks, by the zones library, or where stacks cannot be taken."
+        }
         GroupBy::Name | GroupBy::Shape if summary.rows.is_empty() => {
             "What was submitted held no dispatch, draw or copy."
         }

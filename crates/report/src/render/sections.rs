@@ -22,6 +22,9 @@ const COMPILER: &str = "compiler-";
 const LAUNCH_FACTS: [&str; 4] =
     ["registers", "local-bytes", "theoretical-occupancy", "occupancy-limit"];
 
+/// The width that one frame of a stack may take.
+const FRAME_COLUMNS: usize = 120;
+
 /// The rows of a table in the short form of the plain summary, of zones there, and of any other table.
 const BRIEF_ROWS: usize = 10;
 const BRIEF_ZONES: usize = 5;
@@ -79,7 +82,8 @@ pub fn write(page: &mut Page<impl Write>, summary: &Summary, extent: Extent) -> 
             _ if is_zones => ("zone", Table::Zones),
             _ if is_warm_up => ("only in warm-up", Table::Kernels),
             GroupBy::Step => ("step", Table::Steps),
-            GroupBy::Host => ("host call or zone", Table::Host),
+            GroupBy::Host => ("host call, zone or function", Table::Host),
+            GroupBy::Caller => ("caller", Table::Callers),
             GroupBy::Queue => ("queue", Table::Places),
             GroupBy::Process => ("process", Table::Places),
             GroupBy::Frame => ("frame", Table::Places),
@@ -93,6 +97,9 @@ pub fn write(page: &mut Page<impl Write>, summary: &Summary, extent: Extent) -> 
             let text =
                 format!("and {count}{}; --top {} shows all", time.unwrap_or_default(), rows.len());
             page.paragraph("", Tone::Faint, &text)?;
+        }
+        if extent.has_details {
+            section.write_stacks(page)?;
         }
         section.write_verdicts(page)?;
         section.write_counters(page)?;
@@ -115,7 +122,7 @@ fn time_of_rest(summary: &Summary, rest: &[&Row], table: Table) -> Option<String
         // These nest or overlap, so their sum would mean nothing.
         Table::Host | Table::Steps => None,
         Table::Zones if rest.iter().any(|row| row.host_ns.is_some()) => None,
-        Table::Kernels if per_step > 0 => Some(format!(
+        Table::Kernels | Table::Callers if per_step > 0 => Some(format!(
             " with {} a {}",
             duration(per_step),
             summary.steps.as_ref()?.source.noun()
@@ -151,11 +158,12 @@ impl Section<'_> {
             let texts = self.rows.iter().map(|row| Some(cell(self.summary, row)?.1));
             let (texts, heading) =
                 (Vec::from_iter(texts), &columns::heading(self.summary, heading));
-            if !declared.is_label {
+            if !declared.is_words {
                 return Column::figures(heading, expendable, texts.into_iter());
             }
             let differ = texts.windows(2).any(|pair| pair[0] != pair[1]);
-            Column::words(heading, expendable, texts.into_iter()).filter(|_| differ)
+            Column::words(heading, expendable, texts.into_iter())
+                .filter(|_| differ || !declared.is_label)
         };
         columns::shown().filter_map(column).collect()
     }
@@ -165,6 +173,21 @@ impl Section<'_> {
         let kept = self.rows.iter().zip(&self.names).filter(|(row, _)| has(row));
         let (rows, names) = kept.map(|(row, name)| (*row, name.clone())).unzip();
         Self { summary: self.summary, rows, names }
+    }
+
+    fn write_stacks(&self, page: &mut Page<impl Write>) -> io::Result<()> {
+        for (row, stack) in self.rows.iter().filter_map(|row| Some((row, row.stack.as_ref()?))) {
+            page.blank()?;
+            page.paragraph("", Tone::Heading, &format!("the main stack of {}", row.name))?;
+            for entry in &stack.frames {
+                let tone = if entry.is_own { Tone::Plain } else { Tone::Faint };
+                page.paragraph("  ", tone, &fit(&entry.to_string(), FRAME_COLUMNS))?;
+            }
+            if let Some(cut) = stack.cut {
+                page.paragraph("  ", Tone::Faint, &format!("(cut: {cut})"))?;
+            }
+        }
+        Ok(())
     }
 
     fn write_verdicts(&self, page: &mut Page<impl Write>) -> io::Result<()> {

@@ -5,12 +5,12 @@ use super::cut::fit;
 use super::figures::{margin, measurement, of_wall};
 use super::grid::{Page, Tone};
 use super::remarks::remarks;
-use super::{modes, sections};
+use super::{memory, modes, sections};
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 use warpglass_analysis::steps::StepSource;
 use warpglass_analysis::summary::{Finding, Gap, ProcessSummary};
-use warpglass_analysis::text::{bytes, count, counted, duration, fitted, percent};
+use warpglass_analysis::text::{count, counted, duration, fitted, percent};
 use warpglass_analysis::{GroupBy, Summary};
 use warpglass_trace::Counter;
 
@@ -65,8 +65,6 @@ pub fn table(
     let detail = |line: Option<String>| one(line.filter(|_| has_details));
     let step_ranks = steps.map(answer::ranks).filter(|lines| !lines.is_empty());
     let has_frames = steps.is_some_and(|steps| steps.source == StepSource::Frames);
-    let peak =
-        summary.peak_memory_bytes.map(|peak| format!("{} allocated at the peak", bytes(peak)));
     // Clocks and power are sampled in every run, and other counters only on request.
     let has_counters = summary.notes.iter().any(|note| note.code.starts_with("counters-"));
     let totals = [
@@ -78,7 +76,7 @@ pub fn table(
             "Host",
             if steps.is_some() { detail(host_time(summary)) } else { one(host_time(summary)) },
         ),
-        ("Memory", one(peak)),
+        ("Memory", one(memory::peak(summary))),
         ("Frames", if has_frames { detail(frames(summary)) } else { one(frames(summary)) }),
         ("Sampled", if has_counters { one(tracks(summary)) } else { detail(tracks(summary)) }),
         (if has_frames { "Frame" } else { "Step" }, step_lines(summary)),
@@ -93,6 +91,9 @@ pub fn table(
         write_findings(&mut page, summary, has_details)?;
     }
     sections::write(&mut page, summary, extent)?;
+    if has_details && summary.by == GroupBy::Name {
+        memory::write_owners(&mut page, summary, extent.top)?;
+    }
     if let idle @ [_, ..] = &idle(summary)[..]
         && has_details
     {
@@ -154,6 +155,9 @@ fn write_findings(
         }
         shown += 1;
         page.paragraph(&format!("{shown}. "), Tone::Plain, &finding.text)?;
+        if let Some(at) = &finding.at {
+            page.paragraph("   ", Tone::Heading, &format!("at {at}"))?;
+        }
         page.paragraph("   ", Tone::Faint, finding.advice)?;
     }
     match summary.findings.len() - shown {

@@ -47,23 +47,32 @@ pub struct Settings {
     pub(crate) window: Option<Arc<Window>>,
 }
 
+/// The part that [`START_AFTER`] and [`DURATION`] keep of a run that began at `started`.
+pub fn recorded_part(
+    started: HostNs,
+    start_after: Option<Duration>,
+    duration: Option<Duration>,
+) -> std::ops::RangeInclusive<HostNs> {
+    let after = |start: HostNs, duration: Duration| {
+        HostNs(start.0.saturating_add(duration.as_nanos().try_into().unwrap_or(u64::MAX)))
+    };
+    let opens = start_after.map(|delay| after(started, delay));
+    opens.unwrap_or_default()..=after(opens.unwrap_or(started), duration.unwrap_or(Duration::MAX))
+}
+
 impl Settings {
     /// Reads the variables, once a process. A bad value is warned of and replaced by the default.
     pub fn from_env() -> &'static Self {
         static SETTINGS: PerProcess<Settings> = PerProcess::new();
         SETTINGS.get_or_init(|| {
-            let after = |start: HostNs, duration: Duration| {
-                HostNs(start.0.saturating_add(duration.as_nanos().try_into().unwrap_or(u64::MAX)))
-            };
             let started = STARTED_NS.get().unwrap_or_else(HostNs::now);
-            let opens = START_AFTER.get().map(|delay| after(started, delay));
-            let duration = DURATION.get().unwrap_or(Duration::MAX);
+            let recorded = recorded_part(started, START_AFTER.get(), DURATION.get());
             Self {
                 output: OUTPUT.get(),
                 detail: DETAIL.get().unwrap_or_default(),
                 apis: API.get().unwrap_or_default(),
-                record_from: opens.unwrap_or_default(),
-                record_until: after(opens.unwrap_or(started), duration),
+                record_from: *recorded.start(),
+                record_until: *recorded.end(),
                 window: (cfg!(target_os = "linux") && STANDBY.get() == Some(true))
                     .then(Arc::default),
             }

@@ -38,6 +38,9 @@ table! {
         Form::flag(Program, "duration", "TIME");
     /// Load into the program, and time nothing until `warpglass attach` asks. CUDA cannot stand by.
     STANDBY: bool = "WARPGLASS_STANDBY", parse_switch, Form::switch(Program, "standby").linux_only();
+    /// Take no call stacks and no samples of the program's threads. Stacks put the paths of files and
+    /// the names of functions in the trace.
+    NO_STACKS: bool = "WARPGLASS_NO_STACKS", parse_switch, Form::switch(Program, "no-stacks");
 
     /// Also measure inside Vulkan compute and fragment shaders, and store their code and source, for
     /// `warpglass annotate`. CUDA kernels and those of other APIs get no lines.

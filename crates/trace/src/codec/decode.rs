@@ -1,6 +1,6 @@
 //! Records to events.
 
-use super::fields::{Previous, Tag, launch_has, span_has, threads};
+use super::fields::{Previous, Tag, frame_is, launch_has, memory_has, span_has, threads};
 use super::varint::{Cursor, Malformed};
 use crate::*;
 
@@ -14,9 +14,13 @@ pub enum Record<'a> {
     /// A kernel's id, and its JSON text.
     Kernel(KernelId, &'a [u8]),
     KernelReleased(KernelId),
+    StackFrame(StackFrameId, Box<StackFrame>),
+    Stack(StackId, Stack),
     Host(HostSpan<'a>),
     Frame(Frame),
     Sample(Sample),
+    Memory(MemoryChange),
+    ThreadSample(ThreadSample),
     Pending {
         queue: QueueId,
         zones: &'a Zones,
@@ -135,6 +139,20 @@ impl Decoder {
             }
             Tag::Kernel => Record::Kernel(KernelId(fields.small()?), fields.0),
             Tag::KernelReleased => Record::KernelReleased(KernelId(fields.small()?)),
+            Tag::StackFrame => {
+                Record::StackFrame(StackFrameId(fields.small()?), Box::new(stack_frame(fields)?))
+            }
+            Tag::Stack => Record::Stack(StackId(fields.small()?), stack(fields)?),
+            Tag::Memory => Record::Memory(memory(fields, &mut self.previous.host_ns)?),
+            Tag::ThreadSample => Record::ThreadSample(ThreadSample {
+                pid: fields.small()?,
+                thread: fields.small()?,
+                time: interval(fields, &mut self.previous.host_ns, HostNs)?,
+                count: fields.small()?,
+                ns: fields.number()?,
+                is_running: fields.byte()? != 0,
+                stack: fields.small()?.checked_sub(1).map(StackId),
+            }),
             Tag::Padding | Tag::Span => Record::Nothing,
         })
     }
@@ -220,7 +238,15 @@ impl Decoder {
                 previous.chance =
                     Some((chance > 0.0 && chance <= 1.0).then_some(chance).ok_or(Malformed)?);
             }
+            if has(span_has::STACK) {
+                previous.stack = fields.small()?;
+            }
+            if has(span_has::THREAD) {
+                previous.thread = fields.small()?;
+            }
         }
+        let stack = previous.stack.checked_sub(1).map(StackId);
+        span.caller = stack.map(|stack| Caller { stack, thread: previous.thread });
         span.chance = previous.chance.unwrap_or(1.0);
         Ok(Some(visit(&span)))
     }
@@ -237,8 +263,44 @@ impl Decoder {
         previous.host_submission = fields.difference(previous.host_submission)?;
         let submission = previous.host_submission.checked_sub(1);
         let time = interval(fields, &mut previous.host_ns, HostNs)?;
-        Ok(HostSpan { kind, name, thread, time, submission, queue, zones: &self.zones })
+        let stack = if fields.0.is_empty() { None } else { Some(StackId(fields.small()?)) };
+        Ok(HostSpan { kind, name, thread, time, submission, queue, zones: &self.zones, stack })
     }
+}
+
+fn stack_frame(fields: &mut Cursor<'_>) -> Result<StackFrame, Malformed> {
+    Ok(match fields.byte()? {
+        frame_is::NATIVE => {
+            StackFrame::Native { module: ModuleId(fields.small()?), address: fields.number()? }
+        }
+        frame_is::PYTHON => StackFrame::Python(SourceLine {
+            function: fields.text()?.to_owned(),
+            file: fields.text()?.to_owned(),
+            line: fields.small()?,
+        }),
+        // A later release's kind keeps its id, and is shown as a frame in no known module.
+        _ => StackFrame::Native { module: ModuleId(u32::MAX), address: 0 },
+    })
+}
+
+fn stack(fields: &mut Cursor<'_>) -> Result<Stack, Malformed> {
+    let cut = fields.byte()?.checked_sub(1).map(StackCut::from_code);
+    let len = Some(fields.small()?).filter(|&len| len as usize <= Stack::MAX_DEPTH);
+    let frames = (0..len.ok_or(Malformed)?).map(|_| fields.small().map(StackFrameId));
+    Ok(Stack { frames: frames.collect::<Result<_, _>>()?, cut })
+}
+
+fn memory(fields: &mut Cursor<'_>, last_ns: &mut u64) -> Result<MemoryChange, Malformed> {
+    let present = fields.byte()?;
+    *last_ns = fields.difference(*last_ns)?;
+    let bytes = fields.number()?;
+    let mut holding = |field| match present & field {
+        0 => Ok(None),
+        _ => Ok(Some(Holding { owner: OwnerId(fields.small()?), bytes: fields.number()? })),
+    };
+    let (from, to) = (holding(memory_has::FROM)?, holding(memory_has::TO)?);
+    let has_failed = present & memory_has::FAILED != 0;
+    Ok(MemoryChange { at: HostNs(*last_ns), bytes, from, to, has_failed })
 }
 
 #[inline(always)]

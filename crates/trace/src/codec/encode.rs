@@ -1,11 +1,12 @@
 //! Events to records.
 
-use super::fields::{Previous, Tag, launch_has, span_has, threads};
+use super::fields::{Previous, Tag, frame_is, launch_has, memory_has, span_has, threads};
 use super::varint::{put, put_difference, put_text};
 use crate::definition::Definition;
 use crate::{
-    Frame, HostNs, HostSpan, Interval, Kernel, KernelId, Launch, Marks, Member, Missing, QueueId,
-    Sample, Span, Ticks, Zones, clip_name,
+    Frame, HostNs, HostSpan, Interval, Kernel, KernelId, Launch, Marks, Member, MemoryChange,
+    Missing, QueueId, Sample, Span, Stack, StackFrame, StackFrameId, StackId, ThreadSample, Ticks,
+    Zones, clip_name,
 };
 
 /// Encodes the records of one chunk.
@@ -44,10 +45,40 @@ impl Encoder {
         record(&mut self.out, Tag::KernelReleased, |out| put(out, id.0.into()));
     }
 
+    pub fn stack_frame(&mut self, id: StackFrameId, frame: &StackFrame) {
+        record(&mut self.out, Tag::StackFrame, |out| {
+            put(out, id.0.into());
+            match frame {
+                &StackFrame::Native { module, address } => {
+                    out.push(frame_is::NATIVE);
+                    put(out, module.0.into());
+                    put(out, address);
+                }
+                StackFrame::Python(line) => {
+                    out.push(frame_is::PYTHON);
+                    put_text(out, &line.function);
+                    put_text(out, &line.file);
+                    put(out, line.line.into());
+                }
+            }
+        });
+    }
+
+    pub fn stack(&mut self, id: StackId, stack: &Stack) {
+        record(&mut self.out, Tag::Stack, |out| {
+            put(out, id.0.into());
+            put(out, one_based(stack.cut.map(|cut| cut as u64)));
+            put(out, stack.frames.len() as u64);
+            stack.frames.iter().for_each(|frame| put(out, frame.0.into()));
+        });
+    }
+
     pub fn span(&mut self, span: &Span<'_, Ticks>) {
         self.set_zones(span.zones);
         let previous = &mut self.previous;
         let (submission, frame) = (one_based(span.submission), one_based(span.frame));
+        let (stack, thread) =
+            span.caller.map_or((0, previous.thread), |it| (it.stack.0.wrapping_add(1), it.thread));
         let time = span.time.and_then(|time| {
             if time.end < time.start { Err(Missing::Implausible) } else { Ok(time) }
         });
@@ -61,7 +92,9 @@ impl Encoder {
             | bit(span_has::COUNTERS, !span.counters.is_empty())
             | bit(span_has::HANDED_OVER, span.handed_over.is_some())
             | bit(span_has::GRAPH_NODE, span.graph_node.is_some())
-            | bit(span_has::CHANCE, span.chance != previous.chance.unwrap_or(1.0));
+            | bit(span_has::CHANCE, span.chance != previous.chance.unwrap_or(1.0))
+            | bit(span_has::STACK, stack != previous.stack)
+            | bit(span_has::THREAD, thread != previous.thread);
         record(&mut self.out, Tag::Span, |out| {
             put(out, has);
             out.push(span.kind as u8);
@@ -110,6 +143,13 @@ impl Encoder {
                 out.extend(f64::from(span.chance).to_le_bytes());
                 previous.chance = Some(span.chance);
             }
+            if has & span_has::STACK != 0 {
+                put(out, stack.into());
+            }
+            if has & span_has::THREAD != 0 {
+                put(out, thread.into());
+            }
+            (previous.stack, previous.thread) = (stack, thread);
         });
     }
 
@@ -125,6 +165,7 @@ impl Encoder {
             put_difference(out, submission, previous.host_submission);
             previous.host_submission = submission;
             put_host_interval(out, span.time, previous);
+            span.stack.inspect(|stack| put(out, stack.0.into()));
         });
     }
 
@@ -145,6 +186,35 @@ impl Encoder {
             put_difference(out, sample.at.0, self.previous.host_ns);
             self.previous.host_ns = sample.at.0;
             out.extend(sample.value.to_le_bytes());
+        });
+    }
+
+    pub fn memory(&mut self, change: &MemoryChange) {
+        record(&mut self.out, Tag::Memory, |out| {
+            out.push(
+                bit(memory_has::FROM, change.from.is_some())
+                    | bit(memory_has::TO, change.to.is_some())
+                    | bit(memory_has::FAILED, change.has_failed),
+            );
+            put_difference(out, change.at.0, self.previous.host_ns);
+            self.previous.host_ns = change.at.0;
+            put(out, change.bytes);
+            for holding in [change.from, change.to].into_iter().flatten() {
+                put(out, holding.owner.0.into());
+                put(out, holding.bytes);
+            }
+        });
+    }
+
+    pub fn thread_sample(&mut self, sample: &ThreadSample) {
+        record(&mut self.out, Tag::ThreadSample, |out| {
+            put(out, sample.pid.into());
+            put(out, sample.thread.into());
+            put_host_interval(out, sample.time, &mut self.previous);
+            put(out, sample.count.into());
+            put(out, sample.ns);
+            out.push(sample.is_running.into());
+            put(out, one_based(sample.stack.map(|stack| stack.0.into())));
         });
     }
 

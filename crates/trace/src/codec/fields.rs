@@ -33,6 +33,10 @@ tags! {
     Pending = 7,
     Kernel = 8,
     KernelReleased = 9,
+    StackFrame = 10,
+    Stack = 11,
+    Memory = 12,
+    ThreadSample = 13,
 }
 
 /// Which optional fields a span has. They follow in this order.
@@ -48,6 +52,22 @@ pub mod span_has {
     pub const HANDED_OVER: u64 = 1 << 8;
     pub const GRAPH_NODE: u64 = 1 << 9;
     pub const CHANCE: u64 = 1 << 10;
+    pub const STACK: u64 = 1 << 11;
+    pub const THREAD: u64 = 1 << 12;
+}
+
+/// Which fields a change of memory has. They follow in this order.
+pub mod memory_has {
+    pub const FROM: u8 = 1 << 0;
+    pub const TO: u8 = 1 << 1;
+    /// No field: the allocation failed.
+    pub const FAILED: u8 = 1 << 2;
+}
+
+/// The byte that says what a stack's frame is.
+pub mod frame_is {
+    pub const NATIVE: u8 = 1;
+    pub const PYTHON: u8 = 2;
 }
 
 /// Which fields a launch has. They follow in this order.
@@ -64,10 +84,12 @@ pub mod launch_has {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Previous {
     pub queue: u32,
-    /// One more than the number, or zero for none; so are the next two.
+    /// One more than the number, or zero for none; so are the next three.
     pub submission: u64,
     pub frame: u64,
     pub host_submission: u64,
+    pub stack: u32,
+    pub thread: u32,
     pub ticks: u64,
     pub host_ns: u64,
     /// None for 1.

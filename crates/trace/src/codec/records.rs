@@ -30,11 +30,15 @@ pub fn without_first(records: &[u8], skipped: usize) -> Vec<u8> {
             Ok(Record::Host(span)) => encoder.host(&span),
             Ok(Record::Frame(frame)) => encoder.frame(&frame),
             Ok(Record::Sample(sample)) => encoder.sample(&sample),
+            Ok(Record::Memory(change)) => encoder.memory(&change),
+            Ok(Record::ThreadSample(sample)) => encoder.thread_sample(&sample),
             Ok(Record::Pending { queue, zones, members }) => encoder.pending(queue, zones, members),
             Ok(
                 Record::Definition(_)
                 | Record::Kernel(..)
                 | Record::KernelReleased(_)
+                | Record::StackFrame(..)
+                | Record::Stack(..)
                 | Record::Nothing,
             ) => {}
         }
@@ -52,7 +56,8 @@ fn split(records: &[u8]) -> impl Iterator<Item = (Option<Tag>, &[u8])> {
 pub fn holds_work(records: &[u8]) -> bool {
     split(records).filter_map(|(tag, _)| tag).any(|tag| match tag {
         Tag::Span | Tag::Frame | Tag::Pending => true,
-        Tag::Host | Tag::Sample => false,
+        Tag::Host | Tag::Sample | Tag::Memory | Tag::ThreadSample => false,
+        Tag::StackFrame | Tag::Stack => false,
         Tag::Padding | Tag::Definition | Tag::Zones | Tag::Kernel | Tag::KernelReleased => false,
     })
 }

@@ -7,7 +7,8 @@ use crate::codec::{Cursor, Decoder, Malformed, Record};
 use crate::definition::*;
 use crate::layout::{StreamHeader, header};
 use crate::liveness::writer_exists;
-use crate::{Frame, HostNs, Interval, Kind, NameSource, Span};
+use crate::platform::pid_space;
+use crate::{Frame, HostNs, Interval, Kind, LaunchingThread, NameSource, Span, Stacks, Symbols};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
@@ -32,6 +33,10 @@ pub struct Catalog {
     queues: Vec<Queue>,
     pub(crate) kernels: Kernels,
     counters: Vec<Counter>,
+    stacks: Stacks,
+    symbols: Vec<Symbols>,
+    launching_threads: Vec<LaunchingThread>,
+    owners: Vec<Owner>,
     present_modes: Vec<PresentMode>,
     code: MeasuredCode,
     pub(super) notes: Vec<Note>,
@@ -119,7 +124,11 @@ impl Catalog {
                     self.kernels.add(Some(id), kernel)?;
                 }
                 Record::KernelReleased(id) => self.kernels.release(id),
+                Record::StackFrame(id, frame) => self.stacks.add_frame(id, *frame),
+                Record::Stack(id, stack) => self.stacks.add(id, stack),
                 Record::Host(_)
+                | Record::Memory(_)
+                | Record::ThreadSample(_)
                 | Record::Frame(_)
                 | Record::Sample(_)
                 | Record::Pending { .. }
@@ -155,6 +164,10 @@ impl Catalog {
                 self.kernels.add(None, kernel)?;
             }
             Definition::Counter(counter) => self.counters.push(counter),
+            Definition::Module(module) => self.stacks.modules.push(module),
+            Definition::Symbols(symbols) => self.symbols.push(symbols),
+            Definition::LaunchingThread(thread) => self.launching_threads.push(thread),
+            Definition::Owner(owner) => self.owners.push(owner),
             Definition::PresentMode(mode) => self.present_modes.push(mode),
             Definition::Code(code) => drop(self.code.code.insert(code.hash, code.into())),
             Definition::CodeTotals(totals) => drop(self.code.totals.insert(totals.id, totals)),
@@ -196,6 +209,12 @@ impl Catalog {
     /// Whether nothing more will be written: events may still follow the closing of a recording.
     pub(crate) fn is_gone(&self) -> bool {
         writer_exists(&self.header, self.file()).map_or(self.ended(), |exists| !exists)
+    }
+
+    /// Whether its process and thread ids mean the same to the caller, as they do not in another
+    /// container or on another machine.
+    pub fn shares_our_ids(&self) -> bool {
+        self.header.u32(header::PID_SPACE) == pid_space()
     }
 
     /// The stream's file, unless the trace is packed.
@@ -248,7 +267,24 @@ impl Catalog {
         &self.pauses
     }
 
+    /// The call stacks that its events refer to.
+    #[inline]
+    pub fn stacks(&self) -> &Stacks {
+        &self.stacks
+    }
+
+    /// Symbols for the stacks of any stream of its trace.
+    pub fn symbols(&self) -> &[Symbols] {
+        &self.symbols
+    }
+
+    /// The threads that have launched work. Of two entries for one thread, the later counts.
+    pub fn launching_threads(&self) -> &[LaunchingThread] {
+        &self.launching_threads
+    }
+
     lookups! {
+        owner, owners: OwnerId => Owner = Owner { name: UNKNOWN.into(), ..Owner::default() };
         device, devices: DeviceId => Device = Device { name: UNKNOWN.into(), ..Device::default() };
         queue, queues: QueueId => Queue = Queue { name: UNKNOWN.into(), clock: Some(ClockId(u32::MAX)), ..Queue::default() };
         kernel, kernels: KernelId => Kernel = Kernel::new(Kind::Other, UNKNOWN, NameSource::Other);

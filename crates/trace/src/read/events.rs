@@ -54,7 +54,11 @@ impl EventReader {
                 let kernel = span.kernel.map(renumber);
                 visitor(Event::Span(&Span { kernel, members: &members, ..*span }))
             }
-            Event::Host(_) | Event::Frame(_) | Event::Sample(_) => visitor(event),
+            Event::Host(_)
+            | Event::Frame(_)
+            | Event::Sample(_)
+            | Event::Memory(_)
+            | Event::Thread(_) => visitor(event),
         };
         // As a trait object, so that the loop is not compiled a second time for each visitor.
         let mut renumbering: &mut dyn FnMut(Event<'_>) -> Result<(), E> = &mut renumbering;
@@ -102,6 +106,8 @@ impl EventReader {
                 Record::Host(span) => Event::Host(span),
                 Record::Frame(frame) => Event::Frame(*frame),
                 Record::Sample(sample) => Event::Sample(*sample),
+                Record::Memory(change) => Event::Memory(change),
+                Record::ThreadSample(sample) => Event::Thread(sample),
                 Record::Pending { queue, zones, members } => {
                     self.pending.insert(*queue, ((*zones).clone(), members.to_vec()));
                     continue;
@@ -109,6 +115,8 @@ impl EventReader {
                 Record::Definition(_)
                 | Record::Kernel(..)
                 | Record::KernelReleased(_)
+                | Record::StackFrame(..)
+                | Record::Stack(..)
                 | Record::Nothing => continue,
             };
             if let Some(time) = event.time() {

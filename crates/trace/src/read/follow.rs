@@ -30,6 +30,7 @@ pub struct Follower {
     next_index: usize,
     /// What counts as trimmed at the first poll, if that is not what the folder says by then.
     start: Option<Trimmed>,
+    skips_events: bool,
 }
 
 #[derive(Debug)]
@@ -57,7 +58,18 @@ struct FollowedChunk {
 impl Follower {
     /// Follows `folder` from the start of every stream.
     pub fn new(folder: impl Into<PathBuf>) -> Self {
-        Self { folder: folder.into(), streams: BTreeMap::new(), next_index: 0, start: None }
+        Self {
+            folder: folder.into(),
+            streams: BTreeMap::new(),
+            next_index: 0,
+            start: None,
+            skips_events: false,
+        }
+    }
+
+    /// Follows only the definitions in `folder`, for its [catalogs](Self::catalogs).
+    pub fn of_definitions(folder: impl Into<PathBuf>) -> Self {
+        Self { skips_events: true, ..Self::new(folder) }
     }
 
     /// Follows `folder` from the first event that `trace`, which was opened from it, still holds.
@@ -80,7 +92,7 @@ impl Follower {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
                 file => file?,
             };
-            stream.read(path, &file, &mut visitor)?;
+            stream.read(path, &file, self.skips_events, &mut visitor)?;
             stream.file = Some(file).filter(|file| !stream.is_finished && can_keep_open(file));
         }
         let paths = found?;
@@ -142,6 +154,7 @@ impl FollowedStream {
         &mut self,
         path: &Path,
         file: &File,
+        skips_events: bool,
         visitor: &mut impl FnMut(&Catalog, Event<'_>),
     ) -> io::Result<()> {
         // The end is looked for before the events, so that none can come between the two.
@@ -150,6 +163,7 @@ impl FollowedStream {
         // Events are measured before definitions, so that everything they refer to is read too.
         for content in [content::EVENTS, content::DEFINITIONS] {
             self.find_chunks(path, file)?;
+            self.chunks.retain(|chunk| !skips_events || chunk.block.content != content::EVENTS);
             self.measure(file, content)?;
         }
         let mut buffer = Vec::new();

@@ -41,7 +41,11 @@ impl Predecessors {
                 }
                 None => visitor(event),
             },
-            Event::Host(_) | Event::Frame(_) | Event::Sample(_) => visitor(event),
+            Event::Host(_)
+            | Event::Frame(_)
+            | Event::Sample(_)
+            | Event::Memory(_)
+            | Event::Thread(_) => visitor(event),
         }
     }
 

@@ -56,7 +56,7 @@ impl<'a> TotalsBuilder<'a> {
                 add(&mut totals.frames_ns, ns);
                 totals.slowest_frame_ns = totals.slowest_frame_ns.max(ns);
             }
-            Event::Host(_) | Event::Sample(_) => {}
+            Event::Host(_) | Event::Sample(_) | Event::Memory(_) | Event::Thread(_) => {}
         }
     }
 

@@ -21,13 +21,14 @@ pub enum Series {
     General,
     Kernels,
     ClockSamples,
+    Stacks,
 }
 
 impl Series {
     fn chunk_len(self) -> usize {
         match self {
             Self::General => 256 << 10,
-            Self::Kernels => 64 << 10,
+            Self::Kernels | Self::Stacks => 64 << 10,
             Self::ClockSamples => 16 << 10,
         }
     }
@@ -36,7 +37,7 @@ impl Series {
     fn backlog_limit(self) -> usize {
         match self {
             Self::General => 32 << 20,
-            Self::Kernels => 16 << 20,
+            Self::Kernels | Self::Stacks => 16 << 20,
             Self::ClockSamples => 1 << 20,
         }
     }
@@ -55,7 +56,7 @@ pub struct DefinitionWriter {
 #[derive(Debug)]
 struct State {
     /// By [`Series`].
-    writers: [ChunkWriter; 3],
+    writers: [ChunkWriter; 4],
     /// Encoded definitions that found no room, oldest first.
     backlog: VecDeque<(Series, Vec<u8>)>,
     backlog_bytes: usize,
@@ -66,7 +67,7 @@ struct State {
 
 impl DefinitionWriter {
     pub fn new(file: Arc<StreamFile>) -> Self {
-        let writers = [Series::General, Series::Kernels, Series::ClockSamples]
+        let writers = [Series::General, Series::Kernels, Series::ClockSamples, Series::Stacks]
             .map(|series| ChunkWriter::new(&file, content::DEFINITIONS, series.chunk_len()));
         let backlog = VecDeque::new();
         let state =

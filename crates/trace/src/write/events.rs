@@ -6,7 +6,10 @@ use super::lock::lock;
 use super::output::SharedEventFile;
 use crate::codec::Encoder;
 use crate::layout::content;
-use crate::{Frame, HostNs, HostSpan, Interval, Member, QueueId, Sample, Span, Ticks, Zones};
+use crate::{
+    Frame, HostNs, HostSpan, Interval, Member, MemoryChange, QueueId, Sample, Span, ThreadSample,
+    Ticks, Zones,
+};
 use std::sync::Arc;
 
 const CHUNK_LEN: usize = 256 << 10;
@@ -70,6 +73,16 @@ impl EventWriter {
     /// Records a point of a counter's track.
     pub fn sample(&mut self, sample: &Sample) {
         self.append(1, |encoder| encoder.sample(sample));
+    }
+
+    /// Records an allocation or a release.
+    pub fn memory(&mut self, change: &MemoryChange) {
+        self.append(1, |encoder| encoder.memory(change));
+    }
+
+    /// Records what a thread was seen to be doing.
+    pub fn thread_sample(&mut self, sample: &ThreadSample) {
+        self.append(1, |encoder| encoder.thread_sample(sample));
     }
 
     /// Records everything that was submitted to `queue` and has no span yet, oldest first.

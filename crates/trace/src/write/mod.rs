@@ -15,6 +15,7 @@ mod lock;
 mod mapped;
 mod output;
 mod region;
+mod stacks;
 mod stream;
 
 pub use events::EventWriter;

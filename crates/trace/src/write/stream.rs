@@ -7,9 +7,10 @@ use super::kernels::KernelTable;
 use super::lock::lock;
 use super::output::{Key, Output};
 use crate::code::{Code, CodeTotals};
+use super::stacks::StackTable;
 use crate::definition::*;
 use crate::layout::STREAM_EXTENSION;
-use crate::{HostNs, Interval, clip_name};
+use crate::{HostNs, Interval, LaunchingThread, Module, StackCut, StackFrame, clip_name};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::hash::Hash;
 use std::io;
@@ -33,6 +34,9 @@ struct Ids {
     devices: Interned<Device>,
     kernels: KernelTable,
     counters: Interned<Counter>,
+    modules: Interned<Module>,
+    stacks: StackTable,
+    owners: u32,
     clocks: u32,
     queues: u32,
     notes: FxHashSet<Note>,
@@ -142,6 +146,38 @@ impl Stream {
     pub fn counter(&self, counter: Counter) -> CounterId {
         let define = |new| self.define(&Definition::Counter(new));
         CounterId(lock(&self.ids).counters.id(counter, define))
+    }
+
+    /// Defines a module, or finds an equal one.
+    pub fn module(&self, module: Module) -> ModuleId {
+        ModuleId(lock(&self.ids).modules.id(module, |new| self.define(&Definition::Module(new))))
+    }
+
+    /// Defines a stack, innermost frame first, or finds an equal one. This takes a lock: cache the id.
+    /// There is none once the stream holds too many stacks.
+    pub fn stack(&self, frames: Vec<StackFrame>, cut: Option<StackCut>) -> Option<StackId> {
+        let id = lock(&self.ids)
+            .stacks
+            .id(frames, cut, |encode| self.definitions.write(Series::Stacks, encode));
+        if id.is_none() {
+            self.note(
+                "too-many-stacks",
+                "A process had too many different call stacks, so its later ones are missing.",
+            );
+        }
+        id
+    }
+
+    /// Says that a thread launches GPU work, or that its Python state has changed.
+    pub fn launching_thread(&self, thread: LaunchingThread) {
+        self.define(&Definition::LaunchingThread(thread));
+    }
+
+    /// Defines an owner of memory. The definition stays for the whole run, so bound their number.
+    pub fn owner(&self, owner: Owner) -> OwnerId {
+        let mut ids = lock(&self.ids);
+        self.define(&Definition::Owner(owner));
+        OwnerId(take_next(&mut ids.owners))
     }
 
     /// Defines a clock. Its spans have no time until it has a [sample](Self::clock_sample).

@@ -65,6 +65,7 @@ fn assert_holds_everything(path: &Path) {
                 span.kind, span.name, span.thread, span.submission
             ),
             Event::Frame(frame) => format!("frame {} {time:?}", frame.index),
+            Event::Memory(_) | Event::Thread(_) => format!("{event:?}"),
             Event::Sample(sample) => {
                 format!("{} {} {time:?}", catalog.counter(sample.counter).name, sample.value)
             }
@@ -103,7 +104,7 @@ fn version_2_opens_whole_packed_or_not() {
 fn a_folder_of_version_1_is_packed_whole() {
     let parent = tempfile::tempdir().unwrap();
     let copy = parent.path().join("trace.wgt");
-    snapshot(&fixture("v1-folder.wgt"), &copy, Note::default()).unwrap();
+    snapshot(&fixture("v1-folder.wgt"), &copy, Note::default(), |_| Vec::new()).unwrap();
     let [before, after] = [fixture("v1-folder.wgt"), copy].map(|it| crate::read(&it, Window::ALL));
     assert_eq!(before.unwrap(), after.unwrap());
 }

@@ -398,7 +398,7 @@ fn a_snapshot_is_a_complete_trace_and_the_recording_goes_on() {
     trace.dispatch(100..102);
     let copy = trace.path.with_extension("copy");
     let note = Note { code: "why".into(), ..Note::default() };
-    snapshot(&trace.path, &copy, note.clone()).unwrap();
+    snapshot(&trace.path, &copy, note.clone(), |_| Vec::new()).unwrap();
     trace.dispatch(102..103);
     assert_eq!((kept(&copy), kept(&trace.path)), (vec![100, 101], vec![100, 101, 102]));
     let copy = Trace::open(copy).unwrap();

@@ -74,7 +74,7 @@ impl SnapshotTriggers {
                         let ns = frame.time.duration_ns();
                         matches!(trigger, Trigger::Frame(limit) if exceeds(ns, limit))
                     }
-                    Event::Sample(_) => false,
+                    Event::Sample(_) | Event::Memory(_) | Event::Thread(_) => false,
                 };
                 if is_met {
                     reasons.extend(armed.fire(now, catalog, || describe(catalog, event)));
@@ -203,5 +203,6 @@ fn describe(catalog: &Catalog, event: Event<'_>) -> String {
         Event::Host(span) => format!("{} took {time} on the host", shown(span.name)),
         Event::Frame(frame) => format!("frame {} took {time}", frame.index),
         Event::Sample(sample) => shown(&catalog.counter(sample.counter).name),
+        Event::Memory(_) | Event::Thread(_) => String::new(),
     }
 }

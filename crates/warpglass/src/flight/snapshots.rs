@@ -56,5 +56,6 @@ impl Snapshots {
 
 pub fn take(folder: &Path, path: &Path, reason: &str) -> io::Result<()> {
     let message = format!("This is a snapshot of a running recording, taken because {reason}.");
-    warpglass_trace::snapshot(folder, path, Note { code: "snapshot".to_owned(), message })
+    let note = Note { code: "snapshot".to_owned(), message };
+    warpglass_trace::snapshot(folder, path, note, warpglass_analysis::stacks::missing_symbols)
 }

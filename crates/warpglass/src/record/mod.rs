@@ -9,6 +9,7 @@ mod live;
 mod procfs;
 mod recorder;
 mod rescue;
+pub mod sampling;
 mod terminal;
 mod trace_dir_monitor;
 #[cfg(feature = "tracy")]

@@ -4,6 +4,7 @@ use super::child::{self, Child};
 use super::destination::Destination;
 use super::live::{Listener, Live, Printer};
 use super::rescue::Held;
+use super::sampling;
 use super::trace_dir_monitor::TraceDirMonitor;
 use super::unrecorded::Requirements;
 use crate::agent::Agent;
@@ -17,9 +18,10 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::{Command, ExitStatus};
 use std::time::{Duration, Instant};
+use warpglass_analysis::stacks::missing_symbols;
 use warpglass_runtime::settings;
 use warpglass_runtime::warn;
-use warpglass_trace::{HostNs, Keep, Origin, Run, Trace};
+use warpglass_trace::{HostNs, Keep, Origin, Run, Trace, pack_with_symbols};
 
 /// How long processes that outlive the program get to start using a GPU, or to end.
 const GRACE: Duration = Duration::from_secs(3);
@@ -82,11 +84,11 @@ impl Recorder {
             .envs(variables.iter())
             .env(settings::STDERR, warpglass_runtime::stderr::identity())
             .env(settings::OUTPUT, settings::escape_placeholders(destination.path()));
-        let child =
-            match Child::spawn(command.env(settings::STARTED_NS, HostNs::now().0.to_string())) {
-                Ok(child) => child,
-                Err(error) => return Ok(not_started(program, &error)),
-            };
+        let started = HostNs::now();
+        let child = match Child::spawn(command.env(settings::STARTED_NS, started.0.to_string())) {
+            Ok(child) => child,
+            Err(error) => return Ok(not_started(program, &error)),
+        };
         destination.keep();
         let path = destination.path();
         let monitor = TraceDirMonitor::start(path, flight);
@@ -97,9 +99,17 @@ impl Recorder {
             library: agent.library(),
             folder: path,
         };
-        let (outcome, has_noted_unrecorded) = requirements.watch(destination.stream(), || {
-            child.wait().map(|status| (status, HostNs::now(), wait_for_descendants(path)))
-        });
+        let flags = &self.options.flags;
+        let sampled = destination.stream().filter(|_| !flags.is_on(settings::NO_STACKS));
+        let window = settings::recorded_part(
+            started,
+            flags.get(settings::START_AFTER),
+            flags.get(settings::DURATION),
+        );
+        let wait =
+            || child.wait().map(|status| (status, HostNs::now(), wait_for_descendants(path)));
+        let (outcome, has_noted_unrecorded) = requirements
+            .watch(destination.stream(), || sampling::during(sampled, path, window, wait));
         let (status, ended, all_ended) = outcome.context("lost track of the program")?;
         (run.ended, run.exit_code, run.signal) = (Some(ended), status.code(), status.signal());
         if let Some(live) = live {
@@ -164,7 +174,7 @@ impl Recorder {
             warn(
                 "some processes are still running, so the trace stays a folder that they can add to",
             );
-        } else if let Err(error) = warpglass_trace::pack(path) {
+        } else if let Err(error) = pack_with_symbols(path, missing_symbols) {
             warn(&format!("the trace stays a folder, because it cannot be packed: {error}"));
         }
         if !self.feedback.quiet {

@@ -96,7 +96,12 @@ impl Held {
                            events, and processes that had only just started, may be missing."
                     .to_owned();
             let note = Note { code: "rescued".to_owned(), message };
-            warpglass_trace::snapshot(links.path(), &path, note)?;
+            warpglass_trace::snapshot(
+                links.path(),
+                &path,
+                note,
+                warpglass_analysis::stacks::missing_symbols,
+            )?;
             let _ = home.keep();
             std::io::Result::Ok(path)
         };

@@ -92,7 +92,7 @@ impl Session {
                 }
                 (Timeline::Frames(frame.queue), named("frame"))
             }
-            Event::Host(_) | Event::Sample(_) => return,
+            Event::Host(_) | Event::Sample(_) | Event::Memory(_) | Event::Thread(_) => return,
         };
         let timeline = self.timeline(catalog, timeline);
         self.feed.add(timeline, site, event.time());

@@ -9,6 +9,7 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
+use warpglass_analysis::stacks::missing_symbols;
 use warpglass_runtime::standby::Request;
 use warpglass_runtime::{settings, warn};
 use warpglass_trace::units::parse_duration;
@@ -79,7 +80,10 @@ impl Attach {
         destination.keep();
         let stream = destination.stream().context("nothing was recorded")?;
         target.note_unserved_apis(stream);
-        self.wait_for_the_end(&target, &path)?;
+        let always = HostNs(0)..=HostNs(u64::MAX);
+        crate::record::sampling::during(Some(stream), &path, always, || {
+            self.wait_for_the_end(&target, &path)
+        })?;
         drop(request);
         run.ended = Some(HostNs::now());
         target.note_unserved_apis(stream);
@@ -125,7 +129,7 @@ impl Attach {
         );
         if !all_closed {
             warn("a process has not closed its recording yet, so the trace stays a folder");
-        } else if let Err(error) = warpglass_trace::pack(path) {
+        } else if let Err(error) = warpglass_trace::pack_with_symbols(path, missing_symbols) {
             warn(&format!("the trace stays a folder, because it cannot be packed: {error}"));
         }
         if !self.quiet {

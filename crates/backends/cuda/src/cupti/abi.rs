@@ -46,6 +46,9 @@ constants! {
     PROFILER_STOP = 309 "CUPTI_DRIVER_TRACE_CBID_cuProfilerStop",
     ALLOCATE_MANAGED = 371 "CUPTI_DRIVER_TRACE_CBID_cuMemAllocManaged",
     CREATE_CONDITION = 722 "CUPTI_DRIVER_TRACE_CBID_cuGraphConditionalHandleCreate",
+    OUT_OF_MEMORY = 2 "CUDA_ERROR_OUT_OF_MEMORY",
+    LOCATION_DEVICE = 1 "CU_MEM_LOCATION_TYPE_DEVICE",
+    CONTEXT_DESTROYED = 2 "CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING",
     MODULE_LOADED = 6 "CUPTI_CBID_RESOURCE_MODULE_LOADED",
     GRAPH_CREATED = 9 "CUPTI_CBID_RESOURCE_GRAPH_CREATED",
     NODE_CREATED = 13 "CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED",
@@ -192,8 +195,44 @@ structs! {
     GraphLaunchParameters "cuGraphLaunch_params" {
         executable: usize = "hGraph",
     }
+    AllocateParameters "cuMemAlloc_v2_params" {
+        address: *const u64 = "dptr",
+        bytes: u64 = "bytesize",
+    }
+    PitchParameters "cuMemAllocPitch_v2_params" {
+        address: *const u64 = "dptr",
+        pitch: *const u64 = "pPitch",
+        width: u64 = "WidthInBytes",
+        height: u64 = "Height",
+    }
+    FreeParameters "cuMemFree_v2_params" {
+        address: u64 = "dptr",
+    }
+    CreateParameters "cuMemCreate_params" {
+        handle: *const u64 = "handle",
+        bytes: u64 = "size",
+        properties: *const AllocationProperties = "prop",
+    }
+    AllocationProperties "CUmemAllocationProp" {
+        _types: [u32; 2],
+        location: u32 = "location.type",
+    }
+    ReleaseParameters "cuMemRelease_params" {
+        handle: u64 = "handle",
+    }
+    MapParameters "cuMemMap_params" {
+        address: u64 = "ptr",
+        bytes: u64 = "size",
+        _offset: u64,
+        handle: u64 = "handle",
+    }
+    UnmapParameters "cuMemUnmap_params" {
+        address: u64 = "ptr",
+        bytes: u64 = "size",
+    }
     ResourceData "CUpti_ResourceData" {
-        _handles: [usize; 2],
+        context: usize = "context",
+        _stream: usize,
         descriptor: *const c_void = "resourceDescriptor",
     }
     GraphData "CUpti_GraphData" {

@@ -141,7 +141,7 @@ fn work_without_a_true_time_leaves_its_zone_without_one() {
         (Thread { id: 1, is_autograd: false }, HostNs(1), Entries::default());
     log.push(thread, Entry::Open(Key::Pushed(0), at), &[b"step"]);
     for &Record { correlation, .. } in &records {
-        log.push(thread, Entry::Launch(correlation.into(), at), &[]);
+        log.push(thread, Entry::Launch(correlation.into(), at, None), &[]);
     }
     let write = |writer: &mut SpanWriter| {
         writer.zones.replay(&log, at);

@@ -12,10 +12,11 @@ use crate::ffi::{
     self, CopyRegion, CounterEventDesc, EventPoolDesc, Handle, KernelDesc, ListDesc, QueueDesc,
     Status,
 };
+use crate::tracker::memory::Request;
 use crate::tracker::{Tracker, Work};
 use std::ffi::{CStr, c_char, c_void};
 use std::num::NonZeroUsize;
-use warpglass_trace::{HostKind, HostNs, Kind};
+use warpglass_trace::{Heap, HostKind, HostNs, Kind};
 
 /// The last argument is a word that the layer keeps for one call. It starts as 0.
 pub(super) type Callback =
@@ -31,7 +32,7 @@ pub(super) unsafe extern "C" fn epilogue(
     if let Some(token) = NonZeroUsize::new(unsafe { *instance }) {
         with_state(|state| {
             if let Some(after) = state.epilogues.take(token) {
-                after.run(&mut state.tracker, status.is_ok());
+                after.run(&mut state.tracker, status);
             }
         });
         after_call();
@@ -128,6 +129,23 @@ prologues! { tracker;
     }
     ContextDestroy(context: Handle = phContext 0) {
         tracker.remove_context(*context);
+        None
+    }
+    MemAllocDevice(context: Handle = phContext 0, bytes: usize = psize 2, address: usize = ppptr 5) {
+        Some(After::Allocated(Request { context: *context, bytes: *bytes, heap: Heap::Device, address: *address }))
+    }
+    MemAllocShared(context: Handle = phContext 0, bytes: usize = psize 3, address: usize = ppptr 6) {
+        Some(After::Allocated(Request { context: *context, bytes: *bytes, heap: Heap::Device, address: *address }))
+    }
+    MemAllocHost(context: Handle = phContext 0, bytes: usize = psize 2, address: usize = ppptr 4) {
+        Some(After::Allocated(Request { context: *context, bytes: *bytes, heap: Heap::Host, address: *address }))
+    }
+    MemFree(context: Handle = phContext 0, address: usize = pptr 1) {
+        tracker.memory.free(*context, *address);
+        None
+    }
+    MemFreeExt(context: Handle = phContext 0, address: usize = pptr 2) {
+        tracker.memory.free(*context, *address);
         None
     }
     ModuleCreate(_context: Handle = phContext 0) {

@@ -1,7 +1,8 @@
 //! What prologues leave for their epilogues. For the calls that come with each launch, that takes no
 //! allocation.
 
-use crate::ffi::Handle;
+use crate::ffi::{Handle, Status};
+use crate::tracker::memory::Request;
 use crate::tracker::{Appended, Tracker};
 use std::num::NonZeroUsize;
 use warpglass_trace::{HostKind, HostNs};
@@ -12,6 +13,7 @@ pub enum After {
     GroupSize(Handle, [u32; 3]),
     /// A call to record, and the execution that has ended if the call succeeds.
     HostCall(Option<(HostKind, &'static str, HostNs)>, Option<u64>),
+    Allocated(Request),
     Call(Call),
 }
 
@@ -29,8 +31,11 @@ impl After {
     }
 
     #[inline]
-    pub fn run(self, tracker: &mut Tracker, succeeded: bool) {
+    pub fn run(self, tracker: &mut Tracker, status: Status) {
+        let succeeded = status.is_ok();
         match self {
+            // SAFETY: this runs when the call that made the request returns.
+            Self::Allocated(request) => unsafe { tracker.memory.allocated(request, status) },
             Self::Appended(appended) => tracker.appended(appended, succeeded),
             Self::GroupSize(kernel, size) if succeeded => {
                 tracker.kernels.set_group_size(kernel, size)

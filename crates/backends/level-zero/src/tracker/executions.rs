@@ -21,6 +21,7 @@ pub struct Submission {
     /// `None` for a device without properties.
     pub queue: Option<QueueId>,
     pub at: HostNs,
+    pub caller: Option<warpglass_trace::Caller>,
 }
 
 /// One execution of one command.

@@ -18,6 +18,7 @@ mod executions;
 mod graphs;
 mod kernels;
 mod lists;
+pub mod memory;
 mod replay;
 mod resources;
 mod sequence_map;
@@ -45,7 +46,7 @@ use resources::Resources;
 use skipper::Skipper;
 use span_writer::SpanWriter;
 use std::sync::Arc;
-use warpglass_recorder::HostCall;
+use warpglass_recorder::{HostCall, stacks};
 use warpglass_runtime::Session;
 use warpglass_trace::{HostKind, HostNs, Kind, Missing};
 
@@ -57,6 +58,7 @@ pub struct Tracker {
     resources: Resources,
     pub kernels: Kernels,
     pub lists: Lists,
+    pub memory: memory::Memory,
     graphs: Graphs,
     executions: Executions,
     counters: Counters,
@@ -96,6 +98,7 @@ impl Tracker {
             resources: Resources { ze, devices, contexts },
             kernels: Kernels::new(stream),
             lists: Lists::default(),
+            memory: memory::Memory::new(session),
             graphs: Graphs::default(),
             executions: Executions::default(),
             counters: Counters::from_env(session),
@@ -115,6 +118,7 @@ impl Tracker {
     pub fn remove_context(&mut self, context: Handle) {
         self.collection().close_context(context);
         self.lists.all.retain(|_, list| list.context != context);
+        self.memory.remove_context(context);
         self.skipper.release(context);
         self.counters.release(context);
         self.resources.contexts.remove(context);
@@ -407,5 +411,6 @@ fn submit(
 ) -> Option<Submission> {
     let at = Some(HostNs::now()).filter(|&now| session.settings().in_window(now))?;
     *count += 1;
-    Some(Submission { number: *count, context, engine, queue: resources.devices.queue(engine), at })
+    let (queue, caller) = (resources.devices.queue(engine), stacks::launcher());
+    Some(Submission { number: *count, context, engine, queue, at, caller })
 }

@@ -23,7 +23,12 @@ impl SpanWriter {
     /// Writes the call that made `submission`, which has just returned.
     pub fn submit_call(&mut self, function: &'static str, submission: &Submission) {
         let time = Interval::new(submission.at, HostNs::now());
-        let call = HostCall::new(HostKind::Submit, function, time);
+        let call = HostCall::with_stack(
+            HostKind::Submit,
+            function,
+            time,
+            submission.caller.map(|it| it.stack),
+        );
         self.events.host(&call.submit_span(submission.queue, submission.number));
     }
 
@@ -44,6 +49,7 @@ impl SpanWriter {
         let mut span = Span::new(queue, command.kind, Some(command.kernel), time);
         (span.launch, span.submission) = (command.launch, Some(submission.number));
         (span.counters, span.marks) = (&execution.counters, execution.marks);
+        span.caller = submission.caller;
         self.events.span(&span);
 
         // A tile's share is a zone, so that the command still counts once.

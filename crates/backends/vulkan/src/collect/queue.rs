@@ -267,6 +267,7 @@ impl QueueCollector {
         self.last_submitted = run.submitted;
         self.context = Context {
             submission: Some(run.submission),
+            caller: run.caller,
             frame: run.frame,
             detail: run.recording.detail,
             chance: run.recording.choice.chance(),

@@ -19,6 +19,7 @@ use warpglass_trace::{
 #[derive(Clone, Copy)]
 pub struct Context {
     pub submission: Option<u64>,
+    pub caller: Option<warpglass_trace::Caller>,
     pub frame: Option<u64>,
     pub detail: Detail,
     pub chance: f32,
@@ -28,7 +29,14 @@ pub struct Context {
 
 impl Default for Context {
     fn default() -> Self {
-        Self { submission: None, frame: None, detail: Detail::Auto, chance: 1.0, is_wanted: true }
+        Self {
+            submission: None,
+            caller: None,
+            frame: None,
+            detail: Detail::Auto,
+            chance: 1.0,
+            is_wanted: true,
+        }
     }
 }
 
@@ -53,6 +61,7 @@ impl Sink<'_> {
         let mut span = Span::new(self.queue, kind, kernel, time);
         let Context { submission, frame, chance, .. } = self.context;
         (span.submission, span.frame, span.chance, span.zones) = (submission, frame, chance, zones);
+        span.caller = self.context.caller;
         span
     }
 

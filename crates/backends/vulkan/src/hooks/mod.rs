@@ -84,6 +84,7 @@ mod actions;
 mod buffers;
 mod clocked;
 mod device;
+mod memory;
 mod objects;
 mod passes;
 mod pipelines;
@@ -91,11 +92,11 @@ mod polls;
 mod queries;
 mod queues;
 
-groups!(actions buffers clocked objects passes pipelines queries queues);
+groups!(actions buffers clocked memory objects passes pipelines queries queues);
 
 pub use device::{DEVICES, Device};
 
-use crate::profiler::{HostEvent, Profiler};
+use crate::profiler::Profiler;
 use ash::vk;
 use std::ffi::CStr;
 use warpglass_trace::{HostKind, HostNs};
@@ -109,7 +110,7 @@ fn timed(
 ) -> vk::Result {
     let started = HostNs::now();
     let result = call();
-    device.with(|profiler| profiler.record_call(kind, name, started, HostEvent::Call));
+    device.with(|profiler| profiler.record_call(kind, name, started));
     device.after_call(result)
 }
 

@@ -1,15 +1,11 @@
-//! The names of objects, and the sizes of images and allocations. Each is forgotten before it is destroyed, since
-//! another thread may be given its handle at once.
+//! The names of objects.
 
-use crate::formats::TexelBlock;
 use crate::names::Type;
 use crate::profiler::{Profiler, RenderPass};
 use crate::text;
 use ash::vk::{self, Handle};
 use warpglass_runtime::lock;
 use warpglass_trace::{Kernel, Kind, NameSource};
-
-type Data = *const std::ffi::c_void;
 
 /// An empty name removes the name.
 fn name_object(profiler: &Profiler, object_type: vk::ObjectType, handle: u64, name: &str) {
@@ -33,22 +29,11 @@ fn name_object(profiler: &Profiler, object_type: vk::ObjectType, handle: u64, na
                 *lock(&queue.name) = name.to_owned();
             }
         }
-        _ => {}
-    }
-}
-
-fn count_allocation(
-    profiler: &Profiler,
-    info: &vk::MemoryAllocateInfo<'_>,
-    memory: vk::DeviceMemory,
-) {
-    let properties = &profiler.gpu.memory;
-    let heap = properties
-        .memory_types
-        .get(info.memory_type_index as usize)
-        .map(|memory| properties.memory_heaps[memory.heap_index as usize]);
-    if heap.is_some_and(|heap| heap.flags.contains(vk::MemoryHeapFlags::DEVICE_LOCAL)) {
-        profiler.memory.add(memory.as_raw(), info.allocation_size);
+        _ => {
+            if let Some(object) = super::memory::object(object_type, handle) {
+                profiler.memory.name(object, name.unwrap_or_default());
+            }
+        }
     }
 }
 
@@ -62,28 +47,5 @@ hooks! { objects;
         let object_type = vk::ObjectType::from_raw(info.object_type.as_raw());
         device.with(|profiler| name_object(profiler, object_type, info.object, &text(info.p_object_name)));
         next(handle, info)
-    };
-
-    [vkCreateImage] (handle: vk::Device, info: &vk::ImageCreateInfo<'static>, allocator: Data, image: *mut u64) -> vk::Result = |device, next, _| {
-        let result = next(handle, info, allocator, image);
-        if let (vk::Result::SUCCESS, Some(block)) = (result, TexelBlock::of(info.format)) {
-            device.with(|profiler| profiler.images.insert(*image, block));
-        }
-        result
-    };
-    [vkDestroyImage] (handle: vk::Device, image: u64, allocator: Data) -> () = |device, next, _| {
-        device.with(|profiler| profiler.images.remove(image));
-        next(handle, image, allocator);
-    };
-    [vkAllocateMemory] (handle: vk::Device, info: &vk::MemoryAllocateInfo<'static>, allocator: Data, memory: *mut vk::DeviceMemory) -> vk::Result = |device, next, _| {
-        let result = next(handle, info, allocator, memory);
-        if result == vk::Result::SUCCESS {
-            device.with(|profiler| count_allocation(profiler, info, *memory));
-        }
-        result
-    };
-    [vkFreeMemory] (handle: vk::Device, memory: u64, allocator: Data) -> () = |device, next, _| {
-        device.with(|profiler| profiler.memory.release(memory));
-        next(handle, memory, allocator);
     };
 }

@@ -7,7 +7,7 @@ use super::Device;
 use crate::profiler::HostEvent;
 use ash::vk;
 use std::cell::Cell;
-use warpglass_recorder::HostCall;
+use warpglass_recorder::{HostCall, stacks};
 use warpglass_trace::{HostKind, HostNs, Interval};
 
 /// Polls that are further apart than this may have useful work between them.
@@ -75,7 +75,9 @@ pub fn poll(
         let (going_on, wait) = extend(SPIN.get(), poll);
         SPIN.set(going_on);
         if let Some(wait) = wait.filter(|it| profiler.session.settings().in_window(it.time.start)) {
-            let call = HostCall::new(HostKind::Wait, wait.function, wait.time);
+            // A spin that had stopped before this poll was somewhere else.
+            let stack = (wait.time.end == time.end).then(stacks::here).flatten();
+            let call = HostCall::with_stack(HostKind::Wait, wait.function, wait.time, stack);
             profiler.host_events.push(HostEvent::Call(call));
         }
     });
