@@ -1,118 +1,21 @@
-"""Zones for programs that `warpglass record` runs.
+"""Profile GPU work from Python, and read warpglass's traces.
 
-    with warpglass.zone("forward"):
-        loss = model(batch)
+    warpglass.standby()                 # before Vulkan or OpenCL is first used
 
-    @warpglass.zone("step")
-    def step(batch): ...
+    with warpglass.profile() as p:
+        with warpglass.zone("forward"):
+            step()
+    print(p)
 
-CUDA work that is launched inside a zone belongs to it. Outside a recording, a zone does nothing.
+    warpglass.open("run.wgt").rows()    # for pandas, Polars and DuckDB
+
+`profile` cannot record CUDA. Run such a program with `warpglass record`, where zones work too.
 """
 
-from __future__ import annotations
+from ._command import Error
+from ._profile import Profile, profile, standby
+from ._table import Table
+from ._trace import Trace, open
+from ._zones import zone
 
-import contextvars
-import ctypes
-import functools
-import inspect
-import os
-import sys
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
-
-__all__ = ["zone"]
-
-_Function = TypeVar("_Function", bound=Callable[..., Any])
-
-
-def _load() -> ctypes.PyDLL | None:
-    path = os.environ.get("NVTX_INJECTION64_PATH", "")
-    if os.path.basename(path) != "warpglass-agent":
-        return None
-    try:
-        library = ctypes.PyDLL(path)
-        start, end = library.warpglass_nvtx_start, library.warpglass_nvtx_end
-    except (OSError, AttributeError):
-        return None
-    start.argtypes, start.restype = [ctypes.c_char_p, ctypes.c_size_t], ctypes.c_uint64
-    end.argtypes, end.restype = [ctypes.c_uint64], None
-    return library
-
-
-_library = _load()
-# `record --capture` runs the program under Nsight Compute, which sees only real NVTX ranges.
-_capturing = "WARPGLASS_UNDER_NCU" in os.environ
-_recording = _library is not None or _capturing
-
-# The numbers of the open zones, for each thread and task, since one `zone` may serve several at once.
-_open: contextvars.ContextVar[tuple[tuple[zone, int], ...]] = contextvars.ContextVar(
-    "warpglass_zones", default=()
-)
-
-
-def _is_active() -> bool:
-    """False too while torch.compile traces, where a foreign call would break its graph."""
-    if not _recording:
-        return False
-    compiler: Any = getattr(sys.modules.get("torch"), "compiler", None)
-    return not (hasattr(compiler, "is_compiling") and compiler.is_compiling())
-
-
-def _start(name: str) -> int | None:
-    if _library is not None:
-        text = name.encode(errors="replace")
-        return int(_library.warpglass_nvtx_start(text, len(text)))
-    torch: Any = sys.modules.get("torch")
-    if torch is None:
-        return None
-    # The Nth range takes in only its own thread's kernels, so backward passes must run on that.
-    torch.autograd.set_multithreading_enabled(False)
-    return int(torch.cuda.nvtx.range_start(name))
-
-
-def _end(number: int) -> None:
-    if _library is not None:
-        _library.warpglass_nvtx_end(number)
-    else:
-        sys.modules["torch"].cuda.nvtx.range_end(number)
-
-
-class zone:
-    """Names the work inside a `with` block, or inside each call of a decorated function."""
-
-    def __init__(self, name: str) -> None:
-        if not isinstance(name, str):
-            raise TypeError(
-                f'a zone needs a name, as in zone("step"), not a {type(name).__name__}'
-            )
-        self._name = name
-
-    def __enter__(self) -> None:
-        if _is_active() and (number := _start(self._name)) is not None:
-            _open.set((*_open.get(), (self, number)))
-
-    def __exit__(self, *exception: object) -> None:
-        if _is_active():
-            zones = _open.get()
-            # The innermost, unless a generator has left a zone of its own open.
-            for depth in reversed(range(len(zones))):
-                if zones[depth][0] is self:
-                    _end(zones[depth][1])
-                    _open.set(zones[:depth] + zones[depth + 1 :])
-                    break
-
-    def __call__(self, function: _Function) -> _Function:
-        name = self._name
-
-        @functools.wraps(function)
-        def call(*args: Any, **kwargs: Any) -> Any:
-            with zone(name):
-                return function(*args, **kwargs)
-
-        @functools.wraps(function)
-        async def call_async(*args: Any, **kwargs: Any) -> Any:
-            with zone(name):
-                return await function(*args, **kwargs)
-
-        is_async = inspect.iscoroutinefunction(function)
-        return cast(_Function, call_async if is_async else call)
+__all__ = ["Error", "Profile", "Table", "Trace", "open", "profile", "standby", "zone"]

@@ -244,3 +244,17 @@ fn attach_times_what_is_launched_in_its_window_and_counts_a_list_from_before() {
         assert!(server.finish().stdout.ends_with("work ran 16 times, grow 8\n"));
     }
 }
+
+#[test]
+fn a_zone_of_python_holds_the_work_that_is_appended_in_it() {
+    let flags = ["-shared", "-fPIC", "-lze_loader"];
+    let client =
+        rig::build("level-zero-client.so", &[support::source("tests/level_zero/client.c")], &flags);
+    let record = Loader::Old.record(&support::python());
+    let record = record.arg(support::source("tests/level_zero/python_zones.py")).arg(client);
+    let recording = record.env("PYTHONPATH", support::source("python")).run();
+    let (kernels, zones) = (named(&recording, "grow"), named(&recording, "all"));
+    assert!(kernels.len() == 20 && kernels.iter().all(|kernel| kernel.zones == ["all"]));
+    let times = Vec::from_iter(zones.iter().map(support::Event::interval));
+    assert_eq!(times, [(kernels[0].interval().0, kernels[19].interval().1)]);
+}

@@ -1,5 +1,7 @@
 //! `top`, on recordings that the tests themselves write, in a real terminal.
 
+mod metrics;
+
 use support::traces;
 use warpglass_tests as support;
 
@@ -36,6 +38,16 @@ impl Recording {
             program.writer.frame(&Frame { queue: program.queue, swapchain: 0, index, time });
         }
         self.frames += frames;
+        self.program.writer.flush();
+    }
+
+    /// Steps of 5 ms of work and then a pause. Times are in milliseconds.
+    fn train(&mut self, from: u64, steps: u64, pause: u64) {
+        const MS: u64 = 1_000_000;
+        for at in (0..steps).map(|step| (from + step * (5 + pause)) * MS) {
+            self.program.dispatch("forward", at, at + 2 * MS);
+            self.program.dispatch("backward", at + 2 * MS, at + 5 * MS);
+        }
         self.program.writer.flush();
     }
 }
@@ -171,6 +183,17 @@ fn the_totals_of_a_flight_recording_include_what_went_before_top_began() {
         "{text}"
     );
     assert!(!text.contains('\x1b'));
+}
+
+#[test]
+fn steps_and_findings_are_those_of_the_latest_work() {
+    let folder = TempDir::new().unwrap();
+    let mut recording = Recording::start(folder.path(), "app.wgt");
+    recording.train(0, 40, 5);
+    recording.train(100_000, 40, 15);
+    let text = words(&once(folder.path(), &[]).assert_success().stdout);
+    assert!(text.contains("Step 20.0 ms") && text.contains("Verdict bound by the host"), "{text}");
+    assert!(text.contains("Finding") && text.contains("Run 160 commands"), "{text}");
 }
 
 #[test]

@@ -13,4 +13,6 @@ mod level_zero;
 mod metal;
 #[cfg(target_os = "linux")]
 mod opencl;
+#[cfg(target_os = "linux")]
+mod python;
 mod vulkan;

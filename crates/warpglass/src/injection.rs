@@ -19,6 +19,7 @@ pub fn variables(options: &Options, agent: &Agent) -> Result<Variables> {
     check_named_apis(options)?;
     let mut variables = Variables::default();
     options.flags.given(Group::Program).for_each(|(name, text)| variables.set(name, text));
+    variables.set(settings::AGENT, agent.library());
     counters::prepare(options, &mut variables)?;
     if options.flags.get(settings::BUDGET).is_some() {
         let named = options.api.iter().filter_map(|&api| apis::find(api));

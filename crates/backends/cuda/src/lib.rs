@@ -49,4 +49,3 @@ pub use diagnosis::{Diagnosis, diagnose};
 pub use injection::initialize;
 pub use nvtx::{initialize_nvtx, initialize_nvtx_extension};
 pub use obstacle::Obstacle;
-pub use warpglass_recorder::ranges::{end_range, start_range};

@@ -9,7 +9,7 @@ use std::collections::VecDeque;
 use std::sync::atomic::Ordering;
 use warpglass_recorder::Tally;
 use warpglass_runtime::lock;
-use warpglass_trace::{HostNs, Interval, Member, Missing, Stream};
+use warpglass_trace::{HostNs, Interval, Member, Missing, QueueId, Stream};
 
 /// This many of a queue's pending commands are listed in their order, and the rest by kernel and size.
 const LISTED_IN_ORDER: usize = 256;
@@ -85,6 +85,11 @@ impl EventPoller {
     /// The commands that had not finished at the last poll.
     pub fn pending(&self) -> impl Iterator<Item = &Command> {
         self.queues.iter().flat_map(|queue| &queue.pending)
+    }
+
+    /// The queues that had no such command.
+    pub fn idle_queues(&self) -> impl Iterator<Item = QueueId> {
+        self.queues.iter().filter(|queue| queue.pending.is_empty()).map(|queue| queue.state.id)
     }
 
     /// Whether we hold a reference to `event`.

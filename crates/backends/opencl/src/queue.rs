@@ -19,6 +19,7 @@ pub struct Command {
     pub call: HostCall,
     pub submission: u64,
     pub chance: f32,
+    pub zones: Option<warpglass_recorder::ranges::python::InZones>,
 }
 
 /// Queues that agree in these can take each other's place in the trace.

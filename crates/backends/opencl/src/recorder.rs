@@ -12,6 +12,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 use warpglass_recorder::budget::Budget;
+use warpglass_recorder::ranges::python;
 use warpglass_recorder::{Allocations, HostCall, Inbox};
 use warpglass_runtime::{Collector, PerProcess, Session, lock};
 use warpglass_trace::{Api, HostKind, HostNs, Launch};
@@ -155,7 +156,10 @@ impl Recorder {
         (launch, chance): (Launch, f32),
     ) {
         let submission = self.submissions.fetch_add(1, Ordering::Relaxed);
-        if !queue.commands.push(Command { event, kernel, launch, call, submission, chance }) {
+        let zones = python::launch();
+        if !queue.commands.push(Command { event, kernel, launch, call, submission, chance, zones })
+        {
+            zones.inspect(|zones| zones.abandon());
             // SAFETY: the caller's promise.
             unsafe { queue.table.release_event(event) };
         }
@@ -222,7 +226,7 @@ impl Recorder {
                     if settings.stood_by_at(it.call.time.start))
             });
         }
-        let timed_part = writer.write(&mut poller.entries);
+        let timed_part = writer.write(poller);
         meter.inspect(|meter| meter.charge(timed_part));
         Some(result)
     }

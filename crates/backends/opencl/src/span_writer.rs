@@ -1,11 +1,12 @@
 //! Writing what has been read and counted. Nothing here calls the driver.
 
 use crate::clock::Offset;
-use crate::event_poller::{Entries, Entry, Times};
+use crate::event_poller::{Entries, Entry, EventPoller, Times};
 use crate::queue::{Command, QueueState};
 use crate::sampling::Shape;
 use rustc_hash::FxHashMap;
 use warpglass_recorder::HostCall;
+use warpglass_recorder::ranges::python;
 use warpglass_trace::{
     DeviceId, EventWriter, Interval, Launch, Missing, QueueId, Span, Stream, Ticks, Zones,
 };
@@ -38,11 +39,13 @@ impl SpanWriter {
     }
 
     /// Writes all that is new, and gives the part of that which was for timed commands.
-    pub fn write(&mut self, entries: &mut Entries) -> f64 {
+    pub fn write(&mut self, poller: &mut EventPoller) -> f64 {
+        let entries = &mut poller.entries;
         self.calls.iter().for_each(|call| self.writer.host(&call.span()));
         let shapes = self.write_entries(entries);
         let timed = 2 * (entries.len() - shapes);
         entries.clear();
+        poller.idle_queues().for_each(|queue| python::write_finished(queue, &mut self.writer));
         self.writer.flush();
         timed as f64 / (timed + self.calls.len() + shapes + 1) as f64
     }
@@ -72,7 +75,12 @@ impl SpanWriter {
                         span.handed_over = handed_over.map(|time| shift(time, placed));
                         shift(ran, placed)
                     });
-                    self.writer.span(&span);
+                    if let Some(zones) = command.zones {
+                        zones.write(&span, &mut self.writer);
+                        zones.end(queue.id, &mut self.writer);
+                    } else {
+                        self.writer.span(&span);
+                    }
                 } else if let Entry::Counted(shape, count) = entry {
                     shapes += 1;
                     self.writer.span(&counted(queue, shape, *count));

@@ -9,6 +9,7 @@ use crate::results::{Cell, Copier, Transfer};
 use ash::vk;
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
+use warpglass_recorder::ranges::python::InZones;
 use warpglass_trace::{HostNs, Missing};
 
 pub struct Queue {
@@ -67,6 +68,7 @@ pub struct Run {
     /// The first of the next transfer's record cells that hold what its shaders recorded.
     pub records: Option<usize>,
     pub reading: Option<Box<Reading>>,
+    pub zones: Option<InZones>,
 }
 
 /// Where an execution's timestamps will be.

@@ -13,6 +13,7 @@ use ash::vk::{self, Handle};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, MutexGuard};
 use warpglass_recorder::HostCall;
+use warpglass_recorder::ranges::python;
 use warpglass_runtime::lock;
 use warpglass_trace::{HostKind, HostNs, Missing};
 
@@ -105,6 +106,7 @@ impl<'a> Submission<'a> {
                     results: Results::Host,
                     records: None,
                     reading: None,
+                    zones: python::launch(),
                 };
                 self.submitter.runs.push(run);
             }
@@ -379,6 +381,7 @@ impl Profiler {
                 .filter_map(|slot_range| slot_range.block())
                 .for_each(|block| block.release(run.number));
         }
+        run.zones.inspect(|zones| zones.abandon());
         run.recording.leave();
         self.release(run.recording);
     }

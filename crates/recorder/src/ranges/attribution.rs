@@ -259,6 +259,20 @@ impl Ranges {
         (waiting - self.launches.len()) as u64
     }
 
+    /// Sets `zones` to the ranges of a launch.
+    pub fn zones_of_launch(&self, number: u64, zones: &mut Zones) {
+        zones.truncate(0);
+        let scope = self.launches.get(&number).into_iter().flat_map(|launch| launch.scope.iter());
+        scope.for_each(|range| _ = zones.push(&range.label.1));
+    }
+
+    /// Forgets all launches and their work. The ranges that are open stay so.
+    pub fn forget_work(&mut self) {
+        self.launches.clear();
+        self.stacks.values().flatten().for_each(|(.., range)| range.extents.borrow_mut().clear());
+        self.finished.take();
+    }
+
     /// The extents that have become final.
     pub fn take_finished(&mut self) -> Vec<Extent> {
         self.finished.take()

@@ -145,13 +145,13 @@ impl Entries {
         match entry {
             _ if has_room => self.push(thread, entry, parts),
             Entry::Open(..) => self.push(thread, entry, parts),
-            Entry::Close(key, _) => self.forget(thread, key),
+            Entry::Close(key, _) => self.forgotten += u64::from(self.forget(thread, key)),
             _ => self.forgotten += 1,
         }
     }
 
-    /// Removes the entry that opened a range.
-    fn forget(&mut self, closer: Thread, closed: Key) {
+    /// Removes the entry that opened a range, and says whether there was one.
+    fn forget(&mut self, closer: Thread, closed: Key) -> bool {
         let (mut end, mut inner) = (self.text.len(), 0);
         for (index, &(thread, entry, len)) in self.entries.iter().enumerate().rev() {
             let start = end - len as usize;
@@ -162,13 +162,13 @@ impl Entries {
                 Entry::Open(key, _) if key == closed => {
                     self.text.drain(start..end);
                     self.entries.remove(index);
-                    self.forgotten += 1;
-                    return;
+                    return true;
                 }
                 _ => {}
             }
             end = start;
         }
+        false
     }
 }
 
@@ -222,6 +222,14 @@ impl HostLog {
     #[inline]
     pub fn close(&self, key: Key) {
         self.write(Entry::Close(key, HostNs::now()), &[]);
+    }
+
+    /// Removes an open range, unless the log has a reader. Says whether it has none.
+    pub(super) fn take_back(&self, key: Key) -> bool {
+        self.inbox.with(|entries| {
+            let has_no_reader = self.follow_launches.get().is_none();
+            has_no_reader.then(|| entries.forget(Thread::current(), key)).is_some()
+        })
     }
 
     /// Keeps every entry from now on, for a [`ZoneWriter`](super::ZoneWriter) to read.

@@ -10,6 +10,7 @@
 
 mod attribution;
 mod log;
+pub mod python;
 #[cfg(test)]
 mod tests;
 #[cfg(target_os = "linux")]

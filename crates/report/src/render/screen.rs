@@ -1,16 +1,18 @@
 //! One screen of `warpglass top`.
 
 use super::Terminal;
+use super::answer;
 use super::figures::{margin, marked, of_a_call, share, whole};
 use super::grid::{Column, Page, Tone};
 use super::table::{frames, gathered, labelled};
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::io;
+use warpglass_analysis::steps::StepSource;
 use warpglass_analysis::summary::Live;
 use warpglass_analysis::summary::shorten_rows;
 use warpglass_analysis::text::{count, counted, duration, fitted};
-use warpglass_analysis::{ProcessInfo, Row};
+use warpglass_analysis::{ProcessInfo, Row, Summary};
 use warpglass_trace::{Catalog, Kind, Missing, Origin};
 
 const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
@@ -21,10 +23,15 @@ const PLOT_MARGIN: usize = 26;
 /// The most cautions at the foot of the screen.
 const CAUTIONS: usize = 3;
 
+/// The most findings, and the room for kernels that steps and findings must leave.
+const FINDINGS: usize = 3;
+const LEAST_KERNELS: usize = 3;
+
 /// The lines of the screen: at most `height`, and none wider than the terminal or 40 columns.
-/// `catalogs` are those of the recording that `title` names.
+/// `catalogs` are those of the recording that `title` names, and `analysis` is of its latest work.
 pub fn screen<'a>(
     live: &Live,
+    analysis: Option<&Summary>,
     title: &str,
     catalogs: impl Iterator<Item = &'a Catalog>,
     terminal: Terminal,
@@ -42,6 +49,13 @@ pub fn screen<'a>(
         let mut texts = cautions(live, &catalogs).take(CAUTIONS);
         texts.try_for_each(|text| page.paragraph("! ", Tone::Warning, &fitted(&text, columns - 3)))
     })?;
+    for (label, text) in analysis.into_iter().flat_map(answers) {
+        let entry = lines(&|page| labelled(page, label, &[fitted(&text, 2 * (columns - 20))]))?;
+        if screen.len() + entry.len() + foot.len() + 2 + LEAST_KERNELS > height {
+            break;
+        }
+        screen.extend(entry);
+    }
     let room = height.saturating_sub(screen.len() + foot.len() + 2);
     screen.extend(lines(&|page| kernels(page, live, room))?);
     screen.extend(foot);
@@ -85,6 +99,18 @@ fn head(
         run += &format!(", {}", counted(live.run_frames, "frame"));
     }
     labelled(page, "Run", &[run])
+}
+
+/// The step, the verdict and the findings, each with its label.
+fn answers(summary: &Summary) -> impl Iterator<Item = (&'static str, String)> {
+    let step = summary.steps.as_ref().map(|steps| {
+        (
+            if steps.source == StepSource::Frames { "Frame" } else { "Step" },
+            answer::step_time(steps),
+        )
+    });
+    let findings = summary.findings.iter().take(FINDINGS).map(|it| ("Finding", it.text.clone()));
+    step.into_iter().chain(answer::verdict(summary).map(|text| ("Verdict", text))).chain(findings)
 }
 
 fn busy(live: &Live) -> String {

@@ -108,6 +108,10 @@ table! {
     VERBOSE: bool = "WARPGLASS_VERBOSE", parse_switch, Form::switch(Recorder, "verbose").short('v');
     /// Also feed a Tracy viewer, live, on localhost.
     TRACY: bool = "WARPGLASS_TRACY", parse_switch, Form::switch(Recorder, "tracy");
+    /// Keep the figures of the recording in this file as OpenMetrics text, for Prometheus's node
+    /// exporter; {host}, {pid} and {rank} expand.
+    METRICS_FILE: PathBuf = "WARPGLASS_METRICS_FILE", parse_path,
+        Form::flag(Recorder, "metrics-file", "PATH");
     /// Run the program N times, for `diff`; the trace is then a folder of N traces.
     REPEAT: NonZeroU32 = "WARPGLASS_REPEAT", parse_count, Form::flag(Runs, "repeat", "N");
 
@@ -138,6 +142,8 @@ table! {
     STARTED_NS: HostNs = "WARPGLASS_STARTED_NS", parse_host_time, Form::Internal;
     /// The device and inode of the stderr that the program was started with, where warnings may go.
     STDERR: String = crate::stderr::VARIABLE, parse_text, Form::Internal;
+    /// The path of the injected library, for the Python package.
+    AGENT: PathBuf = "WARPGLASS_AGENT", parse_path, Form::Internal;
     /// Tells the Python package to make its zones NVTX ranges, for Nsight Compute.
     UNDER_NCU: bool = "WARPGLASS_UNDER_NCU", parse_switch, Form::Internal;
 }

@@ -11,6 +11,7 @@ use crate::agent::Agent;
 use crate::flags::from_flags;
 use crate::flight::{Flight, FlightOptions};
 use crate::options::Options;
+use crate::top::MetricsWriter;
 use crate::{apis, capture, counters, injection, signals};
 use anyhow::{Context, Result, bail};
 use std::io::ErrorKind;
@@ -42,12 +43,14 @@ pub struct Feedback {
     pub quiet: bool,
     verbose: bool,
     tracy: bool,
+    metrics_file: Option<std::path::PathBuf>,
 }
 
 from_flags!(Feedback, [Recorder], |flags| Self {
     quiet: flags.is_on(settings::QUIET),
     verbose: flags.is_on(settings::VERBOSE),
     tracy: flags.is_on(settings::TRACY),
+    metrics_file: flags.get(settings::METRICS_FILE),
 });
 
 impl Recorder {
@@ -55,10 +58,10 @@ impl Recorder {
     pub fn record(&self, program: &str, command: &mut Command) -> Result<ExitStatus> {
         #[cfg(target_os = "linux")]
         if self.options.stands_by() {
-            let Feedback { quiet, verbose, tracy } = self.feedback;
+            let Feedback { quiet, verbose, tracy, ref metrics_file } = self.feedback;
             anyhow::ensure!(
-                self.flight.keep()?.is_none() && !verbose && !tracy,
-                "--keep-last, --verbose and --tracy cannot be used with --standby, which saves no trace"
+                self.flight.keep()?.is_none() && !verbose && !tracy && metrics_file.is_none(),
+                "--keep-last, --verbose, --tracy and --metrics-file cannot be used with --standby, which saves no trace"
             );
             return crate::standby::run(&self.options, quiet, program, command);
         }
@@ -79,6 +82,10 @@ impl Recorder {
         };
         destination.stream().inspect(|stream| stream.run(run.clone()));
         let flight = self.start_flight(keep, &destination)?;
+        let metrics =
+            self.feedback.metrics_file.as_ref().filter(|_| destination.stream().is_some());
+        let metrics =
+            metrics.map(|file| MetricsWriter::start(destination.path(), file)).transpose()?;
 
         command
             .envs(variables.iter())
@@ -115,6 +122,7 @@ impl Recorder {
         if let Some(live) = live {
             live.finish();
         }
+        drop(metrics);
         let deleted = monitor.finish();
         for back_end in apis::recorded(&self.options) {
             (back_end.after_run)(&self.options, path, program).inspect(|warning| warn(warning));

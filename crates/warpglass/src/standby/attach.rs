@@ -89,7 +89,11 @@ impl Attach {
         target.note_unserved_apis(stream);
 
         let all_closed = wait_until(PATIENCE, || !is_any_recording(&path));
-        let advice = "No process that stands by used Vulkan, OpenCL or Level Zero. One that began to use its API before it stood by cannot be recorded.";
+        let advice = if self.piped {
+            "Nothing was recorded. Call `warpglass.standby()` before Vulkan or OpenCL is first used; in a notebook, restart the kernel for that. Level Zero needs `warpglass record --standby`, and CUDA `warpglass record`."
+        } else {
+            "Nothing was recorded, because no process that stands by has used an API that can."
+        };
         if with_streams(&path, |streams| streams.next().is_none()) {
             stream.note(Note::NOTHING_RECORDED, advice);
         }
@@ -132,7 +136,11 @@ impl Attach {
         } else if let Err(error) = warpglass_trace::pack_with_symbols(path, missing_symbols) {
             warn(&format!("the trace stays a folder, because it cannot be packed: {error}"));
         }
-        if !self.quiet {
+        if self.quiet {
+            let trace = Trace::open_abridged(path, &mut |kernel| *kernel = Default::default())?;
+            let own = trace.catalogs().iter().filter(|it| it.process().origin == Origin::Recorder);
+            own.flat_map(Catalog::notes).for_each(|note| warn(&note.message));
+        } else {
             let summarised = crate::report::print_summary(path);
             warn(&format!("trace saved to {path:?}"));
             summarised?;

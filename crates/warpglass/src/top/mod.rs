@@ -1,30 +1,29 @@
 //! `warpglass top`.
 
 mod find;
+mod metrics;
+mod monitor;
 mod screen;
 
+#[cfg(unix)]
+pub use metrics::MetricsWriter;
+
 use crate::destination::interruption;
-use crate::report::terminal;
-use anyhow::{Context, ensure};
-use console::Term;
+use anyhow::ensure;
+use metrics::MetricsFile;
+use monitor::{Monitor, POLL_INTERVAL};
 use screen::Screen;
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
-use std::time::{Duration, Instant};
-use warpglass_analysis::summary::Live;
-use warpglass_report::render;
+use std::time::Duration;
 use warpglass_runtime::warn;
 use warpglass_trace::units::parse_duration;
-use warpglass_trace::{Catalog, Follower, Trace};
-
-/// Events are read this often, so that a flight recorder drops none unseen.
-const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 /// The height of a view that is printed as plain text.
 const PLAIN_LINES: usize = 32;
 
-/// Watch a running recording: busy time, frame times and the top kernels
+/// Watch a running recording: busy time, frame times, steps, findings and the top kernels
 ///
 /// q ends it. Where the output is not a terminal, each view is printed after the one before.
 #[derive(clap::Args)]
@@ -38,6 +37,9 @@ pub struct Top {
     /// Print one view and end
     #[arg(long)]
     once: bool,
+    /// Show nothing, and keep the figures in this file as OpenMetrics text, for Prometheus
+    #[arg(long, value_name = "PATH")]
+    metrics_file: Option<PathBuf>,
 }
 
 impl Top {
@@ -46,8 +48,13 @@ impl Top {
         ensure!(self.interval >= POLL_INTERVAL, "--interval must be at least 100ms");
         let path = self.trace.clone().map_or_else(find::the_recording, Ok)?;
         let mut monitor = Monitor::start(&path)?;
-        let mut screen = if self.once { None } else { Screen::enter() };
-        let followed = self.follow(&mut monitor, screen.as_mut());
+        let file = self
+            .metrics_file
+            .as_ref()
+            .map(|path| MetricsFile::create(path, &monitor))
+            .transpose()?;
+        let mut screen = if self.once || file.is_some() { None } else { Screen::enter() };
+        let followed = self.follow(&mut monitor, screen.as_mut(), file);
         drop(screen);
         interruption::end_after(|| {});
         followed?;
@@ -57,8 +64,12 @@ impl Top {
         Ok(ExitCode::SUCCESS)
     }
 
-    fn follow(&self, monitor: &mut Monitor, mut screen: Option<&mut Screen>) -> anyhow::Result<()> {
-        let mut began = Instant::now();
+    fn follow(
+        &self,
+        monitor: &mut Monitor,
+        mut screen: Option<&mut Screen>,
+        mut file: Option<MetricsFile>,
+    ) -> anyhow::Result<()> {
         loop {
             match &mut screen {
                 Some(screen) => {
@@ -70,61 +81,20 @@ impl Top {
                 None => std::thread::sleep(POLL_INTERVAL),
             }
             monitor.poll()?;
-            if began.elapsed() < self.interval && !monitor.is_over {
+            if !monitor.end_stretch_after(self.interval)? {
                 continue;
             }
-            monitor.live.end_stretch(std::mem::replace(&mut began, Instant::now()).elapsed())?;
-            // Only now does nothing hold the id of a kernel.
-            monitor.follower.forget_released_kernels();
-            if screen.is_none() {
+            if self.once {
+                monitor.await_analysis();
+            }
+            if let Some(file) = &mut file {
+                file.update(monitor);
+            } else if screen.is_none() {
                 writeln!(io::stdout(), "{}\n", monitor.lines(PLAIN_LINES, "")?.join("\n"))?;
             }
             if self.once || monitor.is_over {
                 return Ok(());
             }
         }
-    }
-}
-
-/// A recording being followed.
-struct Monitor {
-    path: PathBuf,
-    follower: Follower,
-    live: Live,
-    is_over: bool,
-}
-
-impl Monitor {
-    /// Reads what has been recorded so far.
-    fn start(path: &Path) -> anyhow::Result<Self> {
-        // While this is open none of its events is freed, so that each counts exactly once.
-        let trace = Trace::open(path)?;
-        ensure!(
-            find::is_running(path, &trace),
-            "nothing is being recorded to {path:?}; `warpglass report` sums up a finished trace"
-        );
-        let (follower, live) = (Follower::after(path, &trace), Live::after(trace.trimmed()));
-        let mut monitor = Self { path: path.into(), follower, live, is_over: false };
-        monitor.poll()?;
-        drop(trace);
-        monitor.live.end_stretch(Duration::ZERO)?;
-        Ok(monitor)
-    }
-
-    fn poll(&mut self) -> anyhow::Result<()> {
-        let polled = self.follower.poll(|catalog, event| self.live.add(catalog, event));
-        // `record` ends by packing the folder into a file.
-        let is_packed = !self.path.is_dir();
-        self.is_over = is_packed || !self.follower.catalogs().any(Catalog::is_running);
-        match polled {
-            Err(_) if is_packed => Ok(()),
-            polled => polled.with_context(|| format!("cannot follow {:?}", self.path)),
-        }
-    }
-
-    fn lines(&self, height: usize, hint: &str) -> io::Result<Vec<String>> {
-        let title = format!("warpglass top: {}{hint}", self.path.display());
-        let catalogs = self.follower.catalogs();
-        render::screen(&self.live, &title, catalogs, terminal(&Term::stdout()), height)
     }
 }

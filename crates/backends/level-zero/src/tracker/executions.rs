@@ -10,6 +10,7 @@ use super::resources::Resources;
 use super::sequence_map::SequenceMap;
 use crate::ffi::{self, Handle, Loader, Timestamps};
 use std::sync::Arc;
+use warpglass_recorder::ranges::python::{self, InZones};
 use warpglass_trace::{CounterId, HostNs, Interval, Marks, Missing, QueueId, Ticks};
 
 /// Where and when a call of the program's sent work to a device.
@@ -41,6 +42,7 @@ pub struct Execution {
     pub tiles: Vec<(Handle, Interval<Ticks>)>,
     pub counters: Vec<(CounterId, f64)>,
     pub marks: Marks,
+    pub zones: Option<InZones>,
 }
 
 #[derive(Default)]
@@ -81,6 +83,7 @@ impl Executions {
             has_ended: false,
             tiles: Vec::new(),
             counters: Vec::new(),
+            zones: None,
         });
         id
     }
@@ -97,7 +100,7 @@ impl Executions {
             self.set_time(resources, id, Err(Missing::Failed));
             self.pending.remove(id);
         } else if let Some(execution) = self.pending.get_mut(id) {
-            execution.is_confirmed = true;
+            (execution.is_confirmed, execution.zones) = (true, python::launch());
             execution.command.query.take_if(|_| !has_query);
         }
     }

@@ -382,6 +382,8 @@ impl Tracker {
         let pending = &self.executions.pending;
         if self.backlog.has_just_settled(pending.next_number(), pending.len()) {
             self.writer.pending(pending.from(0).take(MAX_LISTED).map(|(_, it)| it));
+        } else if pending.len() == 0 {
+            self.writer.zones();
         }
         self.writer.events.flush();
     }

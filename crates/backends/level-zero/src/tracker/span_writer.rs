@@ -3,7 +3,8 @@
 use super::devices::{Devices, Engine};
 use super::executions::{Execution, Submission};
 use super::kernels::Kernels;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
+use warpglass_recorder::ranges::python;
 use warpglass_recorder::{HostCall, Tally};
 use warpglass_runtime::Settings;
 use warpglass_trace::{
@@ -13,11 +14,20 @@ use warpglass_trace::{
 pub struct SpanWriter {
     stream: &'static Stream,
     pub events: EventWriter,
+    /// Those that have had work inside Python's zones.
+    queues_with_zones: FxHashSet<QueueId>,
 }
 
 impl SpanWriter {
     pub fn new(stream: &'static Stream) -> Self {
-        Self { stream, events: stream.writer() }
+        Self { stream, events: stream.writer(), queues_with_zones: FxHashSet::default() }
+    }
+
+    /// Writes Python's zones that are complete. That withdraws the lists of pending work.
+    pub fn zones(&mut self) {
+        self.queues_with_zones
+            .iter()
+            .for_each(|&queue| python::write_finished(queue, &mut self.events));
     }
 
     /// Writes the call that made `submission`, which has just returned.
@@ -50,7 +60,13 @@ impl SpanWriter {
         (span.launch, span.submission) = (command.launch, Some(submission.number));
         (span.counters, span.marks) = (&execution.counters, execution.marks);
         span.caller = submission.caller;
-        self.events.span(&span);
+        if let Some(zones) = execution.zones {
+            zones.write(&span, &mut self.events);
+            zones.end(queue, &mut self.events);
+            self.queues_with_zones.insert(queue);
+        } else {
+            self.events.span(&span);
+        }
 
         // A tile's share is a zone, so that the command still counts once.
         for (tile, &(device, time)) in execution.tiles.iter().enumerate() {
@@ -65,6 +81,7 @@ impl SpanWriter {
 
     /// Lists the work that has no span yet, in case the process ends before it gets one.
     pub fn pending<'a>(&mut self, executions: impl Iterator<Item = &'a Execution>) {
+        self.zones();
         let mut by_queue = FxHashMap::<QueueId, Tally>::default();
         for Execution { command, submission, .. } in executions {
             if let Some(queue) = submission.queue {

@@ -12,6 +12,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use warpglass_recorder::Tally;
+use warpglass_recorder::ranges::python;
 use warpglass_runtime::lock;
 use warpglass_trace::{HostNs, Interval, Missing, QueueId, Ticks};
 
@@ -146,6 +147,9 @@ impl QueueCollector {
             self.resolver.labels.abandon(|zone| sink.zone(zone));
             self.listed.1 = false;
         }
+        if self.items.is_empty() {
+            python::write_finished(sink.queue, sink.writer);
+        }
         self.list_pending(sink, round);
     }
 
@@ -272,6 +276,7 @@ impl QueueCollector {
             detail: run.recording.detail,
             chance: run.recording.choice.chance(),
             is_wanted: sink.profiler.session.settings().in_window(run.submitted),
+            zones: run.zones,
         };
         sink.context = self.context;
         self.listed.1 &= end == self.cursor;
@@ -291,6 +296,7 @@ impl QueueCollector {
         let is_done = end == ops.len();
         if is_done {
             self.resolver.end_run(sink, &values);
+            run.zones.inspect(|zones| zones.end(sink.queue, sink.writer));
         }
         self.cursor = if is_done { 0 } else { end };
         is_done

@@ -9,6 +9,7 @@ use crate::profiler::Profiler;
 use crate::queue::Run;
 use crate::recording::Op;
 use warpglass_recorder::Tally;
+use warpglass_recorder::ranges::python::InZones;
 use warpglass_runtime::Detail;
 use warpglass_trace::{
     EventWriter, Interval, KernelId, Kind, Launch, Marks, Member, Missing, QueueId, Span, Ticks,
@@ -25,6 +26,7 @@ pub struct Context {
     pub chance: f32,
     /// False outside the window of time that is being recorded.
     pub is_wanted: bool,
+    pub zones: Option<InZones>,
 }
 
 impl Default for Context {
@@ -36,6 +38,7 @@ impl Default for Context {
             detail: Detail::Auto,
             chance: 1.0,
             is_wanted: true,
+            zones: None,
         }
     }
 }
@@ -67,8 +70,10 @@ impl Sink<'_> {
 
     #[inline]
     fn write(&mut self, span: &Span<'_, Ticks>) {
-        if self.context.is_wanted {
-            self.writer.span(span);
+        match self.context.zones {
+            _ if !self.context.is_wanted => {}
+            Some(zones) => zones.write(span, self.writer),
+            None => self.writer.span(span),
         }
         if let Some(capture) = &self.profiler.capture {
             capture.measured(&self.profiler.names, self.profiler.gpu.period_ns, span);
