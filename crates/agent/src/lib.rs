@@ -15,4 +15,5 @@ mod metal;
 mod opencl;
 #[cfg(target_os = "linux")]
 mod python;
+mod opengl;
 mod vulkan;

@@ -38,6 +38,7 @@ pub unsafe fn redirect(library: &Library, redirects: impl IntoIterator<Item = Re
             patcher.redirects.push((theirs, redirect));
         }
     }
+    patcher.redirects.sort_by_key(|&(theirs, _)| theirs);
     // SAFETY: the callback takes its data for a `Patcher`, which outlives the call.
     unsafe { libc::dl_iterate_phdr(Some(patch_object), (&raw mut patcher).cast()) };
     let leads_here = |(_, it): &(_, Redirect)| look_up(it.name) == Some(it.replacement);
@@ -46,7 +47,7 @@ pub unsafe fn redirect(library: &Library, redirects: impl IntoIterator<Item = Re
 
 struct Patcher {
     mappings: Vec<Mapping>,
-    /// Each with the original's address.
+    /// Each with the original's address, and in the order of those.
     redirects: Vec<(usize, Redirect)>,
     failed: bool,
 }
@@ -72,8 +73,8 @@ unsafe extern "C" fn patch_object(object: *mut dl_phdr_info, _: usize, data: *mu
         }
         for entry in object.table_entries() {
             let bound = entry.read_volatile();
-            if let Some((_, ours)) = redirects.iter().find(|(theirs, _)| *theirs == bound) {
-                *failed |= overwrite(entry, ours.replacement, mappings).is_err();
+            if let Ok(at) = redirects.binary_search_by_key(&bound, |&(theirs, _)| theirs) {
+                *failed |= overwrite(entry, redirects[at].1.replacement, mappings).is_err();
             }
         }
     }
@@ -90,8 +91,10 @@ const DT_JMPREL: usize = 23;
 const DT_GNU_HASH: usize = 0x6fff_fef5;
 const DT_RELACOUNT: usize = 0x6fff_fff9;
 
-/// The types of relocation that fill a table entry with a function's address: `GLOB_DAT`, `JUMP_SLOT`.
-const TABLE_ENTRIES: [u32; 2] = if cfg!(target_arch = "aarch64") { [1025, 1026] } else { [6, 7] };
+/// The types of relocation that fill a table entry with a function's address: `GLOB_DAT`, `JUMP_SLOT`,
+/// and the one for a pointer in the program's own data.
+const TABLE_ENTRIES: [u32; 3] =
+    if cfg!(target_arch = "aarch64") { [1025, 1026, 257] } else { [6, 7, 1] };
 
 /// `Elf64_Rela`.
 #[repr(C)]
@@ -144,7 +147,8 @@ impl<'a> Object<'a> {
                 .get(skipped.unwrap_or(0)..)
         });
         let entries = relocations.flatten().filter(|it| TABLE_ENTRIES.contains(&(it.info as u32)));
-        entries.map(|relocation| self.base.wrapping_add(relocation.offset) as *mut usize)
+        let words = entries.map(|it| self.base.wrapping_add(it.offset) as *mut usize);
+        words.filter(|word| word.is_aligned())
     }
 
     /// The words that hold the offset of each version of a symbol that this object defines.

@@ -75,6 +75,8 @@ vocabulary! {
         OpenCl = 3 "opencl",
         LevelZero = 4 "level-zero",
         Metal = 5 "metal",
+        /// OpenGL or OpenGL ES.
+        OpenGl = 6 "opengl",
     }
 }
 
@@ -222,5 +224,8 @@ reasons! {
         SampleFailed = 19 "sample-failed" "the GPU marked its sample as failed",
         Replayed = 20 "replayed" "replayed to read counters",
         StoodBy = 30 "stood-by" "its commands were recorded without timestamps, to stand by",
+        NotBracketed = 31 "not-bracketed" "this driver's timestamps do not enclose such work",
+        Unread = 32 "unread" "the program gave up the context or query before its time was read",
+        Disjoint = 33 "disjoint" "the GPU's clock was disturbed meanwhile",
     }
 }

@@ -96,6 +96,7 @@ impl Tracy {
 /// Tracy's `GpuContextType`.
 fn context_type(api: Api) -> u8 {
     match api {
+        Api::OpenGl => 1,
         Api::Vulkan => 2,
         Api::OpenCl => 3,
         Api::Metal => 6,

@@ -91,7 +91,7 @@ impl Agent {
     ///
     /// The folder is private to the user and this installation, and outlasts the command, because
     /// the variables that `env` prints refer to it.
-    fn install(
+    pub fn install(
         &self,
         relative: &str,
         separators: &[char],
@@ -137,7 +137,8 @@ fn claim(folder: &Path, user: u32) -> io::Result<()> {
     }
 }
 
-fn write_atomically(path: &Path, contents: &[u8]) -> io::Result<()> {
+/// Replaces a file in one step, unless it already has these contents.
+pub fn write_atomically(path: &Path, contents: &[u8]) -> io::Result<()> {
     if fs::read(path).is_ok_and(|present| present == contents) {
         return Ok(());
     }

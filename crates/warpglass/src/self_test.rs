@@ -4,7 +4,7 @@ use crate::back_end::BackEnd;
 use anyhow::{Context, Result, ensure};
 use std::collections::BTreeMap;
 use std::process::{Command, Stdio};
-use warpglass_trace::{Event, HostNs, Interval, Kind, ReadError, Trace, Window};
+use warpglass_trace::{Event, HostNs, Interval, Kind, Missing, ReadError, Trace, Window};
 
 /// What a program's last line starts with; the number of devices that it used follows.
 const DEVICES: &str = "devices: ";
@@ -43,6 +43,7 @@ pub fn run(back_end: &BackEnd) -> Result<String> {
         .context("its program did not finish")?;
 
     let (mut kernels, mut transfers, mut faults) = (BTreeMap::new(), 0, Vec::new());
+    let mut untimed = 0;
     Trace::open(&path)?.visit(Window::ALL, |catalog, event| {
         let is_command = |kind| matches!(kind, Kind::Dispatch | Kind::Copy | Kind::Fill);
         if let Event::Span(span) = event
@@ -66,6 +67,7 @@ pub fn run(back_end: &BackEnd) -> Result<String> {
                 }
             }
             match span.time {
+                Err(Missing::NotBracketed) => untimed += span.count,
                 Err(reason) => faults.push(format!("{name} has no time: {reason}")),
                 Ok(time) if time.start < run.start || time.end > run.end => {
                     faults.push(format!("{name} has a time outside the program's run"));
@@ -83,6 +85,12 @@ pub fn run(back_end: &BackEnd) -> Result<String> {
     ensure!(transfers == expected, "there are {transfers} copies and fills, not {expected}");
     ensure!(faults.is_empty(), "{}", faults[0]);
     let launches: u64 = kernels.values().map(|(calls, _)| calls).sum();
+    if untimed > 0 {
+        let commands = launches + transfers;
+        return Ok(format!(
+            "right results; exact counts for {commands} commands, of which this driver cannot time {untimed}"
+        ));
+    }
     Ok(format!(
         "right results; exact counts and no time missing for each of {} commands",
         launches + transfers

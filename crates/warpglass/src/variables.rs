@@ -43,6 +43,21 @@ impl Variables {
         self.set(name, list);
     }
 
+    /// Has `library` preloaded. The user's libraries stay first, since a sanitiser's must come first.
+    #[cfg(target_os = "linux")]
+    pub fn preload(&mut self, library: &std::path::Path) {
+        let mut preloads = self.get("LD_PRELOAD").unwrap_or_default();
+        if !env::split_paths(&preloads).any(|other| other == library) {
+            preloads.push(if preloads.is_empty() { "" } else { ":" });
+            preloads.push(library);
+        }
+        self.set("LD_PRELOAD", preloads);
+        let sanitiser = self.get("ASAN_OPTIONS").unwrap_or_default();
+        if !sanitiser.to_string_lossy().contains("verify_asan_link_order") {
+            self.prepend("ASAN_OPTIONS", "verify_asan_link_order=0", None);
+        }
+    }
+
     /// Each variable with its value, by name.
     pub fn iter(&self) -> impl Iterator<Item = (&OsStr, &OsStr)> {
         self.0.iter().map(|(name, value)| (name.as_os_str(), value.as_os_str()))

@@ -68,7 +68,7 @@ impl Class {
 
     pub fn of_host(kind: HostKind, name: &str) -> Self {
         let presents = || {
-            ["QueuePresent", "AcquireNextImage", "WaitForPresent", "nextDrawable"]
+            ["QueuePresent", "AcquireNextImage", "WaitForPresent", "nextDrawable", "SwapBuffers"]
                 .iter()
                 .any(|part| name.contains(part))
         };

@@ -71,14 +71,21 @@ pub enum HostEvent {
 }
 
 /// The numbering of submissions and frames, which all of a process's devices share.
-#[derive(Default)]
 pub struct Numbering {
     submissions: AtomicU64,
     runs: AtomicU64,
-    pub frames: Frames,
+    pub frames: &'static Frames,
 }
 
 impl Numbering {
+    fn new() -> Self {
+        Self {
+            submissions: AtomicU64::new(0),
+            runs: AtomicU64::new(0),
+            frames: Frames::of_process(),
+        }
+    }
+
     pub fn next_submission(&self, now: HostNs) -> u64 {
         let earlier = self.submissions.fetch_add(1, Relaxed);
         if earlier == 0 {
@@ -104,7 +111,7 @@ impl Profiler {
             capture,
             dropped_commands: AtomicU64::new(0),
             session,
-            numbering: NUMBERING.get_or_init(Numbering::default),
+            numbering: NUMBERING.get_or_init(Numbering::new),
             detail,
             names: Names::new(session.stream(), gpu.identities),
             gpu,

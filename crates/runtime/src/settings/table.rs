@@ -71,7 +71,7 @@ table! {
     CAPTURE_TO: PathBuf = "WARPGLASS_CAPTURE_TO", parse_path,
         Form::flag(Program, "capture-to", "PATH");
 
-    /// Time only as much Vulkan, OpenCL and Metal work as costs this share of the run, such as 1%;
+    /// Time only as much Vulkan, OpenGL, OpenCL and Metal work as costs this share of the run, such as 1%;
     /// counts stay exact, and totals become estimates.
     BUDGET: f64 = "WARPGLASS_BUDGET", parse_share, Form::flag(Program, "budget", "PERCENT");
 
@@ -136,6 +136,8 @@ table! {
 
     /// With 1, the Vulkan loader loads the layer.
     VULKAN_LAYER: bool = "WARPGLASS_VULKAN_LAYER", parse_switch, Form::Internal;
+    /// The injected library, which the preloaded one loads into a program that uses OpenGL.
+    AGENT: PathBuf = "WARPGLASS_AGENT", parse_path, Form::Internal;
     /// A copy of `OPENCL_LAYERS`, which some loaders cut short as they read it.
     OPENCL_LAYERS: String = "WARPGLASS_OPENCL_LAYERS", parse_text, Form::Internal;
     /// The host time at which `record` started the program.

@@ -97,18 +97,7 @@ fn inject(agent: &Agent, options: &Options, variables: &mut Variables) -> Result
     if !has_driver() && !options.api.contains(&Api::LevelZero) {
         return Ok(());
     }
-    let library = &agent.library_without(&[':', ' '])?;
-    // The user's preloaded libraries stay first, since a sanitiser's must come first.
-    let mut preloads = variables.get("LD_PRELOAD").unwrap_or_default();
-    if !env::split_paths(&preloads).any(|other| other == *library) {
-        preloads.push(if preloads.is_empty() { "" } else { ":" });
-        preloads.push(library);
-    }
-    variables.set("LD_PRELOAD", preloads);
-    let sanitiser = variables.get("ASAN_OPTIONS").unwrap_or_default();
-    if !sanitiser.to_string_lossy().contains("verify_asan_link_order") {
-        variables.prepend("ASAN_OPTIONS", "verify_asan_link_order=0", None);
-    }
+    variables.preload(&agent.library_without(&[':', ' '])?);
     variables.set(tracer::ENABLE_TRACING, "1");
     Ok(())
 }

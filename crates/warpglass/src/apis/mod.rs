@@ -7,6 +7,8 @@ mod level_zero;
 mod metal;
 #[cfg(target_os = "linux")]
 mod opencl;
+#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+mod opengl;
 mod vulkan;
 
 use crate::back_end::BackEnd;
@@ -16,6 +18,8 @@ use warpglass_trace::Api;
 /// Every back end of this build, whether or not the system has its API.
 pub const ALL: &[BackEnd] = &[
     vulkan::BACK_END,
+    #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+    opengl::BACK_END,
     #[cfg(target_os = "linux")]
     cuda::BACK_END,
     #[cfg(target_os = "linux")]

@@ -6,6 +6,7 @@ use super::timed;
 use crate::batch::Batch;
 use crate::capture::label_stack;
 use crate::chain::find as find_in_chain;
+use crate::frames;
 use crate::newer::PresentWaitInfo;
 use crate::profiler::{HostEvent, Profiler};
 use crate::queue::Item;
@@ -73,7 +74,8 @@ unsafe fn end_frames(profiler: &Profiler, queue: vk::Queue, info: &vk::PresentIn
     };
     let (now, mut is_leading) = (HostNs::now(), false);
     for (position, &swapchain) in swapchains.iter().enumerate() {
-        let (key, mode) = ((profiler.gpu.device.handle(), swapchain), modes.get(position).copied());
+        let key = frames::key(profiler.gpu.device.handle(), swapchain);
+        let mode = modes.get(position).copied().map(frames::mode_name);
         let frame = profiler.numbering.frames.present(profiler.session.stream(), key, mode, now);
         let settings = profiler.session.settings();
         if settings.in_window(now) && !settings.stood_by_at(frame.started) {
@@ -132,12 +134,13 @@ hooks! { queues;
     [vkCreateSwapchainKHR] (handle: vk::Device, info: &vk::SwapchainCreateInfoKHR<'static>, allocator: Data, swapchain: *mut vk::SwapchainKHR) -> vk::Result = |device, next, _| {
         let result = next(handle, info, allocator, swapchain);
         if result == vk::Result::SUCCESS {
-            device.with(|profiler| profiler.numbering.frames.add_swapchain((handle, *swapchain), info));
+            let (surface, mode) = (vk::Handle::as_raw(info.surface), frames::mode_name(info.present_mode));
+            device.with(|profiler| profiler.numbering.frames.add_swapchain(frames::key(handle, *swapchain), surface, Some(mode)));
         }
         result
     };
     [vkDestroySwapchainKHR] (handle: vk::Device, swapchain: vk::SwapchainKHR, allocator: Data) -> () = |device, next, _| {
-        device.with(|profiler| profiler.numbering.frames.remove_swapchain((handle, swapchain)));
+        device.with(|profiler| profiler.numbering.frames.remove_swapchain(frames::key(handle, swapchain)));
         next(handle, swapchain, allocator);
     };
     [vkQueuePresentKHR] (handle: vk::Queue, info: &vk::PresentInfoKHR<'static>) -> vk::Result = |device, next, name| {

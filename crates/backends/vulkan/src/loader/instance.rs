@@ -1,5 +1,6 @@
 //! Instances.
 
+use super::opengl_drivers::is_recorded_as_opengl;
 use super::{LINK_INFO, loader_info};
 use crate::array;
 use crate::dispatch_table::Table;
@@ -18,6 +19,8 @@ pub struct Instance {
     /// Absent where device extensions that depend on it must stay off.
     pub get_properties2: Option<vk::PFN_vkGetPhysicalDeviceProperties2>,
     pub get_features2: Option<vk::PFN_vkGetPhysicalDeviceFeatures2>,
+    /// Whether its work is left to the OpenGL back end.
+    pub is_opengl: bool,
 }
 
 /// `VkLayerInstanceLink`.
@@ -107,6 +110,7 @@ pub unsafe extern "system" fn create(
                 ),
                 get_proc_addr,
                 api_version,
+                is_opengl: guard(|| is_recorded_as_opengl(&application)) == Some(true),
                 get_properties2: crate::cast(second(
                     c"vkGetPhysicalDeviceProperties2",
                     c"vkGetPhysicalDeviceProperties2KHR",

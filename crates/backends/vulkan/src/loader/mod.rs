@@ -4,6 +4,7 @@ mod counting;
 mod device;
 mod features;
 mod instance;
+mod opengl_drivers;
 mod plan;
 mod request;
 mod shader_support;

@@ -35,7 +35,7 @@ impl<'a> Plan<'a> {
         handle: vk::PhysicalDevice,
         info: vk::DeviceCreateInfo<'a>,
     ) -> Option<Self> {
-        let session = Session::for_api(Api::Vulkan)?;
+        let session = (!instance.is_opengl).then(|| Session::for_api(Api::Vulkan))??;
         // SAFETY: as the caller promises.
         unsafe {
             let (physical, mut request) =

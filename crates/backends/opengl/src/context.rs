@@ -1,0 +1,362 @@
+//! One OpenGL context: dividing its commands into passes, and putting timestamps round them.
+
+use crate::driver::Driver;
+use crate::log::{Begin, Op, Pass, Timing};
+use crate::memory::Memory;
+use crate::programs::{Bindings, Programs};
+use crate::recorder::Recorder;
+use crate::timer::Timer;
+use rustc_hash::FxHashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+use warpglass_recorder::HostCall;
+use warpglass_runtime::Detail;
+use warpglass_trace::{
+    ClockId, HostKind, HostNs, Interval, KernelId, Kind, Launch, Member, Missing, QueueId, Zones,
+};
+
+/// A timestamp that ended some work also starts the next, if the program issues that within this time.
+const SHARED_STAMP_NS: u64 = 20_000;
+/// What we take a timestamp to cost the GPU, which no call reports. An NVIDIA H200 takes about 0.7 µs.
+const STAMP_GPU_NS: u64 = 1_000;
+/// A program that never swaps or waits has its results read after this many timestamps or commands.
+const STAMPS_BETWEEN_POLLS: usize = 1024;
+const COMMANDS_BETWEEN_POLLS: u32 = 1 << 16;
+/// Only a stalled collector lets a log grow this long.
+const MAX_LOG: usize = 1 << 21;
+/// How long the last results of a context are waited for.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+/// The objects that contexts share.
+pub struct ShareGroup {
+    pub programs: Programs,
+    pub memory: Memory,
+}
+
+/// A command that the program is about to issue.
+#[derive(Clone, Copy)]
+pub struct Command {
+    pub kind: Kind,
+    pub kernel: KernelId,
+    pub launch: Launch,
+    pub grouping: Grouping,
+}
+
+/// What a command shares its timestamps with.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Grouping {
+    /// It joins the open pass, or begins one.
+    Draw,
+    /// It joins the open pass, or else stands alone.
+    Clear,
+    /// It costs less than a timestamp, so it joins whatever is open, and others may join it.
+    Small,
+    Alone,
+}
+
+/// What remains to be done when a command's call has returned.
+#[derive(Clone, Copy)]
+pub struct Unfinished {
+    started: HostNs,
+    /// Set if the command has begun some work.
+    submission: Option<u64>,
+    ends: bool,
+    splits: bool,
+}
+
+/// The pass, command or run of small uploads that has begun.
+struct Open {
+    is_pass: bool,
+    timing: Timing,
+    /// On llvmpipe: when it began, and how long its calls have taken.
+    busy: Option<(HostNs, u64)>,
+}
+
+/// The context's thread holds this only inside our part of a hook, and the collector only to empty it.
+pub struct Context {
+    pub recorder: &'static Recorder,
+    pub driver: Driver,
+    pub shared: Arc<ShareGroup>,
+    /// Defined by its first work, since toolkits make contexts only to ask what the driver offers.
+    pub ids: Option<(QueueId, ClockId)>,
+    pub timer: Timer,
+    pub log: Vec<Op>,
+    pub bindings: Bindings,
+    pub framebuffer: u32,
+    pub framebuffer_labels: FxHashMap<u32, Arc<str>>,
+    pub viewport: [u32; 2],
+    /// The display list that is being compiled, and whether its commands also run.
+    pub list: Option<(u32, bool)>,
+    /// Set between `glBegin` and `glEnd`, where nearly every other call is an error.
+    pub primitive: Option<Option<Unfinished>>,
+    /// The lists that leave a `glBegin` open (true) or close one (false).
+    pub unbalanced_lists: FxHashMap<u32, bool>,
+    pub is_lost: bool,
+    /// How often its release has waited for results.
+    pub release_waits: u32,
+    /// Commands that found no room in the log.
+    pub dropped: u64,
+    open: Option<Open>,
+    zones: Vec<Timing>,
+    /// Whether a timed zone has had no work yet.
+    zone_is_new: bool,
+    /// When the last timestamp was written, if no command has come since.
+    stamped: Option<HostNs>,
+    unpolled: u32,
+}
+
+impl Context {
+    pub fn new(recorder: &'static Recorder, driver: Driver, shared: Arc<ShareGroup>) -> Self {
+        Self {
+            recorder,
+            driver,
+            shared,
+            ids: None,
+            timer: Timer::default(),
+            log: Vec::new(),
+            bindings: Bindings::default(),
+            framebuffer: 0,
+            framebuffer_labels: FxHashMap::default(),
+            viewport: [0; 2],
+            list: None,
+            primitive: None,
+            unbalanced_lists: FxHashMap::default(),
+            is_lost: false,
+            release_waits: 0,
+            dropped: 0,
+            open: None,
+            zones: Vec::new(),
+            zone_is_new: false,
+            stamped: None,
+            unpolled: 0,
+        }
+    }
+
+    pub fn queue(&mut self) -> QueueId {
+        self.ids.get_or_insert_with(|| self.recorder.define_queue(&self.driver)).0
+    }
+
+    /// Whether commands only go into a display list.
+    #[inline]
+    pub fn only_compiles(&self) -> bool {
+        matches!(self.list, Some((_, false)))
+    }
+
+    /// Comes before the call that issues `command`. Pass what it gives to [`Self::after`].
+    #[inline]
+    pub fn before(&mut self, command: Command) -> Option<Unfinished> {
+        let times_each = self.recorder.detail == Detail::Command;
+        let joins = self.open.as_ref().is_some_and(|open| match command.grouping {
+            Grouping::Draw | Grouping::Clear => open.is_pass,
+            Grouping::Small => true,
+            Grouping::Alone => false,
+        });
+        let submission = if joins { None } else { self.begin(&command) };
+        let open = self.open.as_ref().filter(|open| open.timing != Timing::Ignored)?;
+        let ends = !open.is_pass && (command.grouping != Grouping::Small || times_each);
+        let splits = times_each && open.is_pass && open.timing.is_timed();
+        let is_measured = submission.is_some() || splits || open.busy.is_some();
+        if splits && joins {
+            self.start_stamp();
+        }
+        self.add(&command);
+        is_measured.then(|| Unfinished { started: HostNs::now(), submission, ends, splits })
+    }
+
+    #[inline]
+    fn add(&mut self, &Command { kind, kernel, launch, .. }: &Command) {
+        self.stamped = None;
+        self.unpolled += 1;
+        if self.log.len() < MAX_LOG {
+            self.log.push(Op::Command(kind, Member { kernel, count: 1, launch }));
+        } else {
+            self.dropped += 1;
+        }
+        if self.unpolled >= COMMANDS_BETWEEN_POLLS {
+            self.poll(true);
+            self.recorder.session.wake();
+        }
+    }
+
+    /// Comes after the call of `function` that [`Self::before`] announced.
+    pub fn after(&mut self, function: &'static str, kind: HostKind, command: Unfinished) {
+        let time = Interval::new(command.started, HostNs::now());
+        if let Some(Open { busy: Some((_, ns)), .. }) = &mut self.open {
+            *ns += time.duration_ns();
+        }
+        if let Some(submission) = command.submission {
+            let queue = self.queue();
+            self.recorder.add_submission(HostCall::new(kind, function, time), queue, submission);
+        }
+        if command.splits {
+            self.stamp();
+            self.log.push(Op::Split);
+        }
+        if command.ends {
+            self.end();
+        }
+        if self.timer.fresh() >= STAMPS_BETWEEN_POLLS {
+            self.poll(false);
+        }
+    }
+
+    /// Begins the work that `command` is the first of, and gives its number unless it is ignored.
+    fn begin(&mut self, command: &Command) -> Option<u64> {
+        self.end();
+        let (now, is_pass) = (HostNs::now(), command.grouping == Grouping::Draw);
+        let is_rasterised = is_pass || command.grouping == Grouping::Clear;
+        let timing = self.choose(now, is_rasterised || !self.driver.is_llvmpipe);
+        let busy = (is_pass && self.driver.is_llvmpipe && timing.is_timed()).then_some((now, 0));
+        self.open = Some(Open { is_pass, timing, busy });
+        if timing == Timing::Ignored {
+            return None;
+        }
+        if std::mem::take(&mut self.zone_is_new) || timing.is_timed() {
+            self.start_stamp();
+        }
+        let pass = is_pass.then(|| Pass {
+            framebuffer: self.framebuffer,
+            label: self.framebuffer_labels.get(&self.framebuffer).cloned(),
+            size: self.viewport,
+            first_program: command.kernel,
+        });
+        let (submission, frame) =
+            (self.recorder.next_submission(now), self.recorder.frames.current());
+        self.log.push(Op::Begin(Begin { pass, timing, submission, frame, at: now }));
+        Some(submission)
+    }
+
+    fn choose(&mut self, now: HostNs, is_bracketed: bool) -> Timing {
+        self.queue();
+        if !self.recorder.session.settings().in_window(now) {
+            Timing::Ignored
+        } else if self.log.len() >= MAX_LOG {
+            self.dropped += 1;
+            Timing::Ignored
+        } else if let Some(reason) = self.obstacle() {
+            Timing::Counted(reason)
+        } else if !is_bracketed {
+            Timing::Counted(Missing::NotBracketed)
+        } else {
+            let chance = self.recorder.budget.map_or(Some(1.0), |budget| budget.choose());
+            chance.map_or(Timing::Counted(Missing::NotSampled), Timing::Timed)
+        }
+    }
+
+    /// Why no timestamp can be written now.
+    fn obstacle(&self) -> Option<Missing> {
+        if self.is_lost {
+            Some(Missing::DeviceLost)
+        } else if self.driver.queries.is_none() {
+            Some(Missing::Unsupported)
+        } else {
+            // A timestamp would go into the list, and never become available.
+            (self.list.is_some() || self.primitive.is_some()).then_some(Missing::Forbidden)
+        }
+    }
+
+    /// Ends the pass or other work that is open.
+    pub fn end(&mut self) {
+        let Some(open) = self.open.take().filter(|open| open.timing != Timing::Ignored) else {
+            return;
+        };
+        if let Some((began, busy_ns)) = open.busy {
+            // llvmpipe does nothing between the program's calls, so that time is left out.
+            let start = HostNs(HostNs::now().0.saturating_sub(busy_ns));
+            self.log.push(Op::NotBefore(start.max(began)));
+        }
+        if open.timing.is_timed() && self.stamped.is_none() {
+            self.stamp();
+        }
+        self.log.push(Op::End);
+    }
+
+    /// Ends the open pass, if there is one, because its framebuffer changes.
+    pub fn end_pass(&mut self) {
+        if self.open.as_ref().is_some_and(|open| open.is_pass) {
+            self.end();
+        }
+    }
+
+    /// Comes before a call that sends the commands so far to the GPU, which may then go idle.
+    pub fn before_flush(&mut self) {
+        self.end();
+        self.stamped = None;
+    }
+
+    fn start_stamp(&mut self) {
+        if self.stamped.is_none_or(|stamped| HostNs::now().since(stamped) > SHARED_STAMP_NS) {
+            self.stamp();
+        }
+    }
+
+    fn stamp(&mut self) {
+        let now = HostNs::now();
+        let queries =
+            self.obstacle().map_or(self.driver.queries.as_ref().ok_or(Missing::Unsupported), Err);
+        let outcome = queries.and_then(|queries| self.timer.stamp(queries, now));
+        self.log.push(outcome.map_or_else(Op::NoStamp, |()| Op::Stamp));
+        if outcome.is_err() {
+            return;
+        }
+        // Otherwise llvmpipe would take the time in each tile, and report the last tile's.
+        if self.driver.is_llvmpipe {
+            self.driver.flush();
+        }
+        self.stamped = Some(now);
+        if let Some(budget) = self.recorder.budget {
+            budget.charge_timing(HostNs::now().since(now) + STAMP_GPU_NS);
+        }
+    }
+
+    /// Reads the results that exist, without waiting for any.
+    pub fn poll(&mut self, with_fresh: bool) {
+        self.unpolled = 0;
+        if self.timer.is_waiting() && self.primitive.is_none() {
+            let start = self.recorder.budget.map(|budget| (budget, HostNs::now()));
+            self.timer.poll(&self.driver, with_fresh);
+            start.inspect(|(budget, start)| budget.charge_timing(HostNs::now().since(*start)));
+        }
+    }
+
+    /// Waits for the pending results, because this may be the last chance to read them.
+    pub fn drain(&mut self) {
+        self.before_flush();
+        if self.timer.is_waiting() && self.primitive.is_none() {
+            self.driver.flush();
+            let start = Instant::now();
+            self.poll(true);
+            while self.timer.is_waiting() && start.elapsed() < PATIENCE {
+                std::thread::sleep(Duration::from_micros(50));
+                self.timer.poll(&self.driver, true);
+            }
+        }
+    }
+
+    /// Makes no more calls, because the context is lost or gone.
+    pub fn abandon(&mut self, reason: Missing) {
+        if self.open.take().is_some_and(|open| open.timing != Timing::Ignored) {
+            self.log.extend([Op::NoStamp(reason), Op::End]);
+        }
+        self.timer.abandon(reason);
+    }
+
+    pub fn open_zone(&mut self, name: &str) {
+        self.end();
+        let is_kept = self.zones.len() < Zones::MAX_DEPTH;
+        let timing = if is_kept { self.choose(HostNs::now(), true) } else { Timing::Ignored };
+        self.zone_is_new |= timing.is_timed();
+        // A zone that is not recorded still names the work inside it that is.
+        self.log.extend(is_kept.then(|| Op::OpenZone(name.into(), timing)));
+        self.zones.push(timing);
+    }
+
+    pub fn close_zone(&mut self) {
+        let Some(timing) = self.zones.pop() else { return };
+        self.end();
+        if timing.is_timed() && !self.zone_is_new && self.stamped.is_none() {
+            self.stamp();
+        }
+        self.log.extend((self.zones.len() < Zones::MAX_DEPTH).then_some(Op::CloseZone));
+    }
+}

@@ -1,0 +1,81 @@
+//! The state that names work or ends a pass: framebuffers, programs, debug groups and display lists.
+
+use super::{Current, array, label};
+use crate::context::Context;
+use crate::functions::{Parameter, State};
+use crate::thunks::Call;
+
+const READ_FRAMEBUFFER: u32 = 0x8CA8;
+const COMPILE: u32 = 0x1300;
+const COMPILE_AND_EXECUTE: u32 = 0x1301;
+
+/// # Safety
+/// The call's arguments are valid.
+#[inline]
+pub unsafe fn run(role: State, call: &Call<'_>, current: Current) -> usize {
+    // SAFETY: as the caller promises.
+    current.with(|context| unsafe { before(role, call, context) });
+    call.pass_on()
+}
+
+#[inline]
+unsafe fn before(role: State, call: &Call<'_>, context: &mut Context) {
+    match role {
+        State::BindFramebuffer if call.int(0) != READ_FRAMEBUFFER => {
+            bind_framebuffer(context, call.int(1))
+        }
+        State::BindFramebuffer => {}
+        State::Attach => {
+            let is_drawn_to = match call.int_of(Parameter::Target) {
+                Some(target) if !call.function.name.starts_with("glNamed") => {
+                    target != READ_FRAMEBUFFER
+                }
+                _ => call.int(0) == context.framebuffer,
+            };
+            if is_drawn_to {
+                context.end_pass();
+            }
+        }
+        State::DeleteFramebuffers => {
+            // SAFETY: the call passes that many names.
+            for name in unsafe { array::<u32>(call.word(1), call.int(0)) } {
+                context.framebuffer_labels.remove(name);
+                if *name == context.framebuffer {
+                    bind_framebuffer(context, 0);
+                }
+            }
+        }
+        State::BindPipeline => context.bindings.pipeline = call.int(0),
+        State::NewList => {
+            let (list, mode) = (call.int(0), call.int(1));
+            if context.list.is_none() && list != 0 && [COMPILE, COMPILE_AND_EXECUTE].contains(&mode)
+            {
+                context.end();
+                context.unbalanced_lists.remove(&list);
+                context.list = Some((list, mode == COMPILE_AND_EXECUTE));
+            }
+        }
+        State::EndList => {
+            if context.list.is_some() {
+                context.end();
+                context.list = None;
+            }
+        }
+        State::PushGroup => {
+            let (text, length) = (call.word_of(Parameter::Data), call.int_of(Parameter::Length));
+            // SAFETY: the call passes such a text.
+            context.open_zone(&unsafe { label(call, text.unwrap_or(0), length.unwrap_or(0)) });
+        }
+        State::PopGroup => context.close_zone(),
+        State::Viewport | State::UseProgram if context.only_compiles() => {}
+        State::Viewport => context.viewport = [call.int(2), call.int(3)],
+        State::UseProgram => context.bindings.program = call.int(0),
+    }
+}
+
+fn bind_framebuffer(context: &mut Context, name: u32) {
+    if name != context.framebuffer {
+        context.end_pass();
+        context.framebuffer = name;
+    }
+}

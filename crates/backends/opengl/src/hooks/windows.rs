@@ -1,0 +1,259 @@
+//! GLX and EGL: finding functions, the lives of contexts, and swaps.
+
+use super::{Current, THREAD, Thread};
+use crate::context::Context;
+use crate::driver::{self, Driver, GetProcAddress};
+use crate::functions::{Function, Parameter, Window};
+use crate::recorder::{Recorder, SharedContext};
+use crate::thunks::{self, Call};
+use rustc_hash::FxHashMap;
+use std::cell::Cell;
+use std::sync::{Arc, Mutex};
+use warpglass_recorder::frames::Mode;
+use warpglass_runtime::library::bytes;
+use warpglass_runtime::{PerProcess, guard, lock};
+use warpglass_trace::{HostKind, HostNs, Missing};
+
+/// Only a current context's results can be read, and a program may destroy a context that it has
+/// released. So a release waits for them, unless the program makes a habit of releasing: each context
+/// may wait this often, and after that only if it has been current for this long.
+const FREE_WAITS: u32 = 2;
+const LONG_CURRENT_NS: u64 = 1_000_000_000;
+
+/// How this thread's context was made current.
+#[derive(Clone)]
+struct Binding {
+    context: SharedContext,
+    handle: usize,
+    display: usize,
+    drawable: usize,
+    is_egl: bool,
+    since: HostNs,
+    get_current: Option<unsafe extern "C" fn() -> usize>,
+}
+
+/// Its destructor runs when the thread ends or calls `exit`, before any exit handler of the driver.
+struct ThreadBinding(Cell<Option<Binding>>);
+
+thread_local!(static BINDING: ThreadBinding = const { ThreadBinding(Cell::new(None)) });
+
+impl Drop for ThreadBinding {
+    fn drop(&mut self) {
+        let Some(binding) = self.0.take() else { return };
+        THREAD.with(|thread| {
+            let Some(current) = thread.current() else { return std::mem::forget(binding) };
+            // Closing an X display releases its context behind our back.
+            // SAFETY: the function takes no arguments, and its library stays loaded.
+            let is_current =
+                || binding.get_current.is_some_and(|get| unsafe { get() } == binding.handle);
+            thread.enter(|| is_current().then(|| current.always(Context::drain)));
+            // The program's own exit handlers may still draw, so the main thread keeps its context.
+            if warpglass_runtime::thread_id() == std::process::id() {
+                std::mem::forget(binding);
+            } else {
+                thread.current.set(None);
+            }
+        });
+    }
+}
+
+fn binding() -> Option<Binding> {
+    let copy = |cell: &ThreadBinding| {
+        let binding = cell.0.take();
+        cell.0.set(binding.clone());
+        binding
+    };
+    BINDING.try_with(copy).ok()?
+}
+
+fn set_binding(thread: &Thread, binding: Option<(&'static Recorder, Binding)>) {
+    thread.current.set(None);
+    let (recorder, binding) = binding.unzip();
+    let current = recorder
+        .zip(binding.as_ref())
+        .map(|(recorder, it)| Current { recorder, context: Arc::as_ptr(&it.context) });
+    // In an exit handler the thread's storage has gone, and the context is kept for good.
+    let mut binding = binding;
+    _ = BINDING.try_with(|cell| cell.0.set(binding.take()));
+    std::mem::forget(binding);
+    thread.current.set(current);
+}
+
+/// The swap interval that the program has set for each drawable.
+fn modes() -> &'static Mutex<FxHashMap<usize, Mode>> {
+    static MODES: PerProcess<Mutex<FxHashMap<usize, Mode>>> = PerProcess::new();
+    MODES.get_or_init(Mutex::default)
+}
+
+/// # Safety
+/// The call's arguments are valid.
+pub unsafe fn run(role: Window, call: &Call<'_>, thread: &Thread) -> usize {
+    let (current, display) = (thread.current(), call.word(0));
+    let is_bound = |test: &dyn Fn(&Binding) -> bool| {
+        guard(|| binding().is_some_and(|it| test(&it))) == Some(true)
+    };
+    match role {
+        // SAFETY: as the caller promises.
+        Window::GetProcAddress => unsafe { get_proc_address(call) },
+        Window::CreateContext => {
+            let (handle, sibling) = (call.pass_on(), call.word_of(Parameter::Context).unwrap_or(0));
+            if handle != 0 {
+                guard(|| {
+                    Recorder::get().map(|recorder| recorder.add_context(handle, display, sibling))
+                });
+            }
+            handle
+        }
+        Window::MakeCurrent => make_current(call, thread),
+        Window::DestroyContext => {
+            let handle = call.word(1);
+            if is_bound(&|binding| binding.handle == handle) {
+                current.and_then(|current| current.always(Context::drain));
+            }
+            remove_contexts(|other, _| other == handle);
+            call.pass_on()
+        }
+        Window::Terminate => {
+            if is_bound(&|binding| binding.is_egl && binding.display == display) {
+                current.and_then(|current| current.always(Context::drain));
+                // The driver may be unloaded now.
+                guard(|| set_binding(thread, None));
+            }
+            remove_contexts(|_, other| other == display);
+            call.pass_on()
+        }
+        Window::DestroySurface => {
+            guard(|| {
+                Recorder::existing()?
+                    .frames
+                    .remove_swapchain((display as u64, call.word(1) as u64));
+                lock(modes()).remove(&call.word(1))
+            });
+            call.pass_on()
+        }
+        Window::Swap => swap(call, current),
+        Window::SwapInterval => {
+            guard(|| {
+                let drawable =
+                    call.word_of(Parameter::Drawable).or_else(|| Some(binding()?.drawable))?;
+                let mode = match call.int_of(Parameter::Interval)? as i32 {
+                    0 => "immediate",
+                    1.. => "fifo",
+                    _ => "fifo-relaxed",
+                };
+                lock(modes()).insert(drawable, Some(mode))
+            });
+            call.pass_on()
+        }
+    }
+}
+
+fn remove_contexts(are_gone: impl Fn(usize, usize) -> bool) {
+    guard(|| Recorder::existing().map(|recorder| recorder.remove_contexts(are_gone)));
+}
+
+/// # Safety
+/// The call's argument is null or a C string.
+pub unsafe fn get_proc_address(call: &Call<'_>) -> usize {
+    let address = call.pass_on();
+    // SAFETY: as the caller promises.
+    let function = Function::named(unsafe { bytes(call.word(0) as *const _) });
+    let wrap = |function| guard(|| thunks::wrap(function, address, call.get_proc_address()));
+    function.and_then(wrap).unwrap_or(address)
+}
+
+fn make_current(call: &Call<'_>, thread: &Thread) -> usize {
+    let (handle, is_egl) = (call.word_of(Parameter::Context).unwrap_or(0), call.function.is_egl());
+    let (display, drawable) = (call.word(0), call.word_of(Parameter::Drawable).unwrap_or(0));
+    let old = thread.current().and_then(|_| guard(binding)?);
+    // One window system cannot release the other's context.
+    if handle == 0 && old.as_ref().is_some_and(|old| old.is_egl != is_egl) {
+        return call.pass_on();
+    }
+    if let Some(current) = thread.current() {
+        current.always(|context| leave(context, old.as_ref().filter(|old| old.handle != handle)));
+    }
+    let result = call.pass_on();
+    if result as u32 == 0 {
+        return result;
+    }
+    guard(|| {
+        // SAFETY: the address is 0, or that of the `GetProcAddress` of the library that was called.
+        let get = unsafe {
+            std::mem::transmute::<usize, Option<GetProcAddress>>(call.get_proc_address())
+        };
+        let new = get.filter(|_| handle != 0).and_then(|get| {
+            let recorder = Recorder::get()?;
+            // A context that was destroyed while current is in no table.
+            if let Some(old) = old.as_ref().filter(|old| old.handle == handle) {
+                return Some((recorder, Binding { drawable, ..old.clone() }));
+            }
+            // SAFETY: the context is current, and is so whenever a hook uses its driver.
+            let context =
+                recorder.context(handle, display, || unsafe { Driver::of_current_context(get) })?;
+            let name = if is_egl { "eglGetCurrentContext" } else { "glXGetCurrentContext" };
+            // SAFETY: that is the function's signature.
+            let get_current = unsafe { driver::function(get, name) };
+            Some((
+                recorder,
+                Binding {
+                    context,
+                    handle,
+                    display,
+                    drawable,
+                    is_egl,
+                    since: HostNs::now(),
+                    get_current,
+                },
+            ))
+        });
+        if let Some((recorder, binding)) = new.as_ref().filter(|_| drawable != 0) {
+            recorder.frames.add_swapchain((display as u64, drawable as u64), drawable as u64, None);
+            let context = &mut *lock(&binding.context);
+            if context.viewport == [0; 2] && context.primitive.is_none() {
+                context.viewport = context.driver.viewport_size();
+            }
+        }
+        set_binding(thread, new);
+    });
+    result
+}
+
+/// Comes before the context gets another drawable, or is `released`.
+fn leave(context: &mut Context, released: Option<&Binding>) {
+    context.before_flush();
+    let Some(binding) = released else { return };
+    context.poll(true);
+    let is_last = !context.recorder.is_known(binding.handle);
+    let is_rare =
+        context.release_waits < FREE_WAITS || HostNs::now().since(binding.since) > LONG_CURRENT_NS;
+    if context.timer.is_waiting() && (is_last || is_rare) {
+        context.release_waits = context.release_waits.saturating_add(1);
+        context.drain();
+    }
+    if is_last {
+        context.abandon(Missing::Unread);
+    }
+}
+
+fn swap(call: &Call<'_>, current: Option<Current>) -> usize {
+    let end_work = |context: &mut Context| {
+        context.before_flush();
+        context.queue()
+    };
+    let queue = current.and_then(|current| current.always(end_work));
+    let (window, start) = ((call.word(0) as u64, call.word(1) as u64), HostNs::now());
+    let result = call.pass_on();
+    guard(|| {
+        let recorder = Recorder::existing()?;
+        recorder.add_call(HostKind::Wait, call.function.name, start);
+        if !call.function.is_egl() || result as u32 != 0 {
+            let mode = lock(modes()).get(&call.word(1)).copied().flatten();
+            recorder.add_frame(window, mode, queue, start);
+        }
+        current.and_then(|current| current.with(|context| context.poll(true)));
+        recorder.session.after_call();
+        Some(())
+    });
+    result
+}

@@ -1,0 +1,70 @@
+//! What a context hands to the collector: its work in order, and the timestamps that have been read.
+
+use std::sync::Arc;
+use warpglass_recorder::clock::{Reading, Schedule};
+use warpglass_trace::{HostNs, Interval, KernelId, Kind, Member, Missing};
+
+/// One entry of a context's log.
+pub enum Op {
+    /// A timestamp, which is the next of [`Times::stamps`].
+    Stamp,
+    NoStamp(Missing),
+    /// A pass, a command or a run of small uploads starts at the last timestamp.
+    Begin(Begin),
+    Command(Kind, Member),
+    /// The commands since the last timestamp but one get a span of their own, inside their pass.
+    Split,
+    /// The pass cannot have started before this time.
+    NotBefore(HostNs),
+    /// What began ends at the last timestamp.
+    End,
+    /// A zone starts with the next work.
+    OpenZone(Box<str>, Timing),
+    CloseZone,
+}
+
+/// What is known of some work as it begins.
+pub struct Begin {
+    pub pass: Option<Pass>,
+    pub timing: Timing,
+    pub submission: u64,
+    pub frame: Option<u64>,
+    pub at: HostNs,
+}
+
+/// What a pass can be named by.
+pub struct Pass {
+    pub framebuffer: u32,
+    pub label: Option<Arc<str>>,
+    pub size: [u32; 2],
+    pub first_program: KernelId,
+}
+
+/// What becomes of some work, or of a zone.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Timing {
+    /// It lies outside the part of the run that is recorded.
+    Ignored,
+    Counted(Missing),
+    /// With the chance that it had.
+    Timed(f32),
+}
+
+impl Timing {
+    pub fn is_timed(self) -> bool {
+        matches!(self, Self::Timed(_))
+    }
+}
+
+/// A timestamp as the driver gave it, and when the GPU must have written it.
+pub struct Stamp {
+    pub raw: Result<u64, Missing>,
+    pub when: Interval<HostNs>,
+}
+
+#[derive(Default)]
+pub struct Times {
+    pub stamps: Vec<Stamp>,
+    pub readings: Vec<Reading>,
+    pub schedule: Schedule,
+}

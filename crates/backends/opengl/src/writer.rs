@@ -1,0 +1,366 @@
+//! Turning a context's log into spans, on the collector thread. Nothing here calls the driver.
+
+use crate::log::{Begin, Op, Stamp, Timing};
+use crate::names::PassNames;
+use crate::recorder::{Recorder, SharedContext};
+use std::collections::VecDeque;
+use warpglass_recorder::clock::{Reading, Schedule};
+use warpglass_recorder::{GroupNames, Tally};
+use warpglass_runtime::lock;
+use warpglass_trace::clock::LiveClock;
+use warpglass_trace::{
+    Clock, ClockId, EventWriter, HostNs, Interval, Kernel, KernelId, Kind, Launch, Marks, Member,
+    Missing, NameSource, QueueId, Span, Ticks, Zones,
+};
+
+/// A pass waits this long to learn whether its debug group holds another.
+const NAMING_PATIENCE_NS: u64 = 1_000_000_000;
+
+type Time = Result<Ticks, Missing>;
+
+pub struct Writer {
+    pub context: SharedContext,
+    recorder: &'static Recorder,
+    /// The context gives these ids with its first work.
+    queue: QueueId,
+    clock: (ClockId, LiveClock),
+    /// Whether a timestamp has agreed with the clock's readings. If the first does not, they are unused.
+    readings_agree: Option<bool>,
+    /// The log from the first entry whose timestamp has not been read.
+    ops: VecDeque<Op>,
+    stamps: VecDeque<Time>,
+    spare: (Vec<Op>, Vec<Stamp>, Vec<Reading>),
+    /// The last two timestamps.
+    previous: Time,
+    now: Time,
+    open: Option<Open>,
+    /// The commands of the open work, the kind of the last, and those of them that follow the last split.
+    members: Tally,
+    kind: Kind,
+    recent: Tally,
+    path: Zones,
+    zones: Vec<Zone>,
+    passes: PassNames,
+    groups: GroupNames,
+}
+
+struct Open {
+    begin: Begin,
+    pass: Option<KernelId>,
+    start: Time,
+    commands: u32,
+}
+
+struct Zone {
+    timing: Timing,
+    /// The start, submission and frame of its first work.
+    first: Option<(Time, u64, Option<u64>)>,
+    commands: u32,
+    /// Whether it holds a pass, a dispatch or another zone.
+    is_shared: bool,
+    is_bracketed: bool,
+}
+
+impl Writer {
+    pub fn new(recorder: &'static Recorder, context: SharedContext, clock: &Clock) -> Self {
+        Self {
+            context,
+            recorder,
+            queue: QueueId::default(),
+            clock: (ClockId::default(), LiveClock::new(clock)),
+            readings_agree: None,
+            ops: VecDeque::new(),
+            stamps: VecDeque::new(),
+            spare: Default::default(),
+            previous: Err(Missing::NotReported),
+            now: Err(Missing::NotReported),
+            open: None,
+            members: Tally::default(),
+            kind: Kind::Other,
+            recent: Tally::default(),
+            path: Zones::new(),
+            zones: Vec::new(),
+            passes: PassNames::default(),
+            groups: GroupNames::default(),
+        }
+    }
+
+    /// Writes the work whose times are known, and lists the rest as pending. Unless `is_final`, a pass
+    /// may be put off until its name is certain.
+    pub fn write(&mut self, events: &mut EventWriter, is_final: bool) {
+        let mut has_changed = self.take_log();
+        while let Some(op) = self.ops.front() {
+            let wrapped = match op {
+                Op::Stamp if self.stamps.is_empty() => break,
+                Op::Begin(Begin { pass: Some(_), at, frame, .. }) => {
+                    match self.is_alone_in_zone(*frame) {
+                        None if !is_final && HostNs::now().since(*at) < NAMING_PATIENCE_NS => break,
+                        answer => answer == Some(true),
+                    }
+                }
+                _ => false,
+            };
+            let Some(op) = self.ops.pop_front() else { break };
+            self.follow(events, op, wrapped);
+            has_changed = true;
+        }
+        if has_changed {
+            self.list_pending(events);
+        }
+    }
+
+    /// Empties the context, and says whether it had anything new.
+    fn take_log(&mut self) -> bool {
+        let (mut ops, mut stamps, mut readings) = std::mem::take(&mut self.spare);
+        let (schedule, dropped) = {
+            let context = &mut *lock(&self.context);
+            (self.queue, self.clock.0) = context.ids.unwrap_or_default();
+            std::mem::swap(&mut context.log, &mut ops);
+            std::mem::swap(&mut context.timer.times.stamps, &mut stamps);
+            std::mem::swap(&mut context.timer.times.readings, &mut readings);
+            (context.timer.times.schedule, std::mem::take(&mut context.dropped))
+        };
+        let (stream, has_news) = (self.recorder.session.stream(), !ops.is_empty());
+        stream.loss(dropped, "the program's commands came faster than they could be stored");
+        for Reading { raw, when } in
+            readings.drain(..).filter(|_| self.readings_agree != Some(false))
+        {
+            stream.clock_sample(self.clock.0, self.clock.1.observe(raw, when));
+        }
+        for Stamp { raw, when } in stamps.drain(..) {
+            let time = raw.and_then(|raw| self.place(Reading { raw, when }, schedule));
+            self.stamps.push_back(time);
+        }
+        self.ops.extend(ops.drain(..));
+        self.spare = (ops, stamps, readings);
+        has_news
+    }
+
+    fn place(&mut self, stamp: Reading, schedule: Schedule) -> Time {
+        let (id, clock) = &mut self.clock;
+        let extend = |clock: &LiveClock| {
+            let possible = clock.possible(stamp.when).ok_or(Missing::NoClock)?;
+            let ticks = clock.extend(stamp.raw, possible)?;
+            if clock.could_wrap(ticks, possible.end) {
+                Err(Missing::AmbiguousWrap)
+            } else {
+                Ok(ticks)
+            }
+        };
+        let agree = schedule.is_calibrated()
+            && *self
+                .readings_agree
+                .get_or_insert_with(|| extend(clock) != Err(Missing::Implausible));
+        if !agree && let Some(sample) = Schedule::default().anchor_on_work(clock, stamp, None) {
+            self.recorder.session.stream().clock_sample(*id, sample);
+        }
+        extend(clock)
+    }
+
+    /// Whether the pass that comes next is all that the innermost zone holds, but for clears and copies.
+    /// `None` if the log does not tell yet.
+    fn is_alone_in_zone(&self, frame: Option<u64>) -> Option<bool> {
+        if self.zones.last().is_none_or(|zone| zone.is_shared) {
+            return Some(false);
+        }
+        self.ops.iter().skip(1).find_map(|op| match op {
+            Op::CloseZone => Some(true),
+            Op::Begin(next) if next.pass.is_some() || next.frame != frame => Some(false),
+            Op::OpenZone(..) | Op::Command(Kind::Dispatch, _) => Some(false),
+            _ => None,
+        })
+    }
+
+    fn follow(&mut self, events: &mut EventWriter, op: Op, is_wrapped: bool) {
+        match op {
+            Op::Stamp => {
+                let time = self.stamps.pop_front().unwrap_or(Err(Missing::NotReported));
+                self.advance(time);
+            }
+            Op::NoStamp(reason) => self.advance(Err(reason)),
+            Op::Begin(begin) => self.begin(begin, is_wrapped),
+            Op::Command(kind, member) => {
+                self.recent.add(member);
+                self.kind = kind;
+                self.open
+                    .iter_mut()
+                    .for_each(|open| open.commands = open.commands.saturating_add(1));
+                if kind == Kind::Dispatch {
+                    self.share_zone();
+                }
+            }
+            Op::Split => self.split(events),
+            Op::NotBefore(host) => self.delay_start(host),
+            Op::End => self.end(events),
+            Op::OpenZone(name, timing) => {
+                self.share_zone();
+                self.path.push(&name);
+                self.zones.push(Zone {
+                    timing,
+                    first: None,
+                    commands: 0,
+                    is_shared: false,
+                    is_bracketed: false,
+                });
+            }
+            Op::CloseZone => self.close_zone(events, self.now),
+        }
+    }
+
+    fn advance(&mut self, time: Time) {
+        self.previous = std::mem::replace(&mut self.now, time);
+    }
+
+    fn share_zone(&mut self) {
+        self.zones.last_mut().into_iter().for_each(|zone| zone.is_shared = true);
+    }
+
+    fn begin(&mut self, begin: Begin, is_wrapped: bool) {
+        let group = self.path.last().filter(|_| is_wrapped);
+        let pass = (begin.pass.as_ref())
+            .map(|pass| self.passes.kernel(&self.recorder.names, pass, group, begin.frame));
+        if pass.is_some() {
+            self.share_zone();
+        }
+        for zone in &mut self.zones {
+            zone.first.get_or_insert((self.now, begin.submission, begin.frame));
+            zone.is_bracketed |= begin.timing != Timing::Counted(Missing::NotBracketed);
+        }
+        self.open = Some(Open { begin, pass, start: self.now, commands: 0 });
+    }
+
+    /// Commands that have spans of their own keep their pass round them.
+    fn delay_start(&mut self, host: HostNs) {
+        if let Some(Open { start: Ok(start), commands, .. }) = &mut self.open
+            && *commands == self.recent.count()
+            && let Some(began) = self.clock.1.to_host(*start)
+        {
+            start.0 += host.since(began);
+        }
+    }
+
+    fn span<'a>(
+        &self,
+        open: &Open,
+        kind: Kind,
+        time: Result<Interval<Ticks>, Missing>,
+    ) -> Span<'a, Ticks> {
+        let mut span = timed_span(self.queue, kind, open.begin.timing, time);
+        (span.submission, span.frame) = (Some(open.begin.submission), open.begin.frame);
+        span
+    }
+
+    fn split(&mut self, events: &mut EventWriter) {
+        let (Some(open), time) = (&self.open, between(self.previous, self.now)) else { return };
+        // A tiling GPU gives one time for the whole pass.
+        match self.recent.uniform().filter(|_| time.is_ok_and(|time| time.start < time.end)) {
+            Some((kernel, launch)) => {
+                let mut span = self.span(open, self.kind, time);
+                (span.kernel, span.launch, span.count) =
+                    (Some(kernel), launch, self.recent.count());
+                span.marks = Marks::INSIDE_PASS.with_if(Marks::SERIALISED, true);
+                span.zones = &self.path;
+                events.span(&span);
+                self.recent.clear();
+            }
+            None => self.recent.move_to(&mut self.members),
+        }
+    }
+
+    fn end(&mut self, events: &mut EventWriter) {
+        let Some(open) = self.open.take() else { return };
+        self.recent.move_to(&mut self.members);
+        let mut span = self.span(&open, self.kind, between(open.start, self.now));
+        (span.count, span.zones) = (open.commands, &self.path);
+        let (names, members) = (&self.recorder.names, self.members.members());
+        match (open.pass, self.members.uniform()) {
+            (Some(_), _) => {
+                (span.kind, span.kernel, span.members) = (Kind::Pass, open.pass, members)
+            }
+            (None, Some((kernel, launch))) => (span.kernel, span.launch) = (Some(kernel), launch),
+            (None, None) => {
+                let define =
+                    |name| names.define(Kernel::new(Kind::Group, name, NameSource::Command));
+                let kernel = self.groups.kernel(members, |kernel| names.of(kernel), define);
+                (span.kind, span.kernel, span.members) = (Kind::Group, Some(kernel), members);
+            }
+        }
+        if open.commands > 0 {
+            events.span(&span);
+        }
+        self.members.clear();
+        self.zones
+            .iter_mut()
+            .for_each(|zone| zone.commands = zone.commands.saturating_add(open.commands));
+    }
+
+    fn close_zone(&mut self, events: &mut EventWriter, end: Time) {
+        let Some(zone) = self.zones.pop() else { return };
+        let time = match zone.first {
+            _ if end == Err(Missing::Unclosed) => Err(Missing::Unclosed),
+            None => Err(Missing::Empty),
+            Some(_) if !zone.is_bracketed => Err(Missing::NotBracketed),
+            Some((start, ..)) => between(start, end),
+        };
+        let mut span = timed_span(self.queue, Kind::Zone, zone.timing, time);
+        (span.count, span.zones) = (zone.commands, &self.path);
+        if let Some((_, submission, frame)) = zone.first {
+            // Under a budget the zone was chosen apart from its work, so it is a sample of its own.
+            (span.submission, span.frame) =
+                (Some(submission).filter(|_| span.chance >= 1.0), frame);
+        }
+        if zone.timing != Timing::Ignored {
+            events.span(&span);
+        }
+        self.path.truncate(self.zones.len());
+    }
+
+    /// Writes the zones that the program has left open, unless work inside them is pending.
+    pub fn close_zones(&mut self, events: &mut EventWriter) {
+        while self.ops.is_empty() && self.open.is_none() && !self.zones.is_empty() {
+            self.close_zone(events, Err(Missing::Unclosed));
+        }
+    }
+
+    /// If the process is killed, these are counted as in flight.
+    fn list_pending(&mut self, events: &mut EventWriter) {
+        let single = |kernel| Member { kernel, count: 1, launch: Launch::default() };
+        let mut pending = self.members.clone();
+        self.recent.members().iter().for_each(|&member| pending.add(member));
+        self.open.iter().filter_map(|open| open.pass).for_each(|pass| pending.add(single(pass)));
+        for op in &self.ops {
+            match op {
+                Op::Begin(Begin { pass: Some(pass), .. }) => {
+                    pending.add(single(self.passes.provisional(&self.recorder.names, pass)));
+                }
+                // Their sizes would only make the list long.
+                Op::Command(_, member) => pending.add(Member {
+                    launch: Launch { work: member.launch.work, ..Launch::default() },
+                    ..*member
+                }),
+                _ => {}
+            }
+        }
+        events.in_flight(self.queue, &self.path, pending.members());
+    }
+}
+
+fn timed_span<'a>(
+    queue: QueueId,
+    kind: Kind,
+    timing: Timing,
+    time: Result<Interval<Ticks>, Missing>,
+) -> Span<'a, Ticks> {
+    let mut span = Span::new(queue, kind, None, time);
+    match timing {
+        Timing::Timed(chance) => span.chance = chance,
+        Timing::Counted(reason) => span.time = Err(reason),
+        Timing::Ignored => {}
+    }
+    span
+}
+
+fn between(start: Time, end: Time) -> Result<Interval<Ticks>, Missing> {
+    let (start, end) = (start?, end?);
+    if start <= end { Ok(Interval::new(start, end)) } else { Err(Missing::Implausible) }
+}
