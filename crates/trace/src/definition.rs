@@ -78,6 +78,9 @@ pub enum Origin {
 pub struct Run {
     /// The program as it was typed, without arguments, which may hold secrets.
     pub program: String,
+    /// The file name of the script, or the name of the module, that the program was given to run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub script: Option<String>,
     /// The `--detail` level.
     pub detail: String,
     /// The release of warpglass.

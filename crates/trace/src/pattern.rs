@@ -30,6 +30,12 @@ impl Pattern {
     }
 }
 
+impl std::fmt::Display for Pattern {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str(&self.0)
+    }
+}
+
 impl From<&str> for Pattern {
     fn from(text: &str) -> Self {
         Self(text.to_owned())

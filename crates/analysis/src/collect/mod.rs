@@ -30,6 +30,9 @@ use warpglass_trace::{
 /// The most steps that `--by step` lists.
 const MAX_STEP_ROWS: usize = 50_000;
 
+/// A sample holds every step of a run that has no more than this.
+const SAMPLED_STEPS: usize = 2000;
+
 impl Summary {
     /// Reads `input`.
     pub fn of(input: &Input, by: GroupBy) -> Result<Self, Error> {
@@ -39,7 +42,7 @@ impl Summary {
 
 /// Finds the steps of `input`, for its filter on steps and for [`InputStream::step_of`].
 pub fn find_steps(input: &mut Input) -> Result<(), Error> {
-    let (summary, steps) = Collector::plain(input, GroupBy::Name, true).read()?;
+    let (summary, steps) = Collector::plain(input, GroupBy::Name, true, 0).read()?;
     if let Some(range) = input.filter().steps {
         let noun = if input.filter().needs_frames { "frames" } else { "steps" };
         let problem = match steps.extent() {
@@ -78,6 +81,15 @@ enum StepsFrom<'a> {
 impl<'a> Collector<'a> {
     /// Starts a summary of `input`. That may take a visit of its own.
     pub fn new(input: &'a Input, by: GroupBy) -> Result<Self, Error> {
+        Self::start(input, by, 0)
+    }
+
+    /// As [`Self::new`] by name, and also fills [`Steps::sample`](steps::Steps::sample).
+    pub fn with_step_sample(input: &'a Input) -> Result<Self, Error> {
+        Self::start(input, GroupBy::Name, SAMPLED_STEPS)
+    }
+
+    fn start(input: &'a Input, by: GroupBy, sampled: usize) -> Result<Self, Error> {
         let filter = input.filter();
         if by == GroupBy::Step && filter.picks_work() {
             return Err(Error::Filter(
@@ -86,25 +98,27 @@ impl<'a> Collector<'a> {
         }
         let is_plain = matches!(by, GroupBy::Name | GroupBy::Host | GroupBy::Step);
         if is_plain && !filter.picks_work() && filter.steps.is_none() {
-            return Ok(Self::plain(input, by, by == GroupBy::Host));
+            return Ok(Self::plain(input, by, by == GroupBy::Host, sampled));
         }
         let plain_by = if by == GroupBy::Step { by } else { GroupBy::Name };
         let (plain, map) = Self::plain(
             input,
             plain_by,
             by.is_by_kernel() || matches!(by, GroupBy::Host | GroupBy::Caller),
+            sampled,
         )
         .read()?;
         let known = KnownSteps::new(plain, map);
         Ok(Self::with(input, filter, by, StepsFrom::PlainSummary(Box::new(known))))
     }
 
-    fn plain(input: &'a Input, by: GroupBy, keeps_edges: bool) -> Self {
+    fn plain(input: &'a Input, by: GroupBy, keeps_edges: bool, sampled: usize) -> Self {
         let with_work = input.queues().iter().map(|queue| queue.process);
         let each = MAX_STEP_ROWS / BTreeSet::from_iter(with_work).len().saturating_sub(1).max(1);
         let listed = if by == GroupBy::Step { each } else { 0 };
-        let finder =
-            Finder::new(input, steps::Options { listed, keeps_edges, ..Default::default() });
+        let sample_groups = sampled.min(each.max(1));
+        let options = steps::Options { listed, keeps_edges, sample_groups, ..Default::default() };
+        let finder = Finder::new(input, options);
         Self::with(input, input.time_filter(), by, StepsFrom::ThisVisit(Box::new(finder)))
     }
 

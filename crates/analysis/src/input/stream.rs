@@ -144,7 +144,7 @@ impl<'a> InputStream<'a> {
     }
 
     /// The times in which work may have run that the stream does not hold.
-    pub(crate) fn unobserved(&self) -> impl Iterator<Item = Interval<HostNs>> {
+    pub fn unobserved(&self) -> impl Iterator<Item = Interval<HostNs>> {
         let at = |time| self.on_common_clock(time);
         let losses = self.catalog.losses().iter().filter_map(|loss| loss.time);
         let times = losses.chain(self.catalog.pauses().iter().copied());

@@ -15,6 +15,7 @@ mod order;
 mod pattern;
 mod pool;
 mod process;
+mod sample;
 mod series;
 mod signature;
 mod split;

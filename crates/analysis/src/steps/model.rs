@@ -80,6 +80,13 @@ pub struct Steps {
     pub present_mode: Option<String>,
     /// One steady step of each rank, where there are several.
     pub ranks: Vec<RankStep>,
+    /// The position in [`Input::processes`](crate::Input::processes) of the one with the most GPU work.
+    #[serde(skip)]
+    pub process: usize,
+    /// Its steps, if [`Collector::with_step_sample`](crate::Collector::with_step_sample) asked for them.
+    /// A long run gives evenly spaced ones, and the slowest between those.
+    #[serde(skip)]
+    pub sample: Vec<Step>,
     /// The times of steady steps in their order. A long run gives an evenly spaced sample.
     #[serde(skip)]
     pub times_ns: Vec<u64>,

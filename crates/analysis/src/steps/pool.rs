@@ -153,6 +153,8 @@ impl Found {
             after_ns: main.sums.final_ns.saturating_sub(main.sums.times.max().unwrap_or(0)),
             present_mode: self.present_mode.clone().filter(|_| source == StepSource::Frames),
             ranks: if has_all_times { self.ranks.clone() } else { Vec::new() },
+            process: self.pooled[0],
+            sample: main.sums.sample.steps(),
             times_ns: main.sums.series_ns.values().to_vec(),
             batches: self.pooled().map(|(_, series)| series.sums.batches.clone()).collect(),
         })

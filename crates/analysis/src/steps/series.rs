@@ -6,6 +6,7 @@ use super::cut::{Cut, Marker};
 use super::kinds::{Kinds, Work};
 use super::model::{Step, StepSource, StepState};
 use super::split::Measured;
+use super::sample::StepSample;
 use super::thinned::Thinned;
 use super::totals::{Contents, HostGap, Totals};
 use super::warm_up::{self, Outline};
@@ -34,6 +35,8 @@ pub struct Options {
     /// How many steps of a process to list, and whether to keep the edges of all.
     pub listed: usize,
     pub keeps_edges: bool,
+    /// The size of [`SeriesSums::sample`], or 0 for none.
+    pub sample_groups: usize,
 }
 
 /// A slow step, with the time of its longest rows.
@@ -91,6 +94,7 @@ pub struct SeriesSums {
     pub pauses: Vec<u64>,
     pub pause_ns: u64,
     pub listed: Vec<Step>,
+    pub sample: StepSample,
     pub edges: Vec<StepEdge>,
     /// When the last of those ends.
     pub end: u64,
@@ -160,6 +164,9 @@ impl Series {
         sums.final_ns = if step.state == StepState::Last { ns } else { 0 };
         if sums.listed.len() < options.listed && step.state != StepState::Filtered {
             sums.listed.push(step);
+        }
+        if options.sample_groups > 0 && step.state != StepState::Filtered {
+            sums.sample.push(step, options.sample_groups);
         }
         let is_slow = ns > self.usual_ns.saturating_mul(HITCH);
         let slow = || {

@@ -10,6 +10,7 @@ mod procfs;
 mod recorder;
 mod rescue;
 pub mod sampling;
+mod script;
 mod terminal;
 mod trace_dir_monitor;
 #[cfg(feature = "tracy")]

@@ -76,6 +76,7 @@ impl Recorder {
         let mut destination = Destination::claim(&self.options, program)?;
         let mut run = Run {
             program: program.to_owned(),
+            script: super::script::of(command),
             detail: self.options.flags.get(settings::DETAIL).unwrap_or_default().as_str().into(),
             version: env!("CARGO_PKG_VERSION").to_owned(),
             ..Run::default()
