@@ -52,6 +52,40 @@ fn cmake_builds_the_example_against_the_shared_and_the_static_library() {
     }
 }
 
+#[test]
+fn the_manuals_compiler_line_gives_a_program_that_starts_and_records_without_debug_utils() {
+    let (prefix, manual) =
+        (TempDir::new().unwrap(), std::fs::read_to_string(source("docs/library.md")).unwrap());
+    let built = warpglass_tests::binary().parent().unwrap();
+    run(Command::new(source("scripts/install-c-library")).arg(prefix.path()).arg(built))
+        .assert_success();
+    let line = manual.lines().find(|line| line.starts_with("cc ")).unwrap();
+    std::fs::copy(source("crates/library/c/examples/zones/c_zones.c"), prefix.path().join("app.c"))
+        .unwrap();
+    let line = line.replace("/opt/warpglass", prefix.path().to_str().unwrap());
+    run(Command::new("sh").args(["-c", &line]).current_dir(&prefix)).assert_success();
+
+    let record = support::Record::new(prefix.path().join("a.out")).env("LD_LIBRARY_PATH", "");
+    let recording = record.env(VALIDATION.0, VALIDATION.1).options(["--detail", "command"]).run();
+    assert!(!recording.output.stdout.contains("Validation"), "{}", recording.output.stdout);
+    let (report, events) = (recording.report(), recording.events());
+    assert_eq!((report.calls("fill"), report.calls("copy")), (40, 0));
+    let inside =
+        events.iter().filter(|event| event.kind == "fill" && event.zones == ["prepare", "half 1"]);
+    assert_eq!(inside.count(), 20);
+
+    let code = std::fs::read_to_string(prefix.path().join("app.c")).unwrap();
+    let opened = code.lines().position(|line| line.contains("WARPGLASS_BEGIN")).unwrap() + 1;
+    for (format, place) in [
+        ("jsonl", format!(r#""zone_file":"app.c","zone_line":{opened}"#)),
+        ("chrome", format!(r#""source":"app.c:{opened}""#)),
+    ] {
+        let options = ["export", "--format", format, "-o", "-"];
+        let export = run(support::warpglass().args(options).arg(&recording.trace));
+        assert_eq!(export.assert_success().stdout.matches(&place).count(), 20, "{format}");
+    }
+}
+
 /// Runs the CUDA program on a stand-in for the driver, and gives the folder of `trace.wgt`.
 fn run_cuda_zones(arguments: &[&str]) -> TempDir {
     let prefix = install();

@@ -121,7 +121,17 @@ fn under_record_zones_and_commands_merge_and_nothing_is_counted_twice() {
         for zone in zones {
             assert_eq!((report.row(zone).calls, report.row(zone).missing), (FRAMES, 0), "{zone}");
         }
+        assert!(report.rows.iter().all(|row| !row.name.contains("warpglass")), "{name}");
+        assert!(
+            report.row(zones[0]).other["busy_ns"].as_u64() > Some(0),
+            "{name}: the zone holds none of the work"
+        );
         let events = recording.events();
+        // wgpu sets itself up in its first submission.
+        let is_transfer = |event: &&Event| ["copy", "fill"].contains(&&*event.kind);
+        let unzoned = events.iter().filter(is_transfer).filter(|event| event.zones.is_empty());
+        let own = Vec::from_iter(unzoned.filter(|event| event.other["submission"] != 1));
+        assert!(own.is_empty(), "{name}: the library's own commands are listed: {own:?}");
         let inside = events.iter().filter(|event| event.kind == kind && event.zones == zones);
         assert_eq!(inside.count() as u64, FRAMES, "{name}");
         let outermost =

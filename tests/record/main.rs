@@ -2,6 +2,7 @@
 
 use warpglass_tests as support;
 
+mod command_line;
 mod settings;
 mod signals;
 mod unrecorded;

@@ -19,7 +19,8 @@ fn the_program_gets_each_option_in_its_variable_as_it_was_typed() {
     let script =
         r#"echo "$WARPGLASS_DURATION|$WARPGLASS_HOST_CALLS|$WARPGLASS_TORCH_OPS|$WARPGLASS_ONLY""#;
     let record = Record::new("sh").args(["-c", script]).env("WARPGLASS_HOST_CALLS", "off");
-    let record = record.options(["--duration=1,5 h", "--host-calls", "--counters=why"]);
+    let record =
+        record.options(["--duration=1,5 h", "--host-calls", "--counters=compute-invocations"]);
     let output = record.options(["--only=a<1, 2>", "--only=b"]).run().output;
     assert_eq!(output.stdout, "1,5 h|1||a<1, 2>\nb\n");
 }
@@ -46,7 +47,13 @@ fn placeholders_expand_in_what_was_typed_and_not_in_the_current_folder() {
 fn env_prints_no_value_that_an_env_file_would_cut_short() {
     let place = tempfile::tempdir().unwrap();
     let mut command = support::warpglass();
-    command.args(["env", "--format=plain", "--counters=why", "--only=a", "--only=b"]);
+    command.args([
+        "env",
+        "--format=plain",
+        "--counters=compute-invocations",
+        "--only=a",
+        "--only=b",
+    ]);
     run(command.current_dir(place.path())).assert_code(2).assert_says("WARPGLASS_ONLY");
     assert_eq!(listing(place.path()), [""; 0]);
 }

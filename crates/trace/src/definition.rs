@@ -200,6 +200,15 @@ impl Kernel {
     /// The attribute of a pass that says why no `--detail` can time its commands one by one.
     pub const INDIVISIBLE: &str = "indivisible";
 
+    /// The zone round the commands with which the zones library reads its own results back.
+    pub const LIBRARY_READBACK: &str = "warpglass readback";
+
+    /// The file and line that a zone of the library was opened at.
+    pub fn source(&self) -> Option<(&str, u64)> {
+        let file = self.attributes.get("file").filter(|_| self.kind == Kind::Zone)?;
+        Some((file, self.attributes.get("line")?.parse().ok()?))
+    }
+
     /// A kernel with no variant or attributes.
     pub fn new(kind: Kind, name: impl Into<String>, name_source: NameSource) -> Self {
         Self { kind, name: name.into(), name_source, ..Self::default() }

@@ -51,6 +51,9 @@ pub struct CounterAccess {
     /// Lists the counters in this process. Details that are slow to find are needed only for those
     /// that are sought.
     pub list: fn(IsSought<'_>) -> Result<Vec<Offer>, Problem>,
+    /// Whether portable names are taken on trust where its driver is installed. Listing is slow, and
+    /// the back end reports any that it lacks.
+    pub trusts_portable_names: bool,
     /// Whether the counters that a device reads in one run must all belong to one group.
     pub reads_one_group: bool,
     /// Whether the domain of a counter is a queue family.

@@ -2,6 +2,7 @@
 
 use crate::BAD_INPUT;
 use crate::destination::Destination;
+use crate::file_format;
 use crate::report::terminal;
 use crate::selection::{Selection, traces_in};
 use anyhow::{Context, ensure};
@@ -15,6 +16,7 @@ use warpglass_analysis::GroupBy;
 use warpglass_analysis::diff::{self, Amount, Budget, MemoryLimit, Side, Verdict};
 use warpglass_report::diff as render;
 use warpglass_report::render::Terminal;
+use warpglass_runtime::warn;
 
 /// The exit status for a regression.
 const REGRESSION: u8 = 1;
@@ -41,23 +43,23 @@ pub struct Diff {
     #[arg(long, value_name = "TRACE", num_args = 1.., requires = "base")]
     new: Vec<PathBuf>,
     /// Fail if the time of a step, all GPU work or a row grew by more than this: 5% or 2ms
-    #[arg(long, value_name = "AMOUNT")]
+    #[arg(long, value_name = "AMOUNT", help_heading = "Limits, for a gate")]
     fail_above: Option<Amount>,
     /// Fail if the peak of allocated memory grew by more than this: 5% or 100MiB
-    #[arg(long, value_name = "AMOUNT")]
+    #[arg(long, value_name = "AMOUNT", help_heading = "Limits, for a gate")]
     fail_memory_above: Option<MemoryLimit>,
     /// Disregard effects up to this: a time, or a percentage of all GPU work [default: 0.1% to 2%]
-    #[arg(long, value_name = "AMOUNT")]
+    #[arg(long, value_name = "AMOUNT", help_heading = "Limits, for a gate")]
     ignore_below: Option<Amount>,
     /// A TOML file of limits by name
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", help_heading = "Limits, for a gate")]
     budget: Option<PathBuf>,
     /// Which time of a row to compare [default: step]
     #[arg(long, value_enum, ignore_case = true)]
     metric: Option<Metric>,
-    /// How to print it
-    #[arg(long, value_enum, ignore_case = true, default_value = "table")]
-    format: Format,
+    /// How to print it [default: what the output's name says (.html, .md, .json), or else table]
+    #[arg(long, value_enum, ignore_case = true)]
+    format: Option<Format>,
     /// Where to write it; - is standard output
     #[arg(short, long, value_name = "PATH", default_value = "-")]
     output: PathBuf,
@@ -101,14 +103,16 @@ impl Diff {
         let base = self.side(self.before.iter().chain(&self.base))?;
         let new = self.side(self.after.iter().chain(&self.new))?;
         let mut diff = diff::Diff::of(&base, &new, &budget).with_context(in_budget)?;
-        if let (Format::Json, Some(top)) = (self.format, self.top) {
+        let named = || file_format::named_by(&self.output, &[(".htm", Format::Html)]);
+        let format = self.format.or_else(named).unwrap_or(Format::Table);
+        if let (Format::Json, Some(top)) = (format, self.top) {
             let mut places = 0..;
             diff.rows.retain(|row| places.next() < Some(top) || !row.reasons.is_empty());
         }
         let top = |default| self.top.unwrap_or(default);
         let screen = terminal(&Term::stdout());
         let screen = Terminal::new(screen.columns, screen.colour && self.output == Path::new("-"));
-        destination.fill(|out| match self.format {
+        destination.fill(|out| match format {
             Format::Table => render::table(&diff, top(TABLE_ROWS), screen, out),
             Format::Json => render::json(&diff, out),
             Format::Markdown => render::markdown(&diff, top(TABLE_ROWS), out),
@@ -136,10 +140,10 @@ impl Diff {
             Metric::P50 => diff::Metric::P50,
             Metric::P99 => diff::Metric::P99,
         });
-        budget.metric = metric.or(budget.metric);
-        budget.fail_above = self.fail_above.or(budget.fail_above);
-        budget.fail_memory_above = self.fail_memory_above.or(budget.fail_memory_above);
-        budget.ignore_below = self.ignore_below.or(budget.ignore_below);
+        prefer_option("metric", metric, &mut budget.metric);
+        prefer_option("fail-above", self.fail_above, &mut budget.fail_above);
+        prefer_option("fail-memory-above", self.fail_memory_above, &mut budget.fail_memory_above);
+        prefer_option("ignore-below", self.ignore_below, &mut budget.ignore_below);
         Ok(budget)
     }
 
@@ -155,5 +159,14 @@ impl Diff {
             side.add(self.selection.summary(&run, GroupBy::Name)?);
         }
         Ok(side)
+    }
+}
+
+fn prefer_option<T: PartialEq>(name: &str, option: Option<T>, setting: &mut Option<T>) {
+    if option.is_some() {
+        if setting.is_some() && *setting != option {
+            warn(&format!("--{name} overrides the {name} at the top of the budget file"));
+        }
+        *setting = option;
     }
 }

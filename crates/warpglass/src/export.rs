@@ -1,6 +1,7 @@
 //! `warpglass export`.
 
 use crate::destination::{Destination, Folder, is_trace};
+use crate::file_format;
 use crate::selection::{Selection, progress_bar};
 use anyhow::{Context, bail, ensure};
 use console::Term;
@@ -26,9 +27,9 @@ pub struct Export {
     /// What `record` saved; several are joined on one clock
     #[arg(required = true, value_name = "TRACE")]
     traces: Vec<PathBuf>,
-    /// What to write
+    /// What to write, if the output's name does not say: .html, .pftrace, .json, .jsonl, .csv or .parquet
     #[arg(long, value_enum, ignore_case = true)]
-    format: Format,
+    format: Option<Format>,
     /// Where to write it; - is standard output. For parquet, a folder
     #[arg(short, long, value_name = "PATH")]
     output: PathBuf,
@@ -63,15 +64,35 @@ enum Format {
     Folded,
 }
 
+/// The endings of file names that are not the names of their formats.
+const ENDINGS: &[(&str, Format)] = &[
+    (".htm", Format::Html),
+    (".pftrace", Format::Perfetto),
+    (".perfetto-trace", Format::Perfetto),
+    (".json", Format::Chrome),
+    (".ndjson", Format::Jsonl),
+];
+
 impl Export {
+    fn format(&self) -> anyhow::Result<Format> {
+        self.format.or_else(|| file_format::named_by(&self.output, ENDINGS)).with_context(|| {
+            format!(
+                "the name {:?} does not say what to write: give --format, or end it in .html, \
+                 .pftrace, .json, .jsonl, .csv or .parquet",
+                self.output
+            )
+        })
+    }
+
     /// Writes an export.
     pub fn run(self) -> anyhow::Result<ExitCode> {
-        ensure!(!self.append || self.format == Format::Parquet, "--append is for --format parquet");
+        let format = self.format()?;
+        ensure!(!self.append || format == Format::Parquet, "--append is for --format parquet");
         let mut options = Options::default();
         options.host_events = self.host_events;
         let too_large = "a viewer may fail to open it, and --from and --to export a part";
         let too_long = "--format parquet is far smaller, and --from and --to export a part";
-        let exported = match self.format {
+        let exported = match format {
             Format::Perfetto => self.stream(PERFETTO_VIEWER_BYTES, too_large, |input, out| {
                 export::perfetto(input, out)
             })?,
@@ -150,7 +171,7 @@ impl Export {
     fn open(&self) -> anyhow::Result<Input> {
         let mut input = self.selection.open(&self.traces)?;
         // A filter on steps has found them already, and the page finds them with its summary.
-        if input.filter().steps.is_none() && self.format != Format::Html {
+        if input.filter().steps.is_none() && self.format()? != Format::Html {
             find_steps(&mut input)?;
         }
         input.alignment().inspect(|alignment| warn(&alignment.to_string()));

@@ -76,7 +76,7 @@ fn argument(entry: &'static Entry, flag: Flag) -> Arg {
             argument.value_name(name).action(ArgAction::Append).help(format!("{help} [repeatable]"))
         }
     };
-    argument.value_parser(parser)
+    argument.value_parser(parser).help_heading(flag.heading)
 }
 
 /// Lets a type be flattened into a command: it declares the flags of some groups, and is made from

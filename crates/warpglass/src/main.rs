@@ -21,7 +21,9 @@ mod diff;
 mod doctor;
 #[cfg(unix)]
 mod env;
+mod examples;
 mod export;
+mod file_format;
 #[cfg(unix)]
 mod flags;
 #[cfg(unix)]
@@ -49,7 +51,7 @@ mod top;
 mod variables;
 mod view;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use std::io;
 use std::process::ExitCode;
 use warpglass_runtime::settings;
@@ -96,7 +98,8 @@ enum Command {
 fn main() -> ExitCode {
     warpglass_runtime::stderr::claim();
     forget_empty_variables();
-    run(Cli::parse()).unwrap_or_else(|error| {
+    let cli = Cli::from_arg_matches(&examples::add(Cli::command()).get_matches());
+    run(cli.unwrap_or_else(|error| error.exit())).unwrap_or_else(|error| {
         // Whoever reads our output, such as `head`, has seen enough.
         if error
             .downcast_ref::<io::Error>()
@@ -144,6 +147,6 @@ fn run(cli: Cli) -> anyhow::Result<ExitCode> {
         #[cfg(unix)]
         Command::Env(command) => command.run(),
         Command::Completions(command) => command.run(Cli::command()),
-        Command::Man(command) => command.run(Cli::command()),
+        Command::Man(command) => command.run(examples::add(Cli::command())),
     }
 }

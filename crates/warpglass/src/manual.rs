@@ -52,6 +52,14 @@ fn write_page(command: Command, out: &mut dyn Write) -> io::Result<()> {
         page.render_synopsis_section(&mut text)?;
         page.render_description_section(&mut text)?;
         page.render_options_section(&mut text)?;
+        if let Some(examples) = subcommand.get_after_help().map(ToString::to_string) {
+            let mut section = Roff::new();
+            section.control("SH", ["EXAMPLES"]).control("nf", []);
+            for line in examples.lines().skip(1) {
+                section.text([roman(line.trim())]);
+            }
+            section.control("fi", []).to_writer(&mut text)?;
+        }
         writeln!(out, ".SH \"WARPGLASS {}\"", subcommand.get_name().to_uppercase())?;
         out.write_all(String::from_utf8_lossy(&text).replace("\n.SH ", "\n.SS ").as_bytes())?;
     }

@@ -367,7 +367,7 @@ impl Input {
             zones
                 .entry(stream.process_index())
                 .or_default()
-                .extend(own.map(|zone| zone.name.clone()));
+                .extend(own.map(|zone| zone.name.clone()).chain([Kernel::LIBRARY_READBACK.into()]));
         }
         for (stream, origin) in self.infos.iter_mut().zip(origins) {
             if origin == Origin::Agent {

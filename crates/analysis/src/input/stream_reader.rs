@@ -5,7 +5,7 @@ use super::step_map::StepRange;
 use super::stream::InputStream;
 use std::collections::BTreeMap;
 use warpglass_trace::{
-    Counter, CounterId, Damage, Event, HostNs, Interval, Kind, Member, MemoryChange, Predecessors,
+    Counter, CounterId, Damage, Event, HostNs, Interval, Kernel, Kind, Member, MemoryChange, Predecessors,
     ReadError, Sample, Span, ThreadSample, Trace, Window, Zones,
 };
 
@@ -213,7 +213,11 @@ impl<'a> StreamReader<'a> {
     }
 
     fn is_superseded(&self, span: &Span<'_, HostNs>) -> bool {
-        span.kind == Kind::Zone && self.stream.info.superseded.contains(self.stream.name_of(span))
+        let superseded = &self.stream.info.superseded;
+        let is_librarys_own = || span.zones.iter().any(|zone| zone == Kernel::LIBRARY_READBACK);
+        !superseded.is_empty()
+            && (is_librarys_own()
+                || (span.kind == Kind::Zone && superseded.contains(self.stream.name_of(span))))
     }
 
     fn keeps_own_name(&self, span: &Span<'_, HostNs>) -> bool {

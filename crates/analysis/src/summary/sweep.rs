@@ -71,6 +71,8 @@ struct QueueState {
     process: usize,
     device: usize,
     has_only_zones: bool,
+    /// The queue whose work its zones hold.
+    zones_of: usize,
     busy: Union,
     open_zones: Vec<Piece>,
     /// None of them ends before this.
@@ -115,14 +117,21 @@ impl Sweep {
     pub fn new(queues: &[QueueInfo], has_work: impl Iterator<Item = bool>, rows: usize) -> Self {
         // The library has its own track for a queue whose commands may be recorded on another.
         let place = |queue: &QueueInfo| (queue.process, queue.device, queue.api);
-        let working = queues.iter().zip(has_work).filter(|(_, has_work)| *has_work);
-        let working: rustc_hash::FxHashSet<_> = working.map(|(queue, _)| place(queue)).collect();
+        let mut working = rustc_hash::FxHashMap::<_, Vec<usize>>::default();
+        for (index, _) in has_work.take(queues.len()).enumerate().filter(|(_, has_work)| *has_work)
+        {
+            working.entry(place(&queues[index])).or_default().push(index);
+        }
         let processes = queues.iter().map(|queue| queue.process + 1).max().unwrap_or(0);
         let devices = queues.iter().map(|queue| queue.device + 1).max().unwrap_or(0);
-        let queues = queues.iter().map(|queue| QueueState {
+        let queues = queues.iter().enumerate().map(|(index, queue)| QueueState {
             process: queue.process,
             device: queue.device,
-            has_only_zones: !working.contains(&place(queue)),
+            has_only_zones: !working.contains_key(&place(queue)),
+            zones_of: match working.get(&place(queue)).map(Vec::as_slice) {
+                Some(&[only]) => only,
+                _ => index,
+            },
             ..QueueState::default()
         });
         Self {
@@ -139,7 +148,9 @@ impl Sweep {
     pub fn add(&mut self, piece: Piece) {
         let Piece { start, end, row, queue_role } = piece;
         let plays = |role: Role| queue_role & 3 == role as u32;
-        let queue = &mut self.queues[queue_role as usize >> 2];
+        let own = queue_role as usize >> 2;
+        let index = if plays(Role::Zone) { self.queues[own].zones_of } else { own };
+        let queue = &mut self.queues[index];
         if start >= queue.first_zone_end {
             queue.close_zones(start);
         }

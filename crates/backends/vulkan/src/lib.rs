@@ -45,6 +45,7 @@ mod standby;
 mod submit;
 
 pub use calibration::calibrate;
+pub use hooks::library::{BEGIN_LABEL, END_LABEL};
 pub use loader::negotiate;
 
 /// `count` items at `pointer`, which may be null if there are none.

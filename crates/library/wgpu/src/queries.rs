@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicU8, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::task::{Context, Poll, Waker};
 use warpglass_zones::backend::{
-    Api, Backend, CaptureTool, Clock, Counter, Description, Device, HostNs, ReadbackRequest,
-    Request, Used,
+    Api, Backend, CaptureTool, Clock, Counter, Description, Device, HostNs, Kernel,
+    ReadbackRequest, Request, Used,
 };
 use warpglass_zones::counters::Readings;
 use warpglass_zones::{Missing, Options, Timestamps};
@@ -171,14 +171,21 @@ impl Wgpu {
         request: ReadbackRequest<'_, Sets>,
     ) -> Result<(), Missing> {
         let bytes = self.total_bytes(request.used);
-        if batch.buffers.as_ref().is_none_or(|(resolved, _)| resolved.size() < bytes) {
+        let is_new = batch.buffers.as_ref().is_none_or(|(resolved, _)| resolved.size() < bytes);
+        if is_new {
+            let both_ways = BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
             let size = bytes.next_power_of_two();
             batch.buffers = self
-                .buffer(size, BufferUsages::QUERY_RESOLVE | BufferUsages::COPY_SRC)
+                .buffer(size, BufferUsages::QUERY_RESOLVE | both_ways)
                 .zip(self.buffer(size, BufferUsages::COPY_DST | BufferUsages::MAP_READ));
         }
         let (resolved, mapped) = batch.buffers.as_ref().ok_or(Missing::NoResources)?;
 
+        encoder.push_debug_group(Kernel::LIBRARY_READBACK);
+        if is_new {
+            // Otherwise wgpu clears it, outside the group, and that passes for the program's work.
+            encoder.clear_buffer(resolved, 0, None);
+        }
         let now_ns = HostNs::now().0;
         let marker =
             self.marker.as_ref().filter(|_| now_ns >= self.next_marker_ns.load(Ordering::Relaxed));
@@ -201,6 +208,7 @@ impl Wgpu {
             }
         }
         encoder.copy_buffer_to_buffer(resolved, 0, mapped, 0, bytes);
+        encoder.pop_debug_group();
         batch.state.store(WAITING, Ordering::Relaxed);
         let signal = Signal(Arc::clone(&batch.state), ABANDONED);
         encoder.map_buffer_on_submit(mapped, wgpu::MapMode::Read, ..bytes, |result| {

@@ -11,7 +11,7 @@ use crate::thread_frame_log::Entry;
 use crate::{Label, Options, Profiler, Timestamp};
 pub use warpglass_capture::Request;
 use warpglass_runtime::lock;
-pub use warpglass_trace::{Api, Clock, Counter, Device, HostNs, Interval, Missing};
+pub use warpglass_trace::{Api, Clock, Counter, Device, HostNs, Interval, Kernel, Missing};
 
 /// A back end whose commands are recorded through a plain handle, such as a command buffer.
 pub trait Commands: Backend {

@@ -3,7 +3,7 @@
 use serde::ser::{Serialize, SerializeMap, Serializer};
 use warpglass_analysis::InputStream;
 use warpglass_trace::{
-    CounterId, Event, KernelId, Kind, Launch, Marks, Member, Missing, QueueId, StackId, Zones,
+    CounterId, Event, HostNs, KernelId, Kind, Launch, Marks, Member, Missing, QueueId, Span, StackId, Zones,
 };
 
 /// The value of one column.
@@ -86,6 +86,8 @@ columns! {
     file: Option<&'a str> => Text,
     line: Option<u64> => Integer,
     function: Option<&'a str> => Text,
+    zone_file: Option<&'a str> => Text,
+    zone_line: Option<u64> => Integer,
 }
 
 impl<'a> Record<'a> {
@@ -114,6 +116,7 @@ impl<'a> Record<'a> {
                 record.count = span.count.into();
                 record.called_from(stream, span.caller.map(|caller| caller.stack));
                 record.variant = span.kernel.and_then(|kernel| variant_of(stream, kernel));
+                (record.zone_file, record.zone_line) = zone_source(stream, span).unzip();
                 let Launch { grid, block, shared_bytes, work } = span.launch;
                 (record.grid, record.block, record.work) = (grid, block, work);
                 record.shared_bytes = shared_bytes.map(Into::into);
@@ -191,6 +194,15 @@ impl<'a> Record<'a> {
         (self.api, self.queue) = (queue.api.as_str(), Some(queue.name.as_str()));
         self.device = Some(&stream.catalog().device(queue.device).name);
     }
+}
+
+/// Where the zones library opened a zone.
+#[inline]
+pub fn zone_source<'a>(
+    stream: &InputStream<'a>,
+    span: &Span<'_, HostNs>,
+) -> Option<(&'a str, u64)> {
+    stream.catalog().kernel(span.kernel.filter(|_| span.kind == Kind::Zone)?).source()
 }
 
 fn variant_of<'a>(stream: &InputStream<'a>, kernel: KernelId) -> Option<&'a str> {

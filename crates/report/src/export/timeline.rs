@@ -1,6 +1,6 @@
 //! What the exports for timeline viewers share: tracks, process ids, arrows and details.
 
-use super::columns::MemberRecord;
+use super::columns::{MemberRecord, zone_source};
 use super::lanes::Lanes;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::fmt::Display;
@@ -141,6 +141,9 @@ pub fn details(
         .filter(|kernel| !kernel.variant.is_empty())
     {
         detail("variant", &kernel.variant);
+    }
+    if let Some((file, line)) = zone_source(stream, span) {
+        detail("source", &format_args!("{file}:{line}"));
     }
     if !span.members.is_empty() {
         let members =

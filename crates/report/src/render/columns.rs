@@ -181,7 +181,8 @@ pub static COLUMNS: LazyLock<Vec<Column>> = LazyLock::new(|| {
         field!(busy_ns)
             .shown(260, "busy", |summary, row| {
                 part_of_zone(summary, row, row.busy_ns)
-                    .filter(|_| row.kind == Kind::Zone && !summary.is_whole_run)
+                    // A timed zone without any holds the work of a queue that cannot be told.
+                    .filter(|_| row.kind == Kind::Zone && row.busy_ns > 0 && !summary.is_whole_run)
             })
             .within(&[Zones], 3)
             .on_page(),

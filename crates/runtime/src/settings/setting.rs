@@ -25,6 +25,8 @@ pub enum Group {
 pub struct Flag {
     /// The commands that take it.
     pub group: Group,
+    /// The heading that the help lists it under.
+    pub heading: &'static str,
     /// Its name, without the dashes.
     pub long: &'static str,
     /// Its one-letter name.
@@ -53,7 +55,14 @@ pub enum Form {
 impl Form {
     pub(super) const fn switch(group: Group, long: &'static str) -> Self {
         let (short, value_name, default, separator) = (None, None, None, None);
-        Self::Flag(Flag { group, long, short, value_name, default, separator, is_offered: true })
+        let heading = match group {
+            Group::Destination => "The trace",
+            Group::Program => "What to record",
+            Group::Flight => "Flight recorder",
+            Group::Recorder | Group::Runs => "The run",
+        };
+        let is_offered = true;
+        Self::Flag(Flag { group, heading, long, short, value_name, default, separator, is_offered })
     }
 
     pub(super) const fn flag(group: Group, long: &'static str, value_name: &'static str) -> Self {
@@ -62,6 +71,10 @@ impl Form {
 
     pub(super) const fn short(self, letter: char) -> Self {
         Self::Flag(Flag { short: Some(letter), ..self.into_flag() })
+    }
+
+    pub(super) const fn under(self, heading: &'static str) -> Self {
+        Self::Flag(Flag { heading, ..self.into_flag() })
     }
 
     pub(super) const fn default(self, value: &'static str) -> Self {

@@ -14,6 +14,10 @@ use warpglass_trace::{Api, HostNs, Keep, Pattern};
 /// What the name of every variable starts with.
 pub const PREFIX: &str = "WARPGLASS_";
 
+const COUNTING: &str = "Hardware counters";
+const CAPTURING: &str = "Captures for a debugger";
+const ONE_API: &str = "For one API";
+
 table! {
     /// Where the trace goes; {host}, {pid} and {rank} expand. By default it is
     /// PROGRAM-DATE-TIME.wgt.
@@ -48,28 +52,29 @@ table! {
 
     /// Hardware counters to read: portable names, the driver's names, or sets such as why. With
     /// @time after them they are sampled, instead of read round each kernel.
-    COUNTERS: String = "WARPGLASS_COUNTERS", parse_text, Form::flag(Program, "counters", "LIST");
+    COUNTERS: String = "WARPGLASS_COUNTERS", parse_text,
+        Form::flag(Program, "counters", "LIST").under(COUNTING);
     /// The time between samples of counters. By default it is 1ms.
     SAMPLE_PERIOD: Duration = "WARPGLASS_SAMPLE_PERIOD", parse_sample_period,
-        Form::flag(Program, "sample-period", "TIME");
+        Form::flag(Program, "sample-period", "TIME").under(COUNTING);
     /// Read counters only for kernels of this name; * stands for any text.
     ONLY: Vec<Pattern> = "WARPGLASS_ONLY", parse_patterns,
-        Form::flag(Program, "only", "PATTERN").repeatable("\n");
+        Form::flag(Program, "only", "PATTERN").repeatable("\n").under(COUNTING);
     /// Read counters for at most this many executions of each kernel.
     COUNTER_LIMIT: NonZeroU64 = "WARPGLASS_COUNTER_LIMIT", parse_count,
-        Form::flag(Program, "counter-limit", "N");
+        Form::flag(Program, "counter-limit", "N").under(COUNTING);
 
     /// Capture with RenderDoc, Nsight Compute or Metal: NAME:N (the Nth execution of a kernel),
     /// frame:N, zone:NAME:N, between:MARK:N or slower-than:TIME.
     CAPTURE: CaptureTrigger = "WARPGLASS_CAPTURE", str::parse,
-        Form::flag(Program, "capture", "TRIGGER");
+        Form::flag(Program, "capture", "TRIGGER").under(CAPTURING);
     /// End the capture after this many dispatches and draws. By default it ends with its target.
     CAPTURE_LIMIT: NonZeroU64 = "WARPGLASS_CAPTURE_LIMIT", parse_count,
-        Form::flag(Program, "capture-limit", "N");
+        Form::flag(Program, "capture-limit", "N").under(CAPTURING);
     /// Where the capture goes; {host}, {pid} and {rank} expand, and Metal also takes `xcode`. By
     /// default it goes beside the trace.
     CAPTURE_TO: PathBuf = "WARPGLASS_CAPTURE_TO", parse_path,
-        Form::flag(Program, "capture-to", "PATH");
+        Form::flag(Program, "capture-to", "PATH").under(CAPTURING);
 
     /// Time only as much Vulkan, OpenGL, OpenCL and Metal work as costs this share of the run, such as 1%;
     /// counts stay exact, and totals become estimates.
@@ -78,18 +83,19 @@ table! {
     /// Level Zero: do not execute kernels of this name, in which * is any text, to see what the
     /// program costs without them. This changes its results.
     SKIP_EXECUTION: String = "WARPGLASS_SKIP_EXECUTION", parse_text,
-        Form::flag(Program, "skip-execution", "PATTERN").linux_only();
+        Form::flag(Program, "skip-execution", "PATTERN").linux_only().under(ONE_API);
     /// CUDA: also record the program's calls, such as launches, allocations and synchronisations.
     HOST_CALLS: bool = "WARPGLASS_HOST_CALLS", parse_switch,
-        Form::switch(Program, "host-calls").linux_only();
+        Form::switch(Program, "host-calls").linux_only().under(ONE_API);
     /// CUDA: make a zone of each PyTorch operator, forward and backward.
     TORCH_OPS: bool = "WARPGLASS_TORCH_OPS", parse_switch,
-        Form::switch(Program, "torch-ops").linux_only();
+        Form::switch(Program, "torch-ops").linux_only().under(ONE_API);
     /// CUDA: with cuda-profiler, record only between cudaProfilerStart and cudaProfilerStop.
     BETWEEN: Between = "WARPGLASS_BETWEEN", parse_between,
-        Form::flag(Program, "between", "CALLS").linux_only();
+        Form::flag(Program, "between", "CALLS").linux_only().under(ONE_API);
     /// CUDA: run kernels several times, to read counters that need it and those of graphs.
-    REPLAY: bool = "WARPGLASS_REPLAY", parse_switch, Form::switch(Program, "replay").linux_only();
+    REPLAY: bool = "WARPGLASS_REPLAY", parse_switch,
+        Form::switch(Program, "replay").linux_only().under(COUNTING);
 
     /// Keep only the latest events, such as 30s or 200MB of them, and totals of the whole run.
     KEEP_LAST: Keep = "WARPGLASS_KEEP_LAST", parse_keep,

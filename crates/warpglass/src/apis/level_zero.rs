@@ -39,6 +39,7 @@ const COUNTERS: CounterAccess = CounterAccess {
     is_installed: has_driver,
     variables: &[(metrics::ENABLE, "1")],
     list: |_| metrics::offers().map_err(problem),
+    trusts_portable_names: false,
     reads_one_group: true,
     domain_is_queue_family: false,
 };

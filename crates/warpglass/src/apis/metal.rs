@@ -26,6 +26,7 @@ pub const BACK_END: BackEnd = BackEnd {
         is_installed: || AVAILABLE,
         variables: &[],
         list: |_| Ok(survey().into_iter().flat_map(|device| device.offers).collect()),
+        trusts_portable_names: true,
         reads_one_group: false,
         domain_is_queue_family: false,
     }),

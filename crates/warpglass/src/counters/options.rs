@@ -10,7 +10,8 @@ use warpglass_recorder::counters::{self, Offer, Wanted};
 use warpglass_runtime::{settings, warn};
 use warpglass_trace::{Stream, Trace};
 
-/// Refuses names that are mistakes. Where counters cannot be had, timings go ahead.
+/// Refuses names that are mistakes, and a list of which no device has any. Where a driver only
+/// withholds its counters, timings go ahead.
 pub fn prepare(options: &Options, variables: &mut Variables) -> Result<()> {
     let wanted = options.counters()?;
     if !wanted.is_empty() {
@@ -20,6 +21,8 @@ pub fn prepare(options: &Options, variables: &mut Variables) -> Result<()> {
         (options.flags.get(settings::ONLY), options.flags.get(settings::COUNTER_LIMIT));
     ensure!(only.is_none(), "--only limits --counters, which is not given");
     ensure!(limit.is_none(), "--counter-limit limits --counters, which is not given");
+    let period = options.flags.get(settings::SAMPLE_PERIOD);
+    ensure!(period.is_none(), "--sample-period is for --counters, which is not given");
     Ok(())
 }
 
@@ -40,14 +43,16 @@ pub fn note_gaps(options: &Options, trace: &Path, stream: &Stream) {
 
 /// Each name must be portable or be offered by some device, and each device takes what it has.
 fn check(wanted: &[Wanted], options: &Options, variables: &mut Variables) -> Result<()> {
-    let all_portable = wanted.iter().all(Wanted::is_portable);
     let (mut all, mut refusal) = (Vec::new(), None);
     let (mut is_served, mut has_listed_all) = (false, true);
     let recorded = access::all().filter(|&(api, _)| options.records(api));
-    for (api, access) in recorded.filter(|(_, access)| (access.is_installed)()) {
+    let installed = Vec::from_iter(recorded.filter(|(_, access)| (access.is_installed)()));
+    let is_trusted = wanted.iter().all(Wanted::is_portable)
+        && installed.iter().any(|(_, access)| access.trusts_portable_names);
+    for (api, access) in installed {
         // Starting a driver takes long, and is needless if no name can be misspelt and no variable
         // must be set. The back end then reports the counters that it lacks.
-        if all_portable && access.variables.is_empty() {
+        if is_trusted && access.variables.is_empty() {
             has_listed_all = false;
             continue;
         }
@@ -81,7 +86,10 @@ fn check(wanted: &[Wanted], options: &Options, variables: &mut Variables) -> Res
     match refusal {
         _ if is_served => {}
         Some(reason) => bail!("--counters: {reason}"),
-        None if has_listed_all => warn("no device here has these counters: timings only"),
+        None if has_listed_all => bail!(
+            "--counters: no device here has {}; `warpglass counters` lists what they have",
+            Vec::from_iter(wanted.iter().map(|one| one.name.as_str())).join(" or ")
+        ),
         None => {}
     }
     Ok(())

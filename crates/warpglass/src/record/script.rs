@@ -15,7 +15,9 @@ pub fn of(command: &Command) -> Option<String> {
             && path.is_file()
     };
     let is_python = |word: &OsStr| {
-        Path::new(word).file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"python"))
+        Path::new(word)
+            .file_name()
+            .is_some_and(|name| name.as_encoded_bytes().starts_with(b"python"))
     };
     let file = words.iter().map(Path::new).find(is_script).and_then(Path::file_name);
     let module = || words.windows(3).find(|at| is_python(at[0]) && at[1] == "-m").map(|at| at[2]);

@@ -85,6 +85,7 @@ mod buffers;
 mod clocked;
 mod device;
 mod memory;
+pub mod library;
 mod objects;
 mod passes;
 mod pipelines;

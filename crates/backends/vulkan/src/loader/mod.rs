@@ -100,6 +100,8 @@ unsafe extern "system" fn get_device_proc_addr(
         erase(match name.to_bytes() {
             b"vkGetDeviceProcAddr" => get_device_proc_addr as *const (),
             b"vkDestroyDevice" => device::destroy as *const (),
+            _ if name == crate::BEGIN_LABEL => crate::hooks::library::begin_label as *const (),
+            _ if name == crate::END_LABEL => crate::hooks::library::end_label as *const (),
             _ => {
                 let device = DEVICES.get(handle)?;
                 // Only what exists beneath is offered.

@@ -2,11 +2,13 @@
 //!
 //! `vkGetQueryPoolResults` would be simpler, but some drivers wait for the whole device in it.
 
+use super::functions::{Labels, with_c_name};
 use super::{Pools, Vulkan, create_pool};
 use crate::backend::{Backend, ReadbackRequest, Used};
 use ash::prelude::VkResult;
 use ash::vk;
 use std::task::Poll;
+use warpglass_trace::Kernel;
 
 const WORD_BYTES: u64 = size_of::<u64>() as u64;
 
@@ -21,6 +23,8 @@ pub(super) struct Batches {
     statistics: usize,
     family: u32,
     memory: vk::PhysicalDeviceMemoryProperties,
+    /// With these, `record` tells our commands from the program's.
+    labels: Option<Labels>,
     all: Vec<Batch>,
 }
 
@@ -45,8 +49,9 @@ impl Batches {
         family: u32,
         memory: vk::PhysicalDeviceMemoryProperties,
         statistics: usize,
+        labels: Option<Labels>,
     ) -> Self {
-        Self { queue, statistics, family, memory, all: Vec::new() }
+        Self { queue, statistics, family, memory, labels, all: Vec::new() }
     }
 
     /// The queue, and its family.
@@ -79,7 +84,7 @@ impl Batches {
         unsafe {
             batch.create_objects(device, self.family)?;
             batch.make_room(device, &self.memory, (words.0 + words.1) as u64)?;
-            batch.record(device, request, self.statistics, resets)?;
+            batch.record(device, request, self.statistics, resets, self.labels)?;
             device.reset_fences(&[batch.fence])?;
             let commands = [batch.commands];
             let submission = vk::SubmitInfo::default().command_buffers(&commands);
@@ -215,6 +220,7 @@ impl Batch {
         request: ReadbackRequest<'_, Pools>,
         statistics: usize,
         resets: Resets<'_>,
+        labels: Option<Labels>,
     ) -> VkResult<()> {
         use vk::{AccessFlags as Access, PipelineStageFlags as Stage, QueryResultFlags as Results};
         let commands = self.commands;
@@ -259,6 +265,11 @@ impl Batch {
                 Stage::TRANSFER,
                 &[all.dst_access_mask(Access::MEMORY_READ)],
             );
+            if let Some((begin, _)) = labels {
+                with_c_name(Kernel::LIBRARY_READBACK, |p_label_name| {
+                    begin(commands, &vk::DebugUtilsLabelEXT { p_label_name, ..Default::default() });
+                });
+            }
             copy(self.marker, 1, 1);
             let used = || request.used.iter().filter(|used| used.slots > 0);
             used().for_each(|used| copy(used.block.timestamps, used.slots, 1));
@@ -271,6 +282,7 @@ impl Batch {
                     .for_each(|&index| device.cmd_reset_query_pool(commands, pool, index, 1));
             }
             barrier(Stage::TRANSFER, Stage::HOST, &[all.dst_access_mask(Access::HOST_READ)]);
+            labels.inspect(|(_, end)| end(commands));
             device.end_command_buffer(commands)
         }
     }

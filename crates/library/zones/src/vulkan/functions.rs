@@ -4,10 +4,15 @@ use super::Setup;
 use ash::vk;
 use std::ffi::{CStr, c_char};
 
+/// The functions that open and close a label.
+pub(super) type Labels = (vk::PFN_vkCmdBeginDebugUtilsLabelEXT, vk::PFN_vkCmdEndDebugUtilsLabelEXT);
+
 pub(super) struct Optional {
     pub reset: Option<vk::PFN_vkResetQueryPool>,
     pub calibrate: Option<vk::PFN_vkGetCalibratedTimestampsKHR>,
-    pub labels: Option<(vk::PFN_vkCmdBeginDebugUtilsLabelEXT, vk::PFN_vkCmdEndDebugUtilsLabelEXT)>,
+    pub labels: Option<Labels>,
+    /// Labels that only the layer of `warpglass record` sees, if it is there.
+    pub layer_labels: Option<Labels>,
 }
 
 impl Optional {
@@ -19,12 +24,15 @@ impl Optional {
             let reset = find(setup, &[c"vkResetQueryPool", c"vkResetQueryPoolEXT"]);
             let labels = find(setup, &[c"vkCmdBeginDebugUtilsLabelEXT"])
                 .zip(find(setup, &[c"vkCmdEndDebugUtilsLabelEXT"]));
+            let layer_labels = find(setup, &[warpglass_vulkan::BEGIN_LABEL])
+                .zip(find(setup, &[warpglass_vulkan::END_LABEL]));
             let calibrations = [c"vkGetCalibratedTimestampsKHR", c"vkGetCalibratedTimestampsEXT"];
             Self {
                 reset: reset.filter(|_| setup.host_query_reset),
                 // A device gives no function of an extension that it has not enabled.
                 calibrate: find(setup, &calibrations),
-                labels: labels.filter(|_| setup.debug_utils),
+                labels: labels.filter(|_| setup.debug_utils).or(layer_labels),
+                layer_labels,
             }
         }
     }

@@ -104,7 +104,8 @@ impl<'a> Setup<'a> {
         Self { host_query_reset: is_enabled, ..self }
     }
 
-    /// Says that the instance has `VK_EXT_debug_utils` enabled, which [`Options::labels`] needs.
+    /// Says that the instance has `VK_EXT_debug_utils` enabled, which [`Options::labels`] needs
+    /// for other tools. `warpglass record` sees the zones without it.
     pub fn debug_utils(self, is_enabled: bool) -> Self {
         Self { debug_utils: is_enabled, ..self }
     }
@@ -216,11 +217,12 @@ impl Profiler<Vulkan> {
             crate::counters::open_or_warn(&options, open)
         };
         let statistics = counters.as_ref().map_or(0, Counters::statistic_count);
+        let batches = Batches::new(queue, queue_family, memory, statistics, optional.layer_labels);
         let backend = Vulkan {
             device: device.clone(),
             optional,
             pools: Mutex::default(),
-            batches: Mutex::new(Batches::new(queue, queue_family, memory, statistics)),
+            batches: Mutex::new(batches),
             counters,
         };
         Ok(backend::profiler(backend, description, options))
@@ -400,7 +402,7 @@ impl Commands for Vulkan {
         let [_, red, green, blue] = color.to_be_bytes().map(|part| f32::from(part) / 255.0);
         let info =
             vk::DebugUtilsLabelEXT::default().color([red, green, blue, f32::from(color != 0)]);
-        // SAFETY: the extension is enabled, and the name is terminated and outlives the call.
+        // SAFETY: the extension or our layer is there, and the name is terminated and outlives the call.
         functions::with_c_name(name, |name| unsafe {
             begin(commands, &vk::DebugUtilsLabelEXT { p_label_name: name, ..info });
         });
@@ -409,7 +411,7 @@ impl Commands for Vulkan {
 
     unsafe fn pop_label(&self, commands: vk::CommandBuffer) {
         if let Some((_, end)) = self.optional.labels {
-            // SAFETY: the extension is enabled, and a label is open.
+            // SAFETY: the extension or our layer is there, and a label is open.
             unsafe { end(commands) };
         }
     }

@@ -9,12 +9,11 @@ use crate::back_end::{
 };
 use crate::options::Options;
 use crate::variables::Variables;
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use std::env;
 use std::path::Path;
 use warpglass_cuda::{Obstacle, counters};
 use warpglass_runtime::settings;
-use warpglass_runtime::warn;
 use warpglass_trace::Api;
 
 pub const BACK_END: BackEnd = BackEnd {
@@ -31,6 +30,7 @@ pub const BACK_END: BackEnd = BackEnd {
         is_installed: counters::has_driver,
         variables: &[],
         list: |is_sought| counters::offers(is_sought).map_err(problem),
+        trusts_portable_names: true,
         reads_one_group: false,
         domain_is_queue_family: false,
     }),
@@ -54,8 +54,20 @@ pub const BACK_END: BackEnd = BackEnd {
 const INJECTIONS: [&str; 2] = ["CUDA_INJECTION64_PATH", "NVTX_INJECTION64_PATH"];
 
 fn prepare_options(options: &Options, _: &mut Variables) -> Result<()> {
-    if options.flags.is_on(settings::REPLAY) && options.counters()?.is_empty() {
-        warn("--replay does nothing without --counters");
+    let flags = &options.flags;
+    let replays = flags.is_on(settings::REPLAY);
+    ensure!(
+        !replays || !options.counters()?.is_empty(),
+        "--replay is for --counters, which is not given"
+    );
+    let own = [
+        ("--replay", replays),
+        ("--host-calls", flags.is_on(settings::HOST_CALLS)),
+        ("--torch-ops", flags.is_on(settings::TORCH_OPS)),
+        ("--between", flags.get(settings::BETWEEN).is_some()),
+    ];
+    if let Some((name, _)) = own.iter().find(|(_, is_given)| *is_given) {
+        ensure!(options.records(Api::Cuda), "{name} is for CUDA, which --api leaves out");
     }
     Ok(())
 }

@@ -14,13 +14,14 @@ use anyhow::{Context, Result, bail};
 use ash::vk;
 use std::env;
 use warpglass_capture::RenderDoc;
-use warpglass_runtime::settings;
+use warpglass_runtime::settings::{self, Detail};
+use warpglass_runtime::warn;
 use warpglass_trace::Api;
 
 pub const BACK_END: BackEnd = BackEnd {
     api: Api::Vulkan,
     inject,
-    prepare_options: |_, _| Ok(()),
+    prepare_options,
     examine,
     libraries: &["libvulkan.so"],
     // Older loaders ignore `ADDED_LAYER_PATH`. A process that a newer one records has a stream.
@@ -32,6 +33,7 @@ pub const BACK_END: BackEnd = BackEnd {
         is_installed: || adapter::loader().is_ok(),
         variables: &[],
         list: |_| Ok(counters::list().unwrap_or_default()),
+        trusts_portable_names: false,
         reads_one_group: false,
         domain_is_queue_family: true,
     }),
@@ -64,6 +66,21 @@ const LOADER_FILTER: &str = "VK_LOADER_LAYERS_DISABLE";
 
 /// Variables that make well-known programs name their pipelines, and change nothing else.
 const NAMING_SWITCHES: [&str; 1] = ["GGML_VK_DEBUG_MARKERS"];
+
+/// A query round each command needs that command's own timestamps, in every submission.
+fn prepare_options(options: &Options, _: &mut Variables) -> Result<()> {
+    if !options.records(Api::Vulkan) || options.counters()?.is_empty() {
+        return Ok(());
+    }
+    let place = "on a Vulkan device that counts each command";
+    if let Some(detail @ (Detail::Submit | Detail::Shader)) = options.flags.get(settings::DETAIL) {
+        warn(&format!("--counters overrides --detail {} with auto, {place}", detail.as_str()));
+    }
+    if options.flags.get(settings::BUDGET).is_some() {
+        warn(&format!("--counters overrides --budget {place}: all its work is timed"));
+    }
+    Ok(())
+}
 
 fn inject(agent: &Agent, _: &Options, variables: &mut Variables) -> Result<()> {
     let library = agent
