@@ -1,6 +1,5 @@
-//! Writing a comparison for a terminal, a program, a pull request or a browser.
+//! Writing a comparison for a terminal, a program or a pull request. The page for it is in `html`.
 
-use crate::html::{escaped, write_head};
 use crate::render::Terminal;
 use crate::render::figures::{marked, measurement};
 use crate::render::grid::{Column, Page, Tone};
@@ -62,48 +61,6 @@ pub fn markdown(diff: &Diff, top: usize, mut out: impl Write) -> io::Result<()> 
     view.rest.iter().chain(&view.remarks).try_for_each(|text| writeln!(out, "\n{}", inert(text)))
 }
 
-/// Writes the `top` largest changes as one page that needs nothing else, not even scripts.
-pub fn html(diff: &Diff, top: usize, mut out: impl Write) -> io::Result<()> {
-    let view = View::of(diff, top);
-    write_head(&mut out, &view.headline)?;
-    write!(
-        out,
-        "<main><header><p class=brand>warpglass diff</p><h1>{}</h1>",
-        escaped(&view.headline)
-    )?;
-    writeln!(out, "<p class=faint>{}</p></header><ul class=findings>", view.scope)?;
-    let objections = view.objections.iter().map(|text| ("warning", text));
-    for (class, text) in objections.chain(view.remarks.iter().map(|text| ("note", text))) {
-        writeln!(out, "<li class={class}>{}</li>", escaped(text))?;
-    }
-    write!(out, "</ul><div class='card scroll'><table><thead><tr><th class=text>name</th>")?;
-    let class = |field: &Field| if field.is_text { "text" } else { "figure" };
-    for field in &view.fields {
-        write!(out, "<th class={}>{}</th>", class(field), field.heading)?;
-    }
-    writeln!(out, "<th class=text>effect on a run</th></tr></thead><tbody>")?;
-    let largest = view.rows.iter().map(|row| row.effect_ns.unsigned_abs()).max().unwrap_or(0);
-    for &row in &view.rows {
-        let (title, name) = (escaped(&fitted(&row.name, 2000)), fitted(&row.short_name, 200));
-        write!(out, "<tr><td class=name title=\"{title}\">{}</td>", escaped(&name))?;
-        for field in &view.fields {
-            let cell = escaped(&(field.cell)(row).unwrap_or_default());
-            write!(out, "<td class={}>{cell}</td>", class(field))?;
-        }
-        let tone = match row.status {
-            Status::Grew | Status::Appeared => "worse",
-            Status::Shrank | Status::Vanished => "better",
-            _ => "level",
-        };
-        let width = 50.0 * row.effect_ns.unsigned_abs() as f64 / largest.max(1) as f64;
-        let left = if row.effect_ns < 0 { 50.0 - width } else { 50.0 };
-        let bar = format!("<i class={tone} style='margin-left:{left:.1}%;width:{width:.1}%'></i>");
-        writeln!(out, "<td class=effect>{bar}</td></tr>")?;
-    }
-    let rest = view.rest.as_deref().unwrap_or("");
-    writeln!(out, "</tbody></table></div><p class=faint>{rest}</p></main>")
-}
-
 /// Words may be the user's. Figures are ours, and only their `~` means something in Markdown.
 fn inert_cell(field: &Field, cell: &str) -> String {
     if field.is_text { inert(cell) } else { cell.replace('~', "\\~") }
@@ -127,18 +84,19 @@ fn inert(text: &str) -> String {
 }
 
 /// What every form for people shows.
-struct View<'a> {
-    headline: String,
-    scope: String,
-    objections: Vec<String>,
-    remarks: Vec<String>,
-    fields: Vec<&'static Field>,
-    rows: Vec<&'a Change>,
-    rest: Option<String>,
+pub(crate) struct View<'a> {
+    pub headline: String,
+    pub scope: String,
+    pub objections: Vec<String>,
+    pub remarks: Vec<String>,
+    pub fields: Vec<&'static Field>,
+    /// The steps and all GPU work, and then the kernels, passes and zones.
+    pub rows: Vec<&'a Change>,
+    pub rest: Option<String>,
 }
 
 impl<'a> View<'a> {
-    fn of(diff: &'a Diff, top: usize) -> Self {
+    pub fn of(diff: &'a Diff, top: usize) -> Self {
         let objects = |row: &Change| !row.reasons.is_empty();
         let is_listed =
             |row: &&Change| objects(row) || !(row.outside_steps || row.family.is_some());
@@ -270,35 +228,48 @@ fn movement(subject: &str, row: &Change) -> Option<String> {
 }
 
 /// A column beside the names.
-struct Field {
-    heading: &'static str,
-    is_text: bool,
+pub(crate) struct Field {
+    pub heading: &'static str,
+    pub is_text: bool,
     /// As for a [`Column`].
     expendable: u8,
-    cell: fn(&Change) -> Option<String>,
+    pub cell: fn(&Change) -> Option<String>,
+    /// What a figure is sorted by.
+    pub value: fn(&Change) -> Option<f64>,
+}
+
+impl Field {
+    const fn by(self, value: fn(&Change) -> Option<f64>) -> Self {
+        Self { value, ..self }
+    }
 }
 
 const fn figures(heading: &'static str, rank: u8, cell: fn(&Change) -> Option<String>) -> Field {
-    Field { heading, is_text: false, expendable: rank, cell }
+    Field { heading, is_text: false, expendable: rank, cell, value: |_| None }
 }
 
 const fn words(heading: &'static str, rank: u8, cell: fn(&Change) -> Option<String>) -> Field {
-    Field { heading, is_text: true, expendable: rank, cell }
+    Field { heading, is_text: true, expendable: rank, cell, value: |_| None }
 }
 
 static FIELDS: [Field; 10] = [
     words("kind", 5, |row| Some(row.kind.as_str()).filter(|&kind| kind != "other").map(Into::into)),
-    figures("base", 2, |row| Some(marked(row.estimated, duration(row.base_ns?)))),
-    figures("new", 1, |row| Some(marked(row.estimated, duration(row.new_ns?)))),
+    figures("base", 2, |row| Some(marked(row.estimated, duration(row.base_ns?))))
+        .by(|row| Some(row.base_ns? as f64)),
+    figures("new", 1, |row| Some(marked(row.estimated, duration(row.new_ns?))))
+        .by(|row| Some(row.new_ns? as f64)),
     figures("change", 0, |row| {
         let sign = |ns| if ns < 0 { '-' } else { '+' };
         row.change_ns.map(|ns| format!("{}{}", sign(ns), duration(ns.unsigned_abs())))
-    }),
-    figures("%", 0, |row| row.change_percent.map(|percent| format!("{percent:+.1}%"))),
+    })
+    .by(|row| Some(row.change_ns? as f64)),
+    figures("%", 0, |row| row.change_percent.map(|percent| format!("{percent:+.1}%")))
+        .by(|row| row.change_percent),
     figures("noise", 3, |row| {
         let base = row.base_ns.filter(|&ns| ns > 0)?;
         Some(format!("±{:.1}%", 100.0 * row.noise_ns? as f64 / base as f64))
-    }),
+    })
+    .by(|row| Some(row.noise_ns? as f64 / row.base_ns?.max(1) as f64)),
     figures("calls", 4, |row| {
         let in_a_step = |calls: Option<f64>| Some(format!("{}", (calls? * 10.0).round() / 10.0));
         let base = in_a_step(row.base_step_calls).unwrap_or_else(|| count(row.base_calls));
@@ -306,9 +277,11 @@ static FIELDS: [Field; 10] = [
         // Which steps the calls without a time were in is not known.
         (row.status != Status::Untimed)
             .then(|| if base == new { base } else { format!("{base} → {new}") })
-    }),
+    })
+    .by(|row| row.new_step_calls.or(Some(row.new_calls as f64))),
     words("paired with", 1, |row| row.paired_with.as_ref().map(|name| fitted(name, 40))),
-    figures("straggler", 6, |row| row.straggler_rank.map(|rank| format!("rank {rank}"))),
+    figures("straggler", 6, |row| row.straggler_rank.map(|rank| format!("rank {rank}")))
+        .by(|row| row.straggler_rank.map(f64::from)),
     words("outcome", 0, |row| {
         let word = match (row.verdict, row.status) {
             (Some(Verdict::Regression), _) => "REGRESSION",

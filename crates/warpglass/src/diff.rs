@@ -15,6 +15,7 @@ use std::process::ExitCode;
 use warpglass_analysis::GroupBy;
 use warpglass_analysis::diff::{self, Amount, Budget, MemoryLimit, Side, Verdict};
 use warpglass_report::diff as render;
+use warpglass_report::html;
 use warpglass_report::render::Terminal;
 use warpglass_runtime::warn;
 
@@ -112,11 +113,13 @@ impl Diff {
         let top = |default| self.top.unwrap_or(default);
         let screen = terminal(&Term::stdout());
         let screen = Terminal::new(screen.columns, screen.colour && self.output == Path::new("-"));
+        let before = listed(self.before.iter().chain(&self.base));
+        let after = listed(self.after.iter().chain(&self.new));
         destination.fill(|out| match format {
             Format::Table => render::table(&diff, top(TABLE_ROWS), screen, out),
             Format::Json => render::json(&diff, out),
             Format::Markdown => render::markdown(&diff, top(TABLE_ROWS), out),
-            Format::Html => render::html(&diff, top(PAGE_ROWS), out),
+            Format::Html => html::comparison(&diff, [&before, &after], top(PAGE_ROWS), out),
         })?;
         Ok(match diff.verdict {
             None | Some(Verdict::Pass) => ExitCode::SUCCESS,
@@ -169,4 +172,8 @@ fn prefer_option<T: PartialEq>(name: &str, option: Option<T>, setting: &mut Opti
         }
         *setting = option;
     }
+}
+
+fn listed<'a>(paths: impl Iterator<Item = &'a PathBuf>) -> String {
+    Vec::from_iter(paths.map(|path| path.to_string_lossy())).join(", ")
 }

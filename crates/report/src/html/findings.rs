@@ -1,11 +1,13 @@
 //! What the page opens on.
 
-use super::label;
+use super::{evidence, label};
 use crate::render::figures::{limit, margin, marked, of_wall};
-use crate::render::{answer, modes, remarks, table};
+use crate::render::{Remark, answer, modes, remarks, table};
 use serde_json::{Value, json};
+use warpglass_analysis::steps::{Part, StepSource};
+use warpglass_analysis::summary::Finding;
 use warpglass_analysis::text::{bytes, count, counted, duration, fitted, percent};
-use warpglass_analysis::{Row, Summary};
+use warpglass_analysis::{Filter, Row, Summary};
 use warpglass_trace::Kind;
 
 /// How many rows the bar of shares names.
@@ -14,18 +16,21 @@ const LEADERS: usize = 6;
 /// How many of the longest kernels have their verdicts among the findings.
 const VERDICTS: usize = 4;
 
-/// The most sentences of the findings, and the width of each.
+/// The most cautions or notes, and the width of each.
 const SENTENCES: usize = 100;
 const SENTENCE_COLUMNS: usize = 600;
 
-/// The program's name.
+/// The name of the script, or else of the program.
 pub fn heading(summary: &Summary) -> String {
-    let typed = summary.runs.first().map(|run| run.program.rsplit('/').next().unwrap_or(""));
+    let run = summary.runs.first();
+    let script = run.and_then(|run| run.script.as_deref());
     let own = summary.processes.first().map(|entry| entry.process.program.as_str());
-    label(own.into_iter().chain(typed).find(|name| !name.is_empty()).unwrap_or("GPU trace"))
+    let typed = run.and_then(|run| run.program.rsplit('/').next());
+    let mut names = [script, own, typed].into_iter().flatten();
+    label(names.find(|name| !name.is_empty()).unwrap_or("GPU trace"))
 }
 
-pub fn of(summary: &Summary, heading: &str) -> Value {
+pub fn of(summary: &Summary, filter: &Filter, origin: u64) -> Value {
     let mut work: Vec<_> = summary.rows.iter().filter(|row| row.kind != Kind::Zone).collect();
     let calls = work.iter().map(|row| row.commands()).fold(0, u64::saturating_add);
     let own_ns = |row: &Row| match summary.step_total_ns() {
@@ -43,30 +48,99 @@ pub fn of(summary: &Summary, heading: &str) -> Value {
     let of_step = summary.steps.as_ref().filter(|_| summary.step_total_ns().is_some());
     let of_step =
         of_step.map(|steps| format!(" of a steady {}", steps.source.noun())).unwrap_or_default();
-    // A line with nothing but the program's path only repeats the heading.
+    // A line with nothing but the program's path only repeats the heading, or names an interpreter.
     let mut programs = table::programs(summary);
     programs.retain(|line| summary.runs.first().is_none_or(|run| run.program != *line));
     let context = [programs, table::devices(summary)].into_iter().flatten();
     let context = context.chain(table::ranks(summary).map(|ranks| format!("ranks: {ranks}")));
+    let (cautions, notes): (Vec<_>, Vec<_>) =
+        remarks(summary).into_iter().partition(|remark| remark.is_warning);
+    let barriers = modes::lone_kernels(summary);
+    let texts = |remarks: Vec<Remark>| {
+        let texts = remarks.into_iter().filter(|remark| Some(&remark.text) != barriers.as_ref());
+        Vec::from_iter(texts.take(SENTENCES).map(|remark| fitted(&remark.text, SENTENCE_COLUMNS)))
+    };
+    let steps = summary.steps.as_ref();
+    let split = steps.and_then(|steps| steps.split).filter(|_| !filter.picks_work());
+    let found = summary.findings.iter().map(|finding| describe(summary, finding, origin));
     json!({
-        "heading": heading,
+        "heading": heading(summary),
         "context": Vec::from_iter(context.map(|line| label(&line))),
-        "tiles": tiles(summary, calls),
+        "filter": super::filter::options(filter),
+        "hasVerdict": summary.verdict.is_some(),
+        "verdict": answer::verdict(summary).map(|text| fitted(&text, SENTENCE_COLUMNS)),
+        "tiles": tiles(summary, filter, calls),
+        "cautions": texts(cautions),
+        "findings": Vec::from_iter(found),
+        "noun": steps.map(|steps| steps.source.noun()),
+        "partNames": Vec::from_iter(Part::ALL.iter().map(|part| part.words())),
+        "parts": split.as_ref().map(super::steps::parts),
         "totalNs": total_ns,
-    "sharesTitle": format!("Where the GPU time{of_step} went"),
+        "sharesTitle": format!("Where the GPU time{of_step} went"),
         "leaders": Vec::from_iter(leaders),
         "others": work.len().saturating_sub(LEADERS),
-        "sentences": sentences(summary, &work),
+        "facts": facts(summary, filter, &work),
+        "notes": texts(notes),
     })
 }
 
-fn tiles(summary: &Summary, calls: u64) -> Vec<Value> {
+fn describe(summary: &Summary, finding: &Finding, origin: u64) -> Value {
+    let title = match finding.code {
+        "host-gap" => "The GPU waits for the host",
+        "sync" => "The host keeps waiting for results",
+        "launch-bound" => "Too many small launches",
+        "pageable-copy" => "Copies of pageable memory",
+        "dominant-kernel" => "Much of the time is in one place",
+        "no-tensor-cores" => "The tensor cores are not used",
+        "hitch" => "Hitches",
+        "compile-stall" => "Compiling in the middle of the run",
+        "memory-growth" => "Memory keeps growing",
+        "straggler" => "One rank is late",
+        "exposed-communication" => "Communication that nothing overlaps",
+        code => &code.replace('-', " "),
+    };
+    let cost = finding.cost_ns.filter(|&ns| ns > 0).map(|ns| {
+        let (whole_ns, whole) = match &summary.steps {
+            Some(steps) => (steps.mean_ns, format!("a {}", steps.source.noun())),
+            None => (summary.estimate.map_or(summary.wall_ns, |all| all.wall_ns), "the run".into()),
+        };
+        let time = marked(summary.estimate.is_some(), duration(ns));
+        json!({ "time": time, "share": format!("{} of {whole}", percent(ns, whole_ns)) })
+    });
+    json!({
+        "code": finding.code,
+        "title": title,
+        "cost": cost,
+        "text": fitted(&finding.text, SENTENCE_COLUMNS),
+        "advice": finding.advice,
+        "links": evidence::links(summary, finding, origin),
+    })
+}
+
+fn tiles(summary: &Summary, filter: &Filter, calls: u64) -> Vec<Value> {
     let tile = |name: &str, value: String, note: String| json!({ "name": name, "value": value, "note": note });
     let share = |ns| format!("{} of the wall time", of_wall(summary, ns));
-    let mut tiles = Vec::from_iter(summary.steps.as_ref().map(|steps| {
+    let mut tiles = Vec::new();
+    // The idle time of a whole run is mostly its warm-up, so a step's stands in for it.
+    let mut tells_step_busy = false;
+    if let Some(steps) = &summary.steps {
+        let noun = steps.source.noun();
         let note = format!("p50 {}, p99 {}", duration(steps.p50_ns), duration(steps.p99_ns));
-        tile(&format!("Steady {}", steps.source.noun()), duration(steps.mean_ns), note)
-    }));
+        tiles.push(tile(&format!("Steady {noun}"), duration(steps.mean_ns), note));
+        if steps.source == StepSource::Frames {
+            let [rate, low] = [steps.mean_ns, steps.slowest_percent_ns]
+                .map(|ns| format!("{:.1}", 1e9 / ns.max(1) as f64));
+            let mode = steps.present_mode.as_ref().map(|mode| format!(", {}", label(mode)));
+            let note = format!("1% low {low}{}", mode.unwrap_or_default());
+            tiles.push(tile("Frames a second", rate, note));
+        }
+        if let Some(ns) = steps.busy_ns.filter(|_| !filter.picks_work()) {
+            let note = format!("{} of {}", duration(ns), duration(steps.mean_ns));
+            tiles.push(tile(&format!("GPU busy in a {noun}"), percent(ns, steps.mean_ns), note));
+            tells_step_busy = true;
+        }
+    }
+    let busy_name = if filter.picks_work() { "Work that is kept" } else { "GPU busy" };
     if let Some(estimate) = summary.estimate.filter(|_| summary.wall_ns > 0) {
         let (busy, timed) = (estimate.busy, counted(estimate.timed_submissions, "submission"));
         let note = format!("{}, {}", margin(busy), share(busy.ns));
@@ -76,19 +150,20 @@ fn tiles(summary: &Summary, calls: u64) -> Vec<Value> {
                 marked(true, duration(estimate.wall_ns)),
                 format!("a budget sampled {timed}"),
             ),
-            tile("GPU busy", marked(true, duration(busy.ns)), note),
+            tile(busy_name, marked(true, duration(busy.ns)), note),
         ]);
+    } else if summary.wall_ns > 0 && tells_step_busy {
+        let note = format!("GPU busy for {}", of_wall(summary, summary.busy_ns));
+        tiles.push(tile("Wall time", duration(summary.wall_ns), note));
     } else if summary.wall_ns > 0 {
         let startup = summary.startup_ns.map(|ns| format!("after {} of start-up", duration(ns)));
         tiles.extend([
             tile("Wall time", duration(summary.wall_ns), startup.unwrap_or_default()),
-            tile("GPU busy", duration(summary.busy_ns), share(summary.busy_ns)),
-            tile(
-                if summary.has_unseen_work() { "GPU idle or unseen" } else { "GPU idle" },
-                duration(summary.idle_ns),
-                share(summary.idle_ns),
-            ),
+            tile(busy_name, duration(summary.busy_ns), share(summary.busy_ns)),
         ]);
+        let idle_name = if summary.has_unseen_work() { "GPU idle or unseen" } else { "GPU idle" };
+        let idle = tile(idle_name, duration(summary.idle_ns), share(summary.idle_ns));
+        tiles.extend((!filter.picks_work()).then_some(idle));
     }
     let submits = Some(summary.host.submits).filter(|&submits| submits > 0);
     let submits = submits.map(|submits| format!("from {}", counted(submits, "submission")));
@@ -98,33 +173,15 @@ fn tiles(summary: &Summary, calls: u64) -> Vec<Value> {
     tiles
 }
 
-/// Warnings first, since they qualify everything else.
-fn sentences(summary: &Summary, work: &[&Row]) -> Vec<Value> {
-    let (warnings, notes): (Vec<_>, Vec<_>) =
-        remarks(summary).into_iter().partition(|remark| remark.is_warning);
+/// What else is known, each sentence with its topic.
+fn facts(summary: &Summary, filter: &Filter, work: &[&Row]) -> Vec<(&'static str, String)> {
     // The longest gaps of a run with steps are those of its warm-up.
     let idle = if summary.steps.is_some() { Vec::new() } else { table::idle(summary) };
-    let barriers = modes::lone_kernels(summary);
-    let notes = notes.into_iter().filter(|remark| Some(&remark.text) != barriers.as_ref());
-    let (steps, sentence) = (summary.steps.as_ref(), |text: String| format!("{text}."));
-    let step = steps.map(|steps| {
-        let lines = [
-            Some(answer::step_time(steps)),
-            answer::step_parts(steps),
-            Some(answer::step_method(steps)),
-        ];
-        ("Step", Vec::from_iter(lines.into_iter().flatten().map(sentence)).join(" "))
-    });
-    let ranks = steps.into_iter().flat_map(answer::ranks).map(|line| ("Ranks", sentence(line)));
-    let found = summary
-        .findings
-        .iter()
-        .map(|finding| ("Finding", format!("{} {}", finding.text, finding.advice)));
-    let verdict = answer::verdict(summary).map(|verdict| ("Verdict", sentence(verdict)));
-    let answer = verdict.into_iter().chain(step).chain(found).chain(ranks);
-    let findings = [
+    let steps = summary.steps.as_ref().filter(|_| !filter.picks_work());
+    let ranks = steps.into_iter().flat_map(answer::ranks).map(|line| ("Ranks", format!("{line}.")));
+    let sentences = [
         modes::overlap(summary).map(|text| ("Overlap", format!("{text}."))),
-        barriers.clone().map(|text| ("Barriers", text)),
+        modes::lone_kernels(summary).map(|text| ("Barriers", text)),
         idle.first().map(|spread| ("Idle", format!("{spread}."))),
         idle.get(1).map(|gap| ("Longest gap", format!("{gap}."))),
         table::host_time(summary).map(|text| ("Host", format!("{text}."))),
@@ -134,10 +191,6 @@ fn sentences(summary: &Summary, work: &[&Row]) -> Vec<Value> {
         let (name, why) = (fitted(&row.short_name, 80), row.why.as_ref()?);
         Some(("Why", format!("{name}: {}; {}.", limit(why), why.evidence())))
     });
-    let findings = answer.chain(findings.into_iter().flatten()).chain(verdicts.take(VERDICTS));
-    let all = (warnings.into_iter().map(|remark| ("warning", "Caution", remark.text)))
-        .chain(findings.map(|(topic, text)| ("finding", topic, text)))
-        .chain(notes.map(|remark| ("note", "Note", remark.text)));
-    let sentence = |(tone, topic, text): (&str, &str, String)| json!({ "tone": tone, "topic": topic, "text": fitted(&text, SENTENCE_COLUMNS) });
-    all.take(SENTENCES).map(sentence).collect()
+    let all = verdicts.take(VERDICTS).chain(ranks).chain(sentences.into_iter().flatten());
+    all.map(|(topic, text)| (topic, fitted(&text, SENTENCE_COLUMNS))).collect()
 }

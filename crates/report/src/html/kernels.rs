@@ -1,5 +1,6 @@
 //! The tables of kernels and of zones.
 
+use super::longest_calls::ByRow;
 use super::{SizeLimit, label};
 use crate::render::columns::{self, CellOf};
 use crate::render::figures::{self, moves_bytes, rate, size};
@@ -22,7 +23,12 @@ const FULL_NAME_COLUMNS: usize = 4000;
 const COUNTERS: usize = 100;
 
 /// Takes the rows, so that those without room are freed before the rest are described.
-pub fn of(summary: &Summary, mut kernels: Vec<Row>, size_limit: SizeLimit) -> Value {
+pub fn of(
+    summary: &Summary,
+    mut kernels: Vec<Row>,
+    longest: &ByRow<'_>,
+    size_limit: SizeLimit,
+) -> Value {
     let first_zone = kernels.partition_point(|row| row.kind != Kind::Zone);
     let counts = [first_zone, kernels.len() - first_zone];
     let zones = Vec::from_iter(kernels.drain(first_zone..).take(MOST_ROWS));
@@ -30,16 +36,26 @@ pub fn of(summary: &Summary, mut kernels: Vec<Row>, size_limit: SizeLimit) -> Va
     kernels.shrink_to_fit();
     let tables = 2 + summary.whole_run.len();
     let table = |summary: &Summary, rows: &[Row], all: usize| {
-        let kept = size_limit.divided(tables).take(rows.iter().map(|row| describe(summary, row)));
+        let described = rows.iter().map(|row| describe(summary, row, longest));
+        let kept = size_limit.divided(tables).take(described);
         let headings =
             Vec::from_iter(page_columns().map(|(heading, _)| columns::heading(summary, heading)));
-        json!({ "headings": headings, "omitted": all - kept.len(), "rows": kept })
+        json!({
+            "headings": headings,
+            "totalNs": summary.step_total_ns().unwrap_or(summary.whole_ns()),
+            "omitted": all - kept.len(),
+            "rows": kept,
+        })
     };
     let runs = summary.whole_run.iter().map(|run| {
         table(&run.as_summary(), &run.rows[..run.rows.len().min(MOST_ROWS)], run.rows.len())
     });
     let counters = summary.counters.iter().take(COUNTERS).map(|counter| {
-        json!({ "name": label(&counter.name), "description": label(&counter.description) })
+        json!({
+            "name": label(&counter.name),
+            "description": label(&counter.description),
+            "isPercent": counter.unit == "percent",
+        })
     });
     json!({
         "kernels": table(summary, &kernels, counts[0]),
@@ -54,7 +70,11 @@ fn page_columns() -> impl Iterator<Item = (&'static str, CellOf)> {
 }
 
 /// A figure is given as its value, to sort by, and its text.
-fn describe(summary: &Summary, row: &Row) -> Value {
+fn describe(summary: &Summary, row: &Row, longest: &ByRow<'_>) -> Value {
+    // A flight recording may have let the longest call of the whole run go.
+    let call = longest.get(&(row.api, row.kind, &row.name));
+    let call = call.filter(|(_, ns)| !summary.is_whole_run || Some(*ns) == row.max_ns);
+    let longest_ns = call.map(|&(_, ns)| ns).or(row.max_ns);
     let figures = page_columns().filter_map(|(heading, cell)| {
         Some((columns::heading(summary, heading), json!(cell(summary, row)?)))
     });
@@ -69,6 +89,7 @@ fn describe(summary: &Summary, row: &Row) -> Value {
         "kind": row.kind,
         "figures": Map::from_iter(figures),
         "histogram": histogram(&row.durations),
+        "longest": longest_ns.map(|ns| json!({ "start": call.map(|call| call.0), "ns": ns })),
         "facts": facts(row),
         "counters": Map::from_iter(counters),
     })

@@ -18,6 +18,8 @@ pub struct Slice {
     pub time: Interval<HostNs>,
     /// Its name and its details, as positions in [`Texts`].
     pub texts: [u32; 2],
+    /// What a call that submits work shares with that work, or 0.
+    pub launch: u64,
 }
 
 /// Texts, each kept once.
@@ -50,8 +52,8 @@ pub struct Stretch {
     pub slices: Vec<Slice>,
     pub texts: Texts,
     anchor: Interval<HostNs>,
-    /// The start of the last slice of each.
-    groups: FxHashMap<LaneGroup, HostNs>,
+    /// The start of the last slice of each, and its last launch.
+    groups: FxHashMap<LaneGroup, (HostNs, u64)>,
     bytes: usize,
     size_limit: SizeLimit,
 }
@@ -83,9 +85,13 @@ impl Stretch {
 
     fn push(&mut self, slice: Slice, texts: [&str; 2]) {
         let digits = |value: u64| value.checked_ilog10().unwrap_or(0) as usize + 2;
-        let before = self.groups.insert(slice.group, slice.time.start);
-        let step =
-            before.map_or(TRACK_BYTES, |before| digits(before.0.abs_diff(slice.time.start.0)));
+        let before = self.groups.get(&slice.group).copied();
+        let last_launch = before.map_or(0, |(_, launch)| launch);
+        let launch = if slice.launch == 0 { last_launch } else { slice.launch };
+        self.groups.insert(slice.group, (slice.time.start, launch));
+        let step = before.map_or(TRACK_BYTES, |(start, _)| {
+            digits(start.0.abs_diff(slice.time.start.0)) + digits(4 * last_launch.abs_diff(launch))
+        });
         // The texts of all stretches are numbered together in the end.
         let text = digits(self.texts.list.len() as u64).max(5);
         self.bytes += step + digits(slice.time.duration_ns()) + 2 * text;

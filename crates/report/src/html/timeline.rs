@@ -2,13 +2,14 @@
 
 use super::overview::Overview;
 use super::stretch::{Slice, Stretch, Texts};
-use super::{SizeLimit, label, since};
-use crate::export::timeline::{LaneGroup, details};
+use super::{SizeLimit, evidence, label, since, steps};
+use crate::export::timeline::{LaneGroup, arrow_from, arrow_id, details};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 use serde_json::Value;
+use std::collections::BTreeSet;
 use std::fmt::Write;
-use warpglass_analysis::steps::SlowStep;
+use warpglass_analysis::steps::Step;
 use warpglass_analysis::text::{duration, fitted};
 use warpglass_analysis::{Input, InputStream, Summary};
 use warpglass_trace::{Event, HostNs, Interval, Kind};
@@ -18,7 +19,10 @@ const WHOLE_SLICES: u64 = 400_000;
 
 /// The room for slices, and for the overview.
 const SLICE_MEGABYTES: usize = 10;
-const OVERVIEW_MEGABYTES: usize = 2;
+const OVERVIEW_MEGABYTES: usize = 1;
+
+/// The most pauses and losses that are marked. With more, no gap counts as idle time.
+const MOST_UNOBSERVED: usize = 1000;
 
 /// The most stretches for each of: slow steps, idle gaps and long commands.
 const STRETCHES_OF_A_SORT: usize = 3;
@@ -89,6 +93,10 @@ pub struct Data {
     /// Both are absent if the tracks hold every slice.
     stretches: Vec<Value>,
     overview: Option<Value>,
+    /// The process, start and end of each time in which work may have run that was not recorded.
+    unobserved: Vec<(usize, i64, i64)>,
+    /// Why the gaps may not be idle time, if they may not.
+    doubt: Option<&'static str>,
 }
 
 #[derive(Serialize)]
@@ -96,11 +104,12 @@ pub struct Data {
 struct TimelineTrack {
     process: usize,
     process_name: String,
-    /// For the track of a queue's work.
+    /// For the tracks of a queue.
     queue: Option<usize>,
     name: String,
     role: &'static str,
-    /// Four numbers a slice: its start less that of the one before, its length, name and details.
+    /// Five numbers a slice: its start less that of the one before, its length, name, details and
+    /// launch. That is 0 for none, or else one more than twice the step from the launch before.
     slices: Vec<i64>,
 }
 
@@ -110,13 +119,16 @@ impl<'a> Timeline<'a> {
         let instant = |time| Interval::new(time, time);
         let middle =
             |time: Interval<HostNs>| instant(HostNs(time.start.0 + time.duration_ns() / 2));
-        let frames = summary.steps.iter().flat_map(|steps| {
-            steps.slow.iter().take(STRETCHES_OF_A_SORT).map(|SlowStep { step, .. }| {
-                let (noun, length) = (steps.source.noun(), duration(step.duration_ns));
-                (
-                    instant(HostNs(step.start_ns + step.duration_ns / 2)),
-                    format!("{noun} {}, {length}", step.number),
-                )
+        let frames = summary.steps.iter().flat_map(|all| {
+            let shown = summary.findings.iter().filter_map(|found| evidence::step_for(all, found));
+            let slow = all.slow.iter().take(STRETCHES_OF_A_SORT).map(|slow| &slow.step);
+            let mut chosen =
+                Vec::from_iter(steps::typical(all).into_iter().chain(shown).chain(slow));
+            let mut seen = BTreeSet::new();
+            chosen.retain(|step| seen.insert(step.number));
+            chosen.into_iter().map(|&Step { number, start_ns, duration_ns, .. }| {
+                let reason = format!("{} {number}, {}", all.source.noun(), duration(duration_ns));
+                (instant(HostNs(start_ns + duration_ns / 2)), reason)
             })
         });
         let commands = (extent.longest.iter())
@@ -134,12 +146,13 @@ impl<'a> Timeline<'a> {
         anchors.push((instant(range.start), "the start".to_owned()));
         // With long or ever-changing names even a few slices may not fit; then one stretch narrows.
         anchors.truncate(if extent.slices <= WHOLE_SLICES { 1 } else { anchors.len() });
-        let size_limit = SizeLimit::megabytes(SLICE_MEGABYTES).divided(anchors.len());
-        let stretch = |(anchor, reason): &(Interval<HostNs>, String)| {
+        // The first is what the page opens on, and gets half of the room.
+        let half = SizeLimit::megabytes(SLICE_MEGABYTES).divided(anchors.len().min(2));
+        let stretches = anchors.iter().enumerate().map(|(place, (anchor, reason))| {
+            let size_limit = if place == 0 { half } else { half.divided(anchors.len() - 1) };
             Stretch::new(reason, *anchor, range, size_limit)
-        };
-        let (stretches, overview) =
-            (anchors.iter().map(stretch).collect(), Overview::new(input, range));
+        });
+        let (stretches, overview) = (stretches.collect(), Overview::new(input, range));
         let (names, details) = Default::default();
         Self { input, overview, stretches, slices: 0, names, details }
     }
@@ -170,12 +183,12 @@ impl<'a> Timeline<'a> {
                         let _ = writeln!(text, "{}\t{}", label(key), label(&value.to_string()));
                     }
                 });
-                (
-                    LaneGroup::of(stream, span),
-                    stream.name_of(span),
-                    span.kind.as_str(),
-                    Some(span.zones),
-                )
+                // The page nests a queue's zones in one track.
+                let group = match LaneGroup::of(stream, span) {
+                    LaneGroup::Zones { queue, .. } => LaneGroup::Zones { queue, depth: 1 },
+                    group => group,
+                };
+                (group, stream.name_of(span), span.kind.as_str(), Some(span.zones))
             }
             Event::Host(span) => (
                 LaneGroup::Thread { process, thread: span.thread },
@@ -202,13 +215,20 @@ impl<'a> Timeline<'a> {
             }
             self.names.insert(name.into(), label(self.input.short_name(name)));
         }
-        let slice = Slice { serial: self.slices, group, time, texts: [0; 2] };
+        let launch = match event {
+            Event::Span(span) => (span.submission.filter(|_| span.kind != Kind::Zone))
+                .map(|number| arrow_id(stream, stream.catalog().queue(span.queue).api, number)),
+            Event::Host(span) => arrow_from(stream, span),
+            Event::Frame(_) | Event::Sample(_) => None,
+        };
+        let launch = launch.unwrap_or(0);
+        let slice = Slice { serial: self.slices, group, time, texts: [0; 2], launch };
         for stretch in self.stretches.iter_mut().filter(|stretch| stretch.wants(time)) {
             stretch.add(slice, [&self.names[name], text.trim_end()]);
         }
     }
 
-    pub fn finish(self, origin: u64) -> Data {
+    pub fn finish(self, summary: &Summary, origin: u64) -> Data {
         let (mut texts, mut slices) = (Texts::default(), Vec::new());
         for stretch in &self.stretches {
             let places: Vec<_> = stretch.texts.list.iter().map(|text| texts.place(text)).collect();
@@ -239,7 +259,17 @@ impl<'a> Timeline<'a> {
         });
         let size_limit = SizeLimit::megabytes(OVERVIEW_MEGABYTES);
         let overview = (!is_whole).then(|| self.overview.finish(self.input, origin, size_limit));
+        let unobserved = self.input.streams().flat_map(|stream| {
+            let edges = move |time: Interval<HostNs>| {
+                (stream.process_index(), since(origin, time.start.0), since(origin, time.end.0))
+            };
+            Vec::from_iter(stream.unobserved().map(edges))
+        });
+        let unobserved = Vec::from_iter(unobserved.take(MOST_UNOBSERVED));
+        let is_cut = unobserved.len() == MOST_UNOBSERVED;
         Data {
+            doubt: summary.no_verdict.or(is_cut.then_some("the recording was often interrupted")),
+            unobserved,
             slices: self.slices,
             texts: texts.list,
             tracks,
@@ -252,28 +282,38 @@ impl<'a> Timeline<'a> {
         let group = slices[0].group;
         let (role, queue) = match group {
             LaneGroup::Work { queue } => ("work", Some(queue)),
-            LaneGroup::InsidePasses { .. } => ("work", None),
-            LaneGroup::Zones { .. } => ("zones", None),
-            LaneGroup::Submissions { .. } | LaneGroup::Frames { .. } => ("plain", None),
+            LaneGroup::InsidePasses { queue } => ("inner", Some(queue)),
+            LaneGroup::Zones { queue, .. } => ("zones", Some(queue)),
+            LaneGroup::Submissions { queue } => ("submissions", Some(queue)),
+            LaneGroup::Frames { .. } => ("steps", None),
             LaneGroup::Thread { .. } => ("host", None),
         };
         let (process, ..) = place_of(self.input, group).1;
-        let mut last_start = origin;
+        let name = match group {
+            LaneGroup::Zones { queue, .. } => format!("{} zones", self.input.queue_label(queue)),
+            _ => group.name(self.input),
+        };
+        let (mut last_start, mut last_launch) = (origin, 0);
         let numbers = slices.iter().flat_map(|slice| {
             let step =
                 since(std::mem::replace(&mut last_start, slice.time.start.0), slice.time.start.0);
+            let launch = match slice.launch {
+                0 => 0,
+                own => 2 * since(std::mem::replace(&mut last_launch, own), own) + 1,
+            };
             [
                 step,
                 slice.time.duration_ns().cast_signed(),
                 slice.texts[0].into(),
                 slice.texts[1].into(),
+                launch,
             ]
         });
         TimelineTrack {
             process,
             process_name: fitted(&self.input.processes()[process].label(), 100),
             queue,
-            name: fitted(&group.name(self.input), 100),
+            name: fitted(&name, 100),
             role,
             slices: numbers.collect(),
         }

@@ -1,10 +1,12 @@
 // Counters over time and by kernel, and the roofline.
-import { el, grouped, moment, scaled, section, swatched, withTip } from "./dom.js";
+import { el, meter, section } from "./dom.js";
+import { bytes, grouped, moment, scaled } from "./format.js";
 import { axes, colourOf, fitText, nearest, plot } from "./plot.js";
+import { explorable } from "./tip.js";
 
 /**
  * @typedef {{name: string, process: string, unit: string, range: string, points: number[][]}} Sampled
- * @typedef {{name: string, description: string}} Counter
+ * @typedef {{name: string, description: string, isPercent: boolean}} Counter
  * @typedef {{name: string, intensity: number, rate: number}} RoofPoint
  * @typedef {{points: RoofPoint[], peaks: [flops: number, bytes: number] | null}} Roofline
  */
@@ -24,16 +26,16 @@ export function countersSection({ tracks, omitted }, range, counters, rows, roof
 /** @param {Sampled} track @param {number[]} range @param {boolean} namesProcess */
 function trackCard({ name, process, unit, range, points }, [low, high], namesProcess) {
   const values = points.map(([, value]) => value);
-  const [least, most] = [Math.min(0, ...values), Math.max(...values) || 1];
+  const [least, most] = [Math.min(0, ...values), Math.max(...values, unit === "percent" ? 100 : -Infinity) || 1];
   /** @param {number} value */
-  const text = (value) => (unit === "bytes" ? scaled(value, [" B", " KiB", " MiB", " GiB", " TiB"], 1024) : scaled(value));
+  const text = (value) => (unit === "bytes" ? bytes(value) : scaled(value));
   const round = unit === "bytes" ? 1024 ** Math.max(0, Math.floor(Math.log2(Math.abs(most)) / 10)) : 1;
-  /** @type {(value: number) => number} */
-  let xOf = Number;
+  /** @type {(point: number[]) => number[]} */
+  let place = () => [0, 0];
   const { canvas } = plot(name, 140, (surface) => {
     const { pen, theme } = surface;
     const { x, y, right } = axes(surface, { low, high, text: moment }, { low: least, high: most * 1.05, text, unit: round });
-    xOf = x;
+    place = ([at, value]) => [x(at), y(value)];
     points.forEach(([at, value], index) => {
       pen.lineTo(x(at), y(value));
       pen.lineTo(index + 1 < points.length ? x(points[index + 1][0]) : right, y(value));
@@ -43,27 +45,26 @@ function trackCard({ name, process, unit, range, points }, [low, high], namesPro
     pen.lineTo(x(points[0][0]), y(0));
     Object.assign(pen, { globalAlpha: 0.15 }).fill();
   });
-  withTip(canvas, (x) => {
-    const point = points.findLast(([at]) => xOf(at) <= x);
-    return point && { title: name, facts: [[unit || "value", text(point[1])], ["since", moment(point[0], (high - low) / 1000)]] };
+  const picture = explorable(canvas, {
+    count: points.length,
+    at: (x) => [points.findLastIndex((point) => place(point)[0] <= x)].find((index) => index >= 0),
+    place: (index) => place(points[index]),
+    tip: (index) => ({ title: name, facts: [[unit || "value", text(points[index][1])], ["since", moment(points[index][0], (high - low) / 1000)]] }),
   });
-  return el("div", "card padded", el("h3", "", `${name} `, el("span", "faint", namesProcess ? `${range}, ${process}` : range)), canvas);
+  return el("div", "card padded", el("h3", "", `${name} `, el("span", "faint", namesProcess ? `${range}, ${process}` : range)), picture);
 }
 
 /** @param {Counter} counter @param {import("./kernels.js").Row[]} rows */
-function counterCard({ name, description }, rows) {
+function counterCard({ name, description, isPercent }, rows) {
   const measured = rows.flatMap((row) => {
     const figure = Object.hasOwn(row.counters, name) && row.counters[name];
     return figure ? [{ row, figure }] : [];
   });
   const shown = measured.slice(0, 8);
-  const most = Math.max(...shown.map(({ figure }) => figure[0])) || 1;
-  const lines = shown.map(({ row, figure }) => {
-    const bar = el("i");
-    Object.assign(bar.style, { width: `${(100 * figure[0]) / most}%`, background: colourOf(row.name) });
-    const label = Object.assign(el("span", "name", ...swatched(row.name, colourOf(row.name))), { title: row.name });
-    return el("div", "leader", label, el("span", "effect", bar), el("span", "figure", figure[1]));
-  });
+  const most = isPercent ? 100 : Math.max(...shown.map(({ figure }) => figure[0])) || 1;
+  const lines = shown.map(({ row, figure }) =>
+    el("div", "measure", el("code", "", row.name), meter(figure[0] / most, colourOf(row.name)), el("span", "figure", figure[1])),
+  );
   const scope = measured.length > shown.length ? " of the longest rows" : "";
   return shown.length > 0 && el("div", "card padded", el("h3", "", name, el("span", "faint", scope)), el("p", "faint", description), ...lines);
 }
@@ -94,11 +95,16 @@ function rooflineCard({ points, peaks }) {
       if (index < 4) fitText(pen, point.name, px + 9, py, Math.min(140, width - px - 9));
     });
   });
-  withTip(canvas, (x, y) => {
-    const point = nearest(points, (point) => Math.hypot(place(point)[0] - x, place(point)[1] - y), 12);
-    return point && { title: point.name, facts: [["operations a byte", scaled(point.intensity)], ["operations a second", scaled(point.rate)]] };
+  const picture = explorable(canvas, {
+    count: points.length,
+    at: (x, y) => nearest(points, (point) => Math.hypot(place(point)[0] - x, place(point)[1] - y), 12),
+    place: (index) => place(points[index]),
+    tip: (index) => {
+      const { name, intensity, rate } = points[index];
+      return { title: name, facts: [["operations a byte", scaled(intensity)], ["operations a second", scaled(rate)]] };
+    },
   });
   const roof = peaks ? "The line is the device's peak." : "The trace does not give the device's peaks, so no roof is drawn.";
   const legend = el("p", "faint", `Floating-point operations a second, against those for each byte of device memory. ${roof}`);
-  return el("div", "card padded roofline", el("h3", "", "Roofline"), canvas, legend);
+  return el("div", "card padded roofline", el("h3", "", "Roofline"), picture, legend);
 }

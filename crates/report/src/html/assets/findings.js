@@ -1,50 +1,90 @@
-// What the page opens on.
-import { el, grouped, swatched } from "./dom.js";
+// What the page opens on: the verdict, the step, and the findings with links to their evidence.
+import { linkTo } from "./address.js";
+import { el, factList, nameLabel, withCode } from "./dom.js";
+import { capitalised, grouped } from "./format.js";
 import { NEUTRAL, colourOf } from "./plot.js";
+import { partsBar, shareBar } from "./shares.js";
 
 /**
+ * @typedef {object} Finding
+ * @property {string} code
+ * @property {string} title
+ * @property {{time: string, share: string} | null} cost
+ * @property {string} text
+ * @property {string} advice
+ * @property {import("./address.js").Link[]} links
+ *
  * @typedef {object} Findings
  * @property {string} heading
  * @property {string[]} context
+ * @property {string[]} filter
+ * @property {boolean} hasVerdict
+ * @property {string | null} verdict
  * @property {{name: string, value: string, note: string}[]} tiles
+ * @property {string[]} cautions
+ * @property {Finding[]} findings
+ * @property {string | null} noun what a step is called
+ * @property {string[]} partNames
+ * @property {number[] | null} parts of a steady step
  * @property {number} totalNs
  * @property {string} sharesTitle
  * @property {{name: string, ns: number, time: string, share: string}[]} leaders
  * @property {number} others
- * @property {{tone: string, topic: string, text: string}[]} sentences
+ * @property {string[][]} facts
+ * @property {string[]} notes
  */
 
-/** @param {Findings} findings */
-export function findingsSection(findings) {
-  const tiles = findings.tiles.map(({ name, value, note }) =>
+/** @param {Findings} data */
+export function findingsSection(data) {
+  const tiles = data.tiles.map(({ name, value, note }) =>
     el("div", "card padded", el("span", "faint", name), el("b", "", value), el("span", "faint", note)),
   );
-  const [sentences, notes] = [false, true].map((isNote) =>
-    findings.sentences
-      .filter(({ tone }) => (tone === "note") === isNote)
-      .map(({ tone, topic, text }) => el("li", tone, !isNote && el("b", "", topic), el("span", "", text))),
+  const filter = data.filter.length > 0 && el("p", "notice filter", "This page shows only what the filter keeps: ", el("code", "", data.filter.join(" ")));
+  const nothing = data.hasVerdict && data.findings.length === 0 && el("p", "card padded faint", "No finding: none of the known problems takes a notable part of the time.");
+  const facts = data.facts.length > 0 && el("div", "card padded facts", factList(data.facts));
+  const left = [...data.findings.map(findingCard), nothing, data.findings.length < 3 && facts];
+  const parts = data.parts && el("div", "card padded parts", el("h3", "", `What fills a steady ${data.noun}`), ...partsBar(data.parts, data.partNames));
+  const right = [parts, data.leaders.length > 0 && leadersCard(data), data.findings.length >= 3 && facts];
+  const columns = [left, right].filter((cards) => cards.some(Boolean)).map((cards) => el("div", "stack", ...cards));
+  const section = el(
+    "section",
+    "",
+    el("header", "", el("h1", "", data.heading), el("span", "faint", data.context.join("  ·  "))),
+    filter,
+    verdictLine(data),
+    ...data.cautions.map((text) => el("p", "notice caution", text)),
+    el("div", "tiles", ...tiles),
+    el("div", "grid opening", ...columns),
+    el("ul", "notes", ...data.notes.map((text) => el("li", "", text))),
   );
-  const opening = el("div", "grid opening", el("div", "card padded", el("ul", "findings", ...sentences)));
-  if (findings.leaders.length) opening.append(shares(findings));
-  const context = el("p", "faint", findings.context.join("  ·  "));
-  const parts = [el("h1", "", findings.heading), context, el("div", "tiles", ...tiles), opening, el("ul", "findings notes", ...notes)];
-  return Object.assign(el("section", "", ...parts), { id: "findings" });
+  section.dataset.title = "Findings";
+  return Object.assign(section, { id: "findings", tabIndex: -1 });
 }
 
-/** @param {Findings} findings */
-function shares({ leaders, others, totalNs, sharesTitle }) {
-  const parts = leaders.map(({ name, ns }) => {
-    const part = Object.assign(el("i"), { title: name });
-    Object.assign(part.style, { width: `${(100 * ns) / totalNs}%`, background: colourOf(name) });
-    return part;
+/** @param {Findings} data */
+function verdictLine({ verdict, hasVerdict }) {
+  if (!verdict) return undefined;
+  if (!hasVerdict) return el("p", "verdict faint", `Verdict: ${verdict}.`);
+  const [limit, ...reason] = verdict.split(":");
+  return el("p", "verdict", el("b", "", capitalised(limit)), `${["", ...reason].join(":")}.`);
+}
+
+/** @param {Finding} finding */
+function findingCard({ code, title, cost, text, advice, links }) {
+  const price = cost && el("span", "cost", el("b", "", cost.time), el("span", "faint", cost.share));
+  const evidence = el("p", "", `${text} `, el("span", "actions", ...links.map(linkTo)));
+  const card = el("article", "card padded finding", el("h3", "", title), price, evidence, el("p", "faint", ...withCode(advice)));
+  card.dataset.code = code;
+  return card;
+}
+
+/** @param {Findings} data */
+function leadersCard({ leaders, others, totalNs, sharesTitle }) {
+  const shares = leaders.map((leader) => {
+    const label = linkTo({ text: "", section: "kernels", settings: { "kernels.row": leader.name, "kernels.find": "" } });
+    label.append(nameLabel(leader.name, colourOf(leader.name)));
+    return { ...leader, label, colour: colourOf(leader.name) };
   });
-  const rest = el("i");
-  Object.assign(rest.style, { flex: "1", background: NEUTRAL });
-  const legend = leaders.map(({ name, time, share }) => {
-    const label = Object.assign(el("span", "name", ...swatched(name, colourOf(name))), { title: name });
-    return el("div", "leader", label, el("span", "figure faint", time), el("span", "figure", share));
-  });
-  const more = others > 0 && el("div", "faint", ...swatched(`${grouped(others)} more`, NEUTRAL));
-  const bar = el("div", "shares", ...parts, others > 0 && rest);
-  return el("div", "card padded", el("h3", "", sharesTitle), bar, ...legend, more);
+  const rest = others > 0 && el("div", "leader faint", nameLabel(`${grouped(others)} more`, NEUTRAL));
+  return el("div", "card padded", el("h3", "", sharesTitle), ...shareBar(shares, totalNs), rest);
 }

@@ -1,22 +1,25 @@
-// The flame graph of zones, outermost at the top.
-import { button, duration, el, grouped, section, withTip } from "./dom.js";
-import { ON_COLOUR, colourOf, fitText, plot } from "./plot.js";
-import { ZONE_COLOUR } from "./timeline.js";
+// A flame graph, outermost at the top.
+import { followAddress, remember, setting } from "./address.js";
+import { button, el } from "./dom.js";
+import { duration, grouped, percent } from "./format.js";
+import { ON_COLOUR, ZONE_COLOUR, colourOf, fitText, plot } from "./plot.js";
+import { explorable } from "./tip.js";
 
 /** @typedef {[parent: number, name: string, isZone: boolean, ns: number, text: string]} FlameNode */
 /** @typedef {{nodes: FlameNode[], omitted: number}} Flame */
+/** @typedef {{parent: number, name: string, isZone: boolean, ns: number, text: string, depth: number, start: number, used: number}} FlameBox */
 
 const LEVEL = 21;
 
 /** @param {FlameNode[]} nodes */
 function layOut(nodes) {
-  /** @type {{name: string, isZone: boolean, ns: number, text: string, depth: number, start: number, used: number}[]} */
+  /** @type {FlameBox[]} */
   const boxes = [];
-  for (const [place, name, isZone, ns, text] of nodes) {
-    const parent = boxes[place];
-    const [depth, start] = parent ? [parent.depth + 1, parent.start + parent.used] : [0, 0];
-    if (parent) parent.used += ns;
-    boxes.push({ name, isZone, ns, text, depth, start, used: 0 });
+  for (const [parent, name, isZone, ns, text] of nodes) {
+    const outer = boxes[parent];
+    const [depth, start] = outer ? [outer.depth + 1, outer.start + outer.used] : [0, 0];
+    if (outer) outer.used += ns;
+    boxes.push({ parent, name, isZone, ns, text, depth, start, used: 0 });
   }
   return boxes;
 }
@@ -28,46 +31,76 @@ function workOnly(nodes) {
   return nodes.map(([parent, name, isZone, , text], index) => [parent, name, isZone, sums[index], isZone ? `${duration(sums[index])} of work` : text]);
 }
 
-/** @param {Flame} flame */
-export function flameSection({ nodes, omitted }) {
+/** The box that an arrow key leads to. @param {FlameBox[]} boxes @param {number} index @param {string} key */
+function flameNeighbour(boxes, index, key) {
+  const { parent, depth, start } = boxes[index];
+  const level = boxes.flatMap((box, place) => (box.depth === depth && box.ns > 0 ? [place] : [])).sort((a, b) => boxes[a].start - boxes[b].start);
+  switch (key) {
+    case "ArrowUp":
+      return parent;
+    case "ArrowDown":
+      return Math.max(index, boxes.findIndex((box) => box.parent === index && box.depth > depth && box.ns > 0));
+    case "ArrowLeft":
+      return level.findLast((place) => boxes[place].start < start) ?? index;
+    case "ArrowRight":
+      return level.find((place) => boxes[place].start > start) ?? index;
+  }
+  return key === "Home" ? 0 : undefined;
+}
+
+/** The graph, its buttons and its help. @param {string} id its section @param {Flame} flame @param {string} about */
+export function flameGraph(id, { nodes, omitted }, about) {
   const [whole, work] = [layOut(nodes), layOut(workOnly(nodes))];
-  let boxes = whole;
-  let focus = boxes[0];
-  const levels = boxes.reduce((most, { depth }) => Math.max(most, depth + 1), 0);
+  // Without all the leaves, their sums would be too small.
+  const hasWorkOnly = !omitted && work[0].ns > 0 && work[0].ns !== whole[0].ns;
+  const shown = () => (hasWorkOnly && setting(`${id}.work`) ? work : whole);
+  const widened = () => [shown()[Number(setting(`${id}.box`))]].find((box) => box?.ns > 0) ?? shown()[0];
+  const levels = whole.reduce((most, { depth }) => Math.max(most, depth + 1), 0);
+  /** @param {FlameBox} box @param {FlameBox} focus @param {number} width */
+  const edges = ({ start, ns }, focus, width) => [start, start + ns].map((edge) => Math.max(0, Math.min(1, (edge - focus.start) / focus.ns)) * width);
   const { canvas, redraw } = plot("Flame graph", levels * LEVEL, ({ pen, width }) => {
-    for (const { name, isZone, ns, text, depth, start } of boxes) {
-      const [from, to] = [start, start + ns].map((edge) => Math.max(0, Math.min(1, (edge - focus.start) / focus.ns)) * width);
+    const focus = widened();
+    for (const box of shown()) {
+      const [from, to] = edges(box, focus, width);
       if (to <= from) continue;
-      pen.globalAlpha = depth < focus.depth ? 0.5 : 1;
-      pen.fillStyle = isZone ? ZONE_COLOUR : colourOf(name);
-      pen.fillRect(from, depth * LEVEL, to - from - (to - from > 3 ? 1 : 0), LEVEL - 1);
+      pen.globalAlpha = box.depth < focus.depth ? 0.5 : 1;
+      pen.fillStyle = box.isZone ? ZONE_COLOUR : colourOf(box.name);
+      pen.fillRect(from, box.depth * LEVEL, to - from - (to - from > 3 ? 1 : 0), LEVEL - 1);
       pen.fillStyle = ON_COLOUR;
-      fitText(pen, `${name}  ·  ${text}`, from + 5, (depth + 0.5) * LEVEL, to - from - 10);
+      fitText(pen, `${box.name}  ·  ${box.text}`, from + 5, (box.depth + 0.5) * LEVEL, to - from - 10);
     }
   });
-  /** @param {number} x @param {number} y */
-  const boxAt = (x, y) => {
-    const at = focus.start + (x / canvas.clientWidth) * focus.ns;
-    return boxes.find(({ depth, start, ns }) => depth === Math.floor(y / LEVEL) && start <= at && at < start + ns);
+  /** @param {import("./address.js").Settings} changes */
+  const change = (changes) => {
+    remember(id, changes);
+    refresh();
   };
-  withTip(canvas, (x, y) => {
-    const box = boxAt(x, y);
-    return box && { title: box.name, facts: [["time", box.text], ["of all", `${((100 * box.ns) / boxes[0].ns).toFixed(1)}%`]] };
+  const graph = explorable(canvas, {
+    count: nodes.length,
+    at: (x, y) => {
+      const time = widened().start + (x / canvas.clientWidth) * widened().ns;
+      const found = shown().findIndex(({ depth, start, ns }) => depth === Math.floor(y / LEVEL) && start <= time && time < start + ns);
+      return found < 0 ? undefined : found;
+    },
+    place: (index) => {
+      const [from, to] = edges(shown()[index], widened(), canvas.clientWidth);
+      return [(from + to) / 2, (shown()[index].depth + 0.5) * LEVEL];
+    },
+    tip: (index) => {
+      const { name, text, ns } = shown()[index];
+      return { title: name, facts: [["time", text], ["of all", percent(ns, shown()[0].ns)]] };
+    },
+    choose: (index) => change({ [`${id}.box`]: index ? String(index) : "" }),
+    neighbour: (index, key) => flameNeighbour(shown(), index, key),
+    first: () => shown().indexOf(widened()),
   });
-  /** @param {typeof focus | undefined} box */
-  const focusOn = (box) => {
-    focus = box ?? focus;
+  const toggle = button("Work only", () => change({ [`${id}.work`]: shown() === work ? "" : "1", [`${id}.box`]: "" }));
+  function refresh() {
+    toggle.ariaPressed = String(shown() === work);
     redraw();
-  };
-  canvas.onclick = ({ offsetX, offsetY }) => focusOn(boxAt(offsetX, offsetY));
+  }
+  followAddress(refresh);
   const left = omitted ? ` The ${grouped(omitted)} narrowest are left out.` : "";
-  const help = `Zones, and under each the work inside it; a gap is time in which that zone ran nothing. Click a box to widen it.${left}`;
-  const reset = button("All", () => focusOn(boxes[0]));
-  const toggle = button("Work only", () => {
-    boxes = boxes === whole ? work : whole;
-    toggle.ariaPressed = String(boxes === work);
-    focusOn(boxes[0]);
-  });
-  // Without all the leaves, their sums would be too small.
-  return section("flame", "Flame graph", [!omitted && work[0].ns > 0 && toggle, reset], el("div", "card padded", canvas), el("p", "faint", help));
+  const help = el("p", "faint", `${about} Click a box to widen it, or use the arrow keys and Enter.${left}`);
+  return { tools: [hasWorkOnly && toggle, button("All", () => change({ [`${id}.box`]: "" }))], parts: [el("div", "card padded", graph), help] };
 }

@@ -1,6 +1,9 @@
 // The tables of kernels and of zones.
-import { button, duration, el, factList, grouped, scaled, searchBox, section, swatched } from "./dom.js";
+import { linkTo } from "./address.js";
+import { el, factList, meter, nameLabel } from "./dom.js";
+import { duration, grouped, moment, roundDuration, scaled } from "./format.js";
 import { NEUTRAL, axes, colourOf, plot } from "./plot.js";
+import { tableSection } from "./table.js";
 
 /**
  * @typedef {{low: number, high: number, range: string, bars: number[]}} Histogram
@@ -8,94 +11,47 @@ import { NEUTRAL, axes, colourOf, plot } from "./plot.js";
  * @property {string} name
  * @property {string | null} fullName
  * @property {string} kind
- * @property {Record<string, import("./dom.js").Figure | undefined>} figures
+ * @property {Record<string, [value: number, text: string] | undefined>} figures
  * @property {Record<string, [value: number, text: string, measured: string | null] | undefined>} counters
  * @property {Histogram | null} histogram
+ * @property {{start: number | null, ns: number} | null} longest without a start if a flight recorder let it go
  * @property {string[][]} facts
- * @typedef {{headings: string[], rows: Row[], omitted: number}} Rows
+ * @typedef {{headings: string[], totalNs: number, rows: Row[], omitted: number}} Rows
+ * @typedef {(name: string, start: number, ns: number) => boolean} HoldsCall
  */
 
-const FIRST_ROWS = 12;
+/** Columns that a narrow window leaves to the details of a row. */
+const MINOR_FIGURES = ["p50", "p99", "self", "busy"];
 
-/** @param {string} id @param {string} title @param {Rows} data @param {(name: string) => void} locate */
-export function tableSection(id, title, { headings: known, rows, omitted }, locate) {
-  const figures = known.filter((key) => rows.some((row) => row.figures[key]));
-  const columns = ["name", ...(id === "zones" ? [] : ["kind"]), ...figures];
-  const state = { key: rows.some((row) => row.figures.share) ? "share" : "total", sign: -1, limit: FIRST_ROWS, matching: rows };
-  const longest = Math.max(1, ...rows.map((row) => row.figures.share?.[0] ?? 0));
-  const [body, footer] = [el("tbody"), el("p", "faint")];
-  const headings = columns.map((key) => {
-    const isFigure = figures.includes(key);
-    const sort = () => {
-      state.sign = state.key === key ? -state.sign : isFigure ? -1 : 1;
-      state.key = key;
-      refresh();
-    };
-    return el("th", isFigure ? "figure" : "text", button(key, sort));
+/** @param {string} id @param {string} title @param {Rows} data @param {HoldsCall} holdsCall */
+export function kernelsSection(id, title, { headings, totalNs, rows, omitted }, holdsCall) {
+  const figures = headings.filter((heading) => rows.some((row) => row.figures[heading]));
+  /** @param {Row} row */
+  const colour = (row) => (row.kind === "zone" ? undefined : row.figures.share ? colourOf(row.name) : NEUTRAL);
+  /** @type {import("./table.js").Column<Row>[]} */
+  const columns = figures.map((heading) => ({
+    heading,
+    className: `figure${heading === "share" ? " share" : ""}${MINOR_FIGURES.includes(heading) ? " minor" : ""}`,
+    value: (row) => row.figures[heading]?.[0],
+    cell: (row) => {
+      const figure = row.figures[heading];
+      return figure ? [heading === "share" && meter(figure[0] / totalNs, colourOf(row.name)), figure[1]] : "–";
+    },
+  }));
+  if (id !== "zones") columns.unshift({ heading: "kind", className: "text faint minor", value: (row) => row.kind, cell: (row) => row.kind });
+  columns.unshift({ heading: "name", className: "title", value: (row) => row.name, cell: (row) => nameLabel(row.name, colour(row)) });
+  columns.push({ heading: "durations", className: "spread minor", cell: (row) => row.histogram && sparkline(row.histogram) });
+  return tableSection({
+    id,
+    title,
+    rows,
+    columns,
+    sort: `-${["share", "a step", "a frame"].find((heading) => figures.includes(heading)) ?? "total"}`,
+    key: (row) => row.name,
+    text: (row) => `${row.name} ${row.fullName ?? ""}`,
+    details: (row) => rowDetails(row, holdsCall),
+    note: omitted ? `The page has no room for the ${grouped(omitted)} shortest; warpglass report lists them.` : "",
   });
-
-  function refresh() {
-    const { key, sign, limit, matching } = state;
-    const sorted = [...matching].sort((a, b) => compareRows(a, b, key, sign));
-    body.replaceChildren(...sorted.slice(0, limit).map((row) => tableRow(row, columns, longest, locate)));
-    headings.forEach((heading, index) => {
-      heading.ariaSort = columns[index] !== key ? null : sign < 0 ? "descending" : "ascending";
-    });
-    const left = omitted ? ` The page has no room for the ${grouped(omitted)} shortest; warpglass report lists them.` : "";
-    const shown = `${grouped(Math.min(limit, sorted.length))} of ${grouped(sorted.length)} rows.${left} `;
-    const more = button("Show more", () => {
-      state.limit += 200;
-      refresh();
-    });
-    footer.replaceChildren(sorted.length ? shown : `No name matches.${left}`, sorted.length > limit ? more : "");
-    footer.hidden = sorted.length > 0 && sorted.length <= limit && !omitted;
-  }
-
-  const search = searchBox("Search names", (matches) => {
-    state.matching = rows.filter((row) => matches(`${row.name} ${row.fullName ?? ""}`));
-    refresh();
-  });
-  refresh();
-  const head = el("thead", "", el("tr", "", ...headings, el("th", "text", "durations")));
-  return section(id, title, [search], el("div", "card scroll", el("table", "", head, body)), footer);
-}
-
-/** Rows without the figure come last either way.
- * @param {Row} a @param {Row} b @param {string} key @param {number} sign */
-function compareRows(a, b, key, sign) {
-  if (key === "name" || key === "kind") return sign * a[key].localeCompare(b[key], "en", { numeric: true });
-  const [first, second] = [a.figures[key], b.figures[key]];
-  return first && second ? sign * (first[0] - second[0]) : Number(!first) - Number(!second);
-}
-
-/** @param {Row} row @param {string[]} columns @param {number} longest @param {(name: string) => void} locate */
-function tableRow(row, columns, longest, locate) {
-  const cells = columns.map((key) => {
-    if (key === "kind") return el("td", "text faint", row.kind);
-    if (key === "name") {
-      const name = swatched(row.name, row.figures.share ? colourOf(row.name) : NEUTRAL);
-      return Object.assign(el("td", "name", ...(row.kind === "zone" ? [row.name] : name)), { title: row.name });
-    }
-    const text = row.figures[key]?.[1] ?? "–";
-    const cell = el("td", `figure ${key.replaceAll(" ", "-")}`, text);
-    if (key === "share" && row.figures.share) {
-      cell.style.setProperty("--tint", colourOf(row.name));
-      cell.style.backgroundSize = `${(60 * row.figures.share[0]) / longest}px 8px`;
-    }
-    return cell;
-  });
-  const line = el("tr", "row", ...cells, el("td", "spread", row.histogram && sparkline(row.histogram)));
-  /** @type {HTMLElement | undefined} */
-  let details;
-  const toggle = () => {
-    if (details) details.hidden = !details.hidden;
-    else line.after((details = rowDetails(row, columns.length + 1, locate)));
-  };
-  Object.assign(line, { tabIndex: 0, onclick: toggle });
-  line.onkeydown = (event) => {
-    if (event.key === "Enter") toggle();
-  };
-  return line;
 }
 
 /** @param {Histogram} histogram */
@@ -112,23 +68,37 @@ function sparkline({ bars, range }) {
   return picture;
 }
 
-/** @param {Row} row @param {number} colSpan @param {(name: string) => void} locate */
-function rowDetails(row, colSpan, locate) {
+/** @param {Row} row @param {HoldsCall} holdsCall */
+function rowDetails(row, holdsCall) {
   const counters = Object.entries(row.counters).map(([name, figure]) => {
     const [, text = "", measured] = figure ?? [];
     return [name, measured ? `${text}, from ${measured} calls` : text];
   });
-  const facts = el("div", "", el("code", "", row.fullName ?? row.name), factList([...row.facts, ...counters]));
-  if (row.figures.total) facts.append(el("p", "", button("Show its longest call", () => locate(row.name))));
-  const chart = row.histogram && histogramPlot(row.histogram);
-  return el("tr", "details", Object.assign(el("td", "", el("div", "grid", facts, chart)), { colSpan }));
+  const minor = MINOR_FIGURES.flatMap((heading) => (row.figures[heading] ? [[heading, row.figures[heading][1]]] : []));
+  const facts = factList([["kind", row.kind], ...minor, ...row.facts, ...counters]);
+  const about = el("div", "", el("code", "", row.fullName ?? row.name), facts, longestCall(row, holdsCall));
+  return el("div", "grid", about, row.histogram && histogramPlot(row.histogram));
+}
+
+/** @param {Row} row @param {HoldsCall} holdsCall */
+function longestCall({ name, longest }, holdsCall) {
+  if (!longest) return undefined;
+  const { start, ns } = longest;
+  const lacks = `The page does not hold its longest call, of ${duration(ns)}`;
+  if (start === null) return el("p", "faint", `${lacks}: the flight recorder has let it go.`);
+  if (!holdsCall(name, start, ns)) {
+    const [from, to] = [Math.floor(start / 1e6), Math.ceil((start + ns) / 1e6)];
+    return el("p", "faint", `${lacks} at ${moment(start, 1e6)}. To see it, export with `, el("code", "", `--from ${Math.max(0, from)}ms --to ${to}ms`), ".");
+  }
+  const settings = { select: `call,${start},${ns},${name}`, view: "", find: "" };
+  return el("p", "actions", linkTo({ text: "Show its longest call", section: "timeline", settings }));
 }
 
 /** @param {Histogram} histogram */
 function histogramPlot({ low, high, bars, range }) {
   const { canvas } = plot("Histogram of durations", 150, (surface) => {
     const up = { low: 0, high: Math.max(4, ...bars), text: (/** @type {number} */ count) => scaled(count) };
-    const { y, left, right, bottom } = axes(surface, { low, high, log: true, text: duration }, up);
+    const { y, left, right, bottom } = axes(surface, { low, high, log: true, text: roundDuration }, up);
     const width = (right - left) / bars.length;
     surface.pen.fillStyle = surface.theme.accent;
     bars.forEach((count, index) => {

@@ -1,11 +1,12 @@
 // Puts the page together: the findings at once, and the rest when its data has been read.
 import { countersSection } from "./counters.js";
-import { button, el } from "./dom.js";
+import { el, readBlock, section } from "./dom.js";
 import { findingsSection } from "./findings.js";
-import { flameSection } from "./flame.js";
-import { framesSection } from "./frames.js";
-import { tableSection } from "./kernels.js";
-import { themeChanged } from "./plot.js";
+import { flameGraph } from "./flame.js";
+import { Frame } from "./frame.js";
+import { kernelsSection } from "./kernels.js";
+import { Tracks } from "./lanes.js";
+import { stepsSection } from "./steps.js";
 import { Timeline } from "./timeline.js";
 
 /**
@@ -21,60 +22,60 @@ import { Timeline } from "./timeline.js";
  *
  * @typedef {object} Plots
  * @property {number[]} range from the first event to the last
- * @property {number[] | null} opening what the timeline shows at first
- * @property {import("./frames.js").Frames | null} frames
+ * @property {number[] | null} opening the time of the GPU's work
+ * @property {import("./steps.js").Steps | null} steps
  * @property {{tracks: import("./counters.js").Sampled[], omitted: number}} tracks
  */
 
 /** @template {keyof Data} Id @param {Id} id @returns {Data[Id]} */
 function readData(id) {
-  return JSON.parse(document.getElementById(`${id}-data`)?.textContent ?? "");
+  return readBlock(id);
 }
 
-function themeButton() {
-  const dark = matchMedia("(prefers-color-scheme: dark)");
-  dark.onchange = themeChanged;
-  return button("Light / dark", () => {
-    const { dataset } = document.documentElement;
-    dataset.theme = (dataset.theme ? dataset.theme === "dark" : dark.matches) ? "light" : "dark";
-    themeChanged();
-  });
+/** The timeline opens on a few steps round the typical one, or else on all GPU work.
+ * @param {Plots} plots @param {Tracks} tracks */
+function openingOf({ opening, steps }, tracks) {
+  const step = steps?.list.find(({ number }) => number === steps.typical);
+  const views = step ? [1, 0.25, 0].map((more) => [step.start - more * step.ns, step.start + (1 + more) * step.ns]) : [];
+  return views.find(([start, end]) => tracks.holds(start, end)) ?? opening;
 }
 
-function laterSections() {
-  const { range, opening, frames, tracks } = readData("plots");
-  const [{ kernels, zones, counters, runs }, flame] = [readData("tables"), readData("flame")];
-  const timeline = opening && new Timeline(readData("timeline"), range, opening);
+/** @param {import("./findings.js").Findings} findings */
+function laterSections({ partNames }) {
+  const [plots, { kernels, zones, counters, runs }, flame] = [readData("plots"), readData("tables"), readData("flame")];
+  const tracks = new Tracks(readData("timeline"), plots.steps);
   /** @param {string} name */
-  const locate = (name) => timeline?.locate(name);
-  const hasCounters = tracks.tracks.length + counters.length > 0;
+  const tableOf = (name) => Object.entries({ kernels, zones }).find(([, { rows }]) => rows.some((row) => row.name === name))?.[0];
+  /** @type {import("./kernels.js").HoldsCall} */
+  const holdsCall = (name, start, ns) => Boolean(tracks.findCall(name, start, ns));
+  const opening = openingOf(plots, tracks);
+  const zoneGraph = flame.nodes.length > 0 && flameGraph("flame", flame, "Zones, and under each the work inside it; a gap is time in which that zone ran nothing.");
+  const hasCounters = plots.tracks.tracks.length + counters.length > 0;
   return [
-    kernels.rows.length > 0 && tableSection("kernels", "Kernels and passes", kernels, locate),
-    ...runs.map((rows, index) => tableSection(`run-${index}`, "Whole run", rows, locate)),
-    timeline?.element,
-    frames && framesSection(frames, (start, ns) => timeline?.reveal(start, ns)),
-    flame.nodes.length > 0 && flameSection(flame),
-    zones.rows.length > 0 && tableSection("zones", "Zones", zones, locate),
-    hasCounters && countersSection(tracks, range, counters, kernels.rows, readData("roofline")),
+    plots.steps && stepsSection(plots.steps, partNames, tracks),
+    opening && new Timeline(tracks, plots.range, opening, tableOf).element,
+    kernels.rows.length > 0 && kernelsSection("kernels", "Kernels and passes", kernels, holdsCall),
+    ...runs.map((rows, index) => kernelsSection(`run-${index}`, "Whole run", rows, holdsCall)),
+    zones.rows.length > 0 && kernelsSection("zones", "Zones", zones, holdsCall),
+    zoneGraph && section("flame", "Flame graph", zoneGraph.tools, ...zoneGraph.parts),
+    hasCounters && countersSection(plots.tracks, plots.range, counters, kernels.rows, readData("roofline")),
   ].flatMap((part) => part || []);
 }
 
-/** @param {HTMLElement} part */
-function linkTo(part) {
-  return Object.assign(el("a", "", part.querySelector("h2")?.textContent ?? "Findings"), { href: `#${part.id}` });
-}
-
 function showPage() {
-  const [findings, pending, theme] = [findingsSection(readData("findings")), el("p", "faint pending", "Reading…"), themeButton()];
-  document.body.prepend(el("nav", "", el("span", "brand", "warpglass"), linkTo(findings), theme), el("main", "", findings, pending));
+  const [findings, pending] = [readData("findings"), el("p", "faint pending", "Reading…")];
+  const frame = new Frame(findings.filter.length > 0 && Object.assign(el("span", "badge", "filtered"), { title: findings.filter.join(" ") }));
+  frame.add(findingsSection(findings));
+  frame.main.append(pending);
   const showRest = () => {
     pending.classList.remove("pending");
     pending.textContent = "The rest of this page cannot be read. Was the file cut short?";
-    const sections = laterSections();
-    pending.replaceWith(...sections);
-    theme.before(...sections.map(linkTo));
+    frame.add(...laterSections(findings));
+    pending.remove();
+    frame.finish();
   };
-  addEventListener("DOMContentLoaded", () => requestAnimationFrame(() => setTimeout(showRest)));
+  // A tab in the background has no animation frames, and nothing to paint first.
+  addEventListener("DOMContentLoaded", () => (document.hidden ? showRest() : requestAnimationFrame(() => setTimeout(showRest))));
 }
 
 showPage();

@@ -1,12 +1,13 @@
 // Canvases that follow their size and the theme, axes, and the colours of names.
 import { el } from "./dom.js";
 
-/** @typedef {Record<"card" | "ink" | "faint" | "line" | "wash" | "accent" | "bad", string>} Theme */
+/** @typedef {Record<"card" | "ink" | "faint" | "line" | "wash" | "accent" | "bad" | "idle", string>} Theme */
 /** @typedef {{pen: CanvasRenderingContext2D, width: number, height: number, theme: Theme}} Surface */
 
 /** All are light enough for dark text, in either theme. */
 const PALETTE = ["#6ea3f7", "#f5a55a", "#5fc79a", "#e98197", "#b197f0", "#58c4d8", "#dcc353", "#c9a088"];
 export const NEUTRAL = "#a9b3c3";
+export const ZONE_COLOUR = "#b4c6e8";
 export const ON_COLOUR = "#10141b";
 
 /** @type {Map<string, string>} */
@@ -20,19 +21,13 @@ export function colourOf(name) {
   return colour;
 }
 
-/** @type {Set<() => void>} */
-const redraws = new Set();
 /** @type {Theme | undefined} */
 let knownTheme;
-
-export function themeChanged() {
-  knownTheme = undefined;
-  redraws.forEach((redraw) => redraw());
-}
+addEventListener("themechange", () => (knownTheme = undefined));
 
 function readTheme() {
   const probe = document.body.appendChild(el("i"));
-  const entries = ["card", "ink", "faint", "line", "wash", "accent", "bad"].map((name) => {
+  const entries = ["card", "ink", "faint", "line", "wash", "accent", "bad", "idle"].map((name) => {
     probe.style.color = `var(--${name})`;
     return [name, getComputedStyle(probe).color];
   });
@@ -40,16 +35,18 @@ function readTheme() {
   return /** @type {Theme} */ (Object.fromEntries(entries));
 }
 
-/** @param {string} label @param {number} height @param {(surface: Surface) => void} draw */
+/** A canvas that is drawn only while it is in sight.
+ * @param {string} label @param {number} height @param {(surface: Surface) => void} draw */
 export function plot(label, height, draw) {
   const canvas = Object.assign(el("canvas"), { role: "img", ariaLabel: label });
   canvas.style.height = `${height}px`;
-  let isDue = false;
+  let [isDue, isStale, isInSight] = [false, true, false];
   const paint = () => {
     isDue = false;
+    const pen = isStale && isInSight && canvas.getContext("2d");
+    if (!pen || !canvas.clientWidth) return;
+    isStale = false;
     const { clientWidth: width, clientHeight: height } = canvas;
-    const pen = canvas.getContext("2d");
-    if (!pen || !width) return;
     canvas.width = Math.round(width * devicePixelRatio);
     canvas.height = Math.round(height * devicePixelRatio);
     pen.scale(devicePixelRatio, devicePixelRatio);
@@ -60,11 +57,22 @@ export function plot(label, height, draw) {
     draw({ pen, width, height, theme: (knownTheme ??= readTheme()) });
   };
   const redraw = () => {
-    if (!isDue) requestAnimationFrame(paint);
+    isStale = true;
+    if (isDue || !isInSight) return;
     isDue = true;
+    requestAnimationFrame(paint);
   };
-  new ResizeObserver(paint).observe(canvas);
-  redraws.add(redraw);
+  const onSight = (/** @type {IntersectionObserverEntry[]} */ entries) => {
+    isInSight = entries[entries.length - 1].isIntersecting;
+    paint();
+  };
+  new IntersectionObserver(onSight, { rootMargin: "300px" }).observe(canvas);
+  new ResizeObserver(redraw).observe(canvas);
+  addEventListener("themechange", redraw);
+  addEventListener("beforeprint", () => {
+    isInSight = true;
+    paint();
+  });
   return { canvas, redraw };
 }
 
@@ -110,7 +118,7 @@ function scaleOf({ low, high, log, unit = 1 }, from, to, spacing) {
  * @param {Surface} surface @param {Axis} across @param {Axis} up */
 export function axes({ pen, width, height, theme }, across, up) {
   const [left, right, top, bottom] = [62, width - 12, 10, height - 22];
-  const [x, y] = [scaleOf(across, left, right, 64), scaleOf(up, bottom, top, 28)];
+  const [x, y] = [scaleOf(across, left, right, 76), scaleOf(up, bottom, top, 28)];
   pen.textAlign = "right";
   for (const value of y.values) {
     pen.fillStyle = theme.line;
@@ -127,14 +135,14 @@ export function axes({ pen, width, height, theme }, across, up) {
   return { x: x.at, y: y.at, left, right, bottom };
 }
 
-/** The item nearest to the pointer, within `reach`.
+/** The position of the item nearest to the pointer, within `reach`.
  * @template Item @param {Item[]} items @param {(item: Item) => number} distance @param {number} reach */
 export function nearest(items, distance, reach) {
-  /** @type {Item | undefined} */
+  /** @type {number | undefined} */
   let best;
-  for (const item of items) {
+  items.forEach((item, index) => {
     const own = distance(item);
-    if (own < reach) [best, reach] = [item, own];
-  }
+    if (own < reach) [best, reach] = [index, own];
+  });
   return best;
 }

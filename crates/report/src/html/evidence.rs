@@ -1,0 +1,123 @@
+//! Where in the page the evidence for a finding is.
+
+use super::steps::{steady, typical};
+use super::{label, since};
+use crate::render::figures::ranked_ns;
+use serde::Serialize;
+use std::collections::BTreeMap;
+use warpglass_analysis::steps::{Part, SlowStep, Step, StepState, Steps};
+use warpglass_analysis::summary::Finding;
+use warpglass_analysis::text::fitted;
+use warpglass_analysis::{Row, Summary};
+use warpglass_trace::Kind;
+
+/// The width to which a finding cuts a row's name.
+const NAME_COLUMNS: usize = 48;
+
+const HOST: &[Part] = &[Part::OwnCode, Part::Calls, Part::Waiting, Part::Presenting];
+
+/// An address in the page. `assets/address.js` reads it.
+#[derive(Serialize)]
+pub struct Link {
+    text: String,
+    section: &'static str,
+    /// An empty value removes the setting.
+    settings: BTreeMap<&'static str, String>,
+}
+
+impl Link {
+    pub fn new<const N: usize>(
+        text: &str,
+        section: &'static str,
+        settings: [(&'static str, String); N],
+    ) -> Self {
+        Self { text: text.to_owned(), section, settings: settings.into() }
+    }
+}
+
+/// What shows the findings that are made of parts of a step: the parts, a selection that
+/// `assets/selection.js` knows, and the words of the link.
+fn in_timeline(code: &str) -> Option<(&'static [Part], &'static str, &'static str)> {
+    Some(match code {
+        "host-gap" => (HOST, "longest-gap", "Show the gap"),
+        "sync" => (&[Part::SyncGaps], "sync-gap", "Show such a gap"),
+        "launch-bound" => (&[Part::LaunchGaps], "launch-gap", "Show such a gap"),
+        "compile-stall" => (&[Part::Compiling], "compile", "Show the compilation"),
+        "straggler" | "exposed-communication" => (&[], "range", "Show it in the timeline"),
+        _ => return None,
+    })
+}
+
+/// The step that shows a finding: the typical one if it can, or else the one that is most like the mean.
+pub fn step_for<'a>(steps: &'a Steps, finding: &Finding) -> Option<&'a Step> {
+    let (parts, ..) = in_timeline(finding.code)?;
+    let cost_ns = if parts.is_empty() { 0 } else { finding.cost_ns? };
+    let showing = steady(steps).filter(|step| step.split.sum(parts) > cost_ns / 2);
+    (typical(steps).filter(|step| parts.is_empty() || step.split.sum(parts) > cost_ns / 2))
+        .or_else(|| showing.min_by_key(|step| step.split.sum(parts).abs_diff(cost_ns)))
+}
+
+pub fn links(summary: &Summary, finding: &Finding, origin: u64) -> Vec<Link> {
+    let mut links = Vec::new();
+    let steps = summary.steps.as_ref();
+    if let Some((_, selection, text)) = in_timeline(finding.code) {
+        let step = steps.and_then(|steps| step_for(steps, finding));
+        let within = step.map(|step| interval(step, origin));
+        // A short gap is too small to see in its whole step, so the timeline zooms in on it.
+        let is_short = matches!(selection, "sync-gap" | "launch-gap");
+        let view = within.clone().filter(|_| !is_short).unwrap_or_default();
+        let selection = [selection, &within.unwrap_or_default()].join(",");
+        links.push(timeline_link(text, selection, view));
+    }
+    let is_steady = |slow: &&SlowStep| slow.step.state == StepState::Steady;
+    match finding.code {
+        "hitch" => {
+            links.extend(steps.and_then(|steps| {
+                Some(slow_step(steps, steps.slow.iter().find(is_steady)?, origin))
+            }))
+        }
+        "memory-growth" => links.push(Link::new("Show the memory", "counters", [])),
+        _ => {}
+    }
+    links.extend(row_of(summary, finding).map(|row| {
+        let settings = [("kernels.row", label(&row.short_name)), ("kernels.find", String::new())];
+        Link::new("Show the row", "kernels", settings)
+    }));
+    links
+}
+
+/// A slow step in the timeline, with its cause selected.
+pub fn slow_step(steps: &Steps, slow: &SlowStep, origin: u64) -> Link {
+    let within = interval(&slow.step, origin);
+    let selection = match (slow.cause, &slow.row) {
+        (_, Some(row)) => format!("longest-call,{within},{}", label(row)),
+        (Some(Part::Compiling), _) => format!("compile,{within}"),
+        (Some(part), _) if HOST.contains(&part) => format!("longest-gap,{within}"),
+        _ => format!("range,{within}"),
+    };
+    timeline_link(&format!("Show {} {}", steps.source.noun(), slow.step.number), selection, within)
+}
+
+fn timeline_link(text: &str, selection: String, view: String) -> Link {
+    Link::new(text, "timeline", [("select", selection), ("view", view), ("find", String::new())])
+}
+
+fn interval(step: &Step, origin: u64) -> String {
+    format!("{},{}", since(origin, step.start_ns), step.duration_ns)
+}
+
+/// The longest row that a finding is about.
+pub fn row_of<'a>(summary: &'a Summary, finding: &Finding) -> Option<&'a Row> {
+    let is_meant = |row: &&Row| match finding.code {
+        "pageable-copy" => row.kind == Kind::Copy && row.name.ends_with("(pageable)"),
+        "dominant-kernel" => {
+            finding.text.starts_with(&format!("{} takes ", fitted(&row.short_name, NAME_COLUMNS)))
+        }
+        "no-tensor-cores" => {
+            finding.text.contains(&format!("such as {}", fitted(&row.short_name, NAME_COLUMNS)))
+        }
+        _ => false,
+    };
+    let rows = summary.rows.iter().filter(|row| row.kind != Kind::Zone).filter(is_meant);
+    rows.max_by_key(|row| ranked_ns(summary, row))
+}
