@@ -43,7 +43,7 @@ fn in_timeline(code: &str) -> Option<(&'static [Part], &'static str, &'static st
         "sync" => (&[Part::SyncGaps], "sync-gap", "Show such a gap"),
         "launch-bound" => (&[Part::LaunchGaps], "launch-gap", "Show such a gap"),
         "compile-stall" => (&[Part::Compiling], "compile", "Show the compilation"),
-        "straggler" | "exposed-communication" => (&[], "range", "Show it in the timeline"),
+        "straggler" | "exposed-communication" => (&[], "", "Show it in the timeline"),
         _ => return None,
     })
 }
@@ -66,7 +66,10 @@ pub fn links(summary: &Summary, finding: &Finding, origin: u64) -> Vec<Link> {
         // A short gap is too small to see in its whole step, so the timeline zooms in on it.
         let is_short = matches!(selection, "sync-gap" | "launch-gap");
         let view = within.clone().filter(|_| !is_short).unwrap_or_default();
-        let selection = [selection, &within.unwrap_or_default()].join(",");
+        let selection = match selection {
+            "" => String::new(),
+            _ => format!("{selection},{}", within.unwrap_or_default()),
+        };
         links.push(timeline_link(text, selection, view));
     }
     let is_steady = |slow: &&SlowStep| slow.step.state == StepState::Steady;

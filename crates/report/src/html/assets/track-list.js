@@ -24,7 +24,9 @@ export function ranked(tracks) {
   const weighed = queues.map((own) => ({ own, ns: timeOf(own.find(({ role }) => role === "work") ?? own[0]) }));
   const busiest = weighed.sort((a, b) => b.ns - a.ns).map(({ own }) => own);
   const notable = Math.min(LEADING, weighed.filter(({ ns }) => ns >= weighed[0].ns / 50).length);
-  const threads = withRole("host").sort((a, b) => sizeOf(b) - sizeOf(a));
+  // The thread that drives the GPU makes many calls, and its zones and waits cover much of the time.
+  const scored = withRole("host").map((track) => ({ track, score: timeOf(track) * sizeOf(track) }));
+  const threads = scored.sort((a, b) => b.score - a.score).map(({ track }) => track);
   const [first, ...next] = busiest.slice(0, notable);
   const leading = [...withRole("steps", "gpu"), ...(first ?? []), ...threads.slice(0, 1), ...next.flat(), ...threads.slice(1, LEADING)];
   return { leading, rest: [...busiest.slice(notable).flat(), ...threads.slice(LEADING)] };
@@ -56,7 +58,7 @@ export class TrackList {
       return [main, { key: `${key}more`, title: `${rest.length} more tracks`, tracks: rest, startsCollapsed: true, parent: key }];
     });
     const startsPinned = (/** @type {Track} */ own) => (own.role === "gpu" && isOpen(own)) || (own.role === "steps" && own.process === tracks.mainProcess);
-    const deep = tracks.list.filter(({ role, lanes }) => role !== "host" && lanes.length > 4);
+    const deep = tracks.list.filter(({ role, lanes }) => role !== "host" && lanes.length > 3);
     this.defaults = {
       pin: tracks.list.filter(startsPinned).map(({ id }) => String(id)),
       collapse: [...deep.map(({ id }) => String(id)), ...this.groups.filter((group) => group.startsCollapsed).map(({ key }) => key)],
@@ -138,7 +140,7 @@ export class TrackList {
   rowOf(track, isPinned) {
     const known = this.rows.get(track) ?? { ...this.pictureOf(track), row: el("div", `track ${track.role}`) };
     this.rows.set(track, known);
-    const title = isPinned && this.namesProcesses && track.role !== "steps" ? `${track.name}: ${track.processName}` : track.name;
+    const title = isPinned && this.namesProcesses && track.role !== "steps" ? `${track.role === "gpu" ? "GPU" : track.name}: ${track.processName}` : track.name;
     const name = track.lanes.length > 1 ? this.collapser(String(track.id), title) : Object.assign(el("span", "", title), { title });
     const pin = button(isPinned ? "unpin" : "pin", () => this.toggle("pin", track.id), `${isPinned ? "Unpin" : "Pin"} ${track.name}`);
     Object.assign(pin, { id: `pin-${track.id}`, className: "pin" });

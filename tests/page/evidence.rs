@@ -1,0 +1,131 @@
+//! From a finding or a row to what it is about, and what the page must not claim.
+
+use crate::support::source;
+use crate::traces::{self, Fixture, Program};
+use crate::{assert_shows, browse, export, export_with, report};
+use serde_json::Value;
+use warpglass_analysis::text::duration;
+use warpglass_trace::*;
+
+/// Frames of a millisecond, each with a `shade` of 400 µs, but for three that take ten.
+fn hitches(program: &mut Program) {
+    let mut at = 0;
+    for index in 1..=30 {
+        let length = if index % 10 == 5 { 10_000_000 } else { 1_000_000 };
+        program.dispatch("shade", at, at + if index == 5 { 9_400_000 } else { 400_000 });
+        if index == 15 {
+            program.host(
+                HostKind::Compile,
+                "vkCreateComputePipelines",
+                at + 500_000,
+                at + 9_500_000,
+            );
+        }
+        program.writer.frame(&Frame {
+            queue: program.queue,
+            swapchain: 0,
+            index,
+            time: program.interval(at, at + length),
+        });
+        at += length;
+    }
+}
+
+#[test]
+fn findings_explain_slow_frames_stragglers_losses_and_an_empty_trace() {
+    let lossy = Fixture::of(|program| {
+        hitches(program);
+        let shade = Some(program.kernel(Kind::Dispatch, "shade"));
+        program.write(Span::new(program.queue, Kind::Dispatch, shade, Err(Missing::NotReported)));
+    });
+    let (ranks, empty) = ([0, 1, 2].map(traces::rank), Fixture::of(|_| {}));
+    let slow = Fixture::of(hitches);
+    let job = export(&ranks.each_ref().map(|rank| &**rank));
+    let pages = [export(&[&slow]), export(&[&lossy]), job, export(&[&empty])];
+    for [slow, lossy, job, empty] in browse("evidence", pages) {
+        assert_shows(&slow["text"], "frame 5\t10.0 ms\t10.0×\t9.40 ms went to shade");
+        assert_shows(&slow["text"], "frame 15\t10.0 ms\t10.0×\t9.00 ms went to compiling");
+        assert_shows(&slow["text"], "frame 25\t10.0 ms\t10.0×\t9.60 ms went to the program's own");
+        assert_shows(&slow["hitch"], "dispatch9.40 ms");
+        assert_shows(&slow["compile-stall"], "compile9.00 ms");
+        assert_shows(&slow["host-gap"], "GPU idle for 9.60 ms");
+        assert_shows(&slow["dominant-kernel"], "shade");
+        assert_shows(&lossy["text"], "frame 25\t10.0 ms\t10.0×\tnot all GPU work has a time");
+        assert_shows(&lossy["text"], "No time for 1 call: the GPU reported no time.");
+        assert_shows(&job["text"], "rank 2 +50.0%");
+        assert_shows(&empty["text"], "No GPU work was recorded");
+    }
+}
+
+#[test]
+fn in_a_real_training_run_findings_lead_to_their_evidence_and_rows_to_their_longest_calls() {
+    let (trace, folder) =
+        (source("tests/reports/fixtures/train-zones.wgt"), tempfile::tempdir().unwrap());
+    let report = report(&trace);
+    let work = report["rows"].as_array().unwrap().iter().filter(|row| row["kind"] != "zone");
+    for [seen] in browse("training", [export_with(&[&trace], &[], &folder.path().join("a.html"))]) {
+        assert_shows(&seen["text"], "a typical step");
+        for part in [
+            "GPU idle for ",
+            "ends withmemcpy host to device",
+            "its launchcudaMemcpyAsync",
+            "datathread",
+        ] {
+            assert_shows(&seen["gap"], part);
+        }
+        assert_shows(&seen["sync"], "comes aftermemcpy device to host");
+        assert_shows(&seen["pageable-copy"], "memcpy host to device (pageable)");
+        assert_shows(&seen["no-tensor-cores"], "gemm_f32f32");
+
+        let rows = seen["rows"].as_array().unwrap();
+        assert_eq!(rows.len(), work.clone().count());
+        for row in rows {
+            let known = work.clone().find(|known| known["short_name"] == row["name"]).unwrap();
+            let ns = known["max_ns"].as_u64().unwrap();
+            match row["hash"] {
+                Value::Null => assert_shows(
+                    &row["says"],
+                    &format!("not hold its longest call, of {}", duration(ns)),
+                ),
+                _ => assert_shows(&row["hash"], &format!(",{ns},")),
+            }
+            row.get("selected").inspect(|selected| assert_shows(selected, &duration(ns)));
+        }
+        let held = rows.iter().filter(|row| row.get("hash").is_some()).count();
+        assert!(held > 0 && held < rows.len(), "{held}");
+    }
+}
+
+#[test]
+fn a_row_of_the_whole_run_leads_only_to_a_longest_call_that_was_kept() {
+    let traces = [7000, 10].map(|ns| traces::flight(|program| program.dispatch("late", 0, ns)));
+    for [gone, kept] in browse("longestCalls", traces.each_ref().map(|trace| export(&[trace]))) {
+        assert_shows(&gone["rows"][0]["says"], "of 7.00 µs: the flight recorder has let it go");
+        assert_shows(&kept["rows"][0]["selected"], "dispatch1.00 µs");
+    }
+}
+
+#[test]
+fn a_filter_is_named_and_neither_what_it_hides_nor_a_pause_passes_for_idle_time() {
+    let trace = Fixture::of(|program| {
+        hitches(program);
+        program.dispatch("rare", 500_000, 600_000);
+        program.dispatch("rare", 56_500_000, 56_600_000);
+    });
+    let options = ["--name", "ra*", "--to", "1s"];
+    let filtered = export_with(&[&trace], &options, &trace.with_file_name("filtered.html"));
+    let (between, folder) =
+        (source("tests/reports/fixtures/between.wgt"), tempfile::tempdir().unwrap());
+    let paused = export_with(&[&between], &[], &folder.path().join("a.html"));
+    for [filtered, paused] in browse("clickAGap", [filtered, paused]) {
+        assert_shows(&filtered["text"], "what the filter keeps: --name ra* --to 1s");
+        assert_shows(&filtered["text"], "frame 5\t10.0 ms\t10.0×\tthe filter leaves work out");
+        let text = filtered["text"].as_str().unwrap();
+        assert!(
+            ["went to", "GPU idle", "What fills"].iter().all(|claim| !text.contains(claim)),
+            "{text}"
+        );
+        assert_shows(&filtered["gap"], "may not be idlea filter on names or zones leaves work out");
+        assert_shows(&paused["gap"], "may not be idlethe recording was paused here");
+    }
+}
