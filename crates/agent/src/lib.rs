@@ -13,7 +13,7 @@ mod level_zero;
 mod metal;
 #[cfg(target_os = "linux")]
 mod opencl;
+mod opengl;
 #[cfg(target_os = "linux")]
 mod python;
-mod opengl;
 mod vulkan;

@@ -5,8 +5,8 @@ use super::step_map::StepRange;
 use super::stream::InputStream;
 use std::collections::BTreeMap;
 use warpglass_trace::{
-    Counter, CounterId, Damage, Event, HostNs, Interval, Kernel, Kind, Member, MemoryChange, Predecessors,
-    ReadError, Sample, Span, ThreadSample, Trace, Window, Zones,
+    Counter, CounterId, Damage, Event, HostNs, Interval, Kernel, Kind, Member, MemoryChange,
+    Predecessors, ReadError, Sample, Span, ThreadSample, Trace, Window, Zones,
 };
 
 /// The search for what came before a time range first looks back this far, and then ever further.

@@ -22,10 +22,13 @@ pub enum Type {
     Renderbuffer,
 }
 
+/// A texture's face and level.
+type Image = (u32, u32);
+
 pub struct Memory {
     allocations: Allocations,
     /// The bytes of each face and level of the textures that are given image by image.
-    images: Mutex<FxHashMap<u32, FxHashMap<(u32, u32), u64>>>,
+    images: Mutex<FxHashMap<u32, FxHashMap<Image, u64>>>,
 }
 
 impl Memory {

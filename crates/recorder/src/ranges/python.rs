@@ -104,7 +104,7 @@ fn note_launch() -> Option<InZones> {
     let (mut state, thread) = (state(), Thread { id: thread_id(), is_autograd: false });
     state.launches += 1;
     let number = state.launches;
-    state.ranges.launch(thread, number, NEVER);
+    state.ranges.launch(thread, number, NEVER, None);
     NonZeroU64::new(number).filter(|_| state.ranges.launches.contains_key(&number)).map(InZones)
 }
 

@@ -3,7 +3,8 @@
 use serde::ser::{Serialize, SerializeMap, Serializer};
 use warpglass_analysis::InputStream;
 use warpglass_trace::{
-    CounterId, Event, HostNs, KernelId, Kind, Launch, Marks, Member, Missing, QueueId, Span, StackId, Zones,
+    CounterId, Event, HostNs, KernelId, Kind, Launch, Marks, Member, Missing, QueueId, Span,
+    StackId, Zones,
 };
 
 /// The value of one column.

@@ -67,12 +67,9 @@ pub fn page(input: &Input, mut out: impl Write) -> Result<(), Error> {
     let damage = input.visit_all(|source, visited| {
         let Visited::Kept(event) = visited else { return collector.add(source, visited) };
         extent.add(event);
-        match event {
-            Event::Span(span) => {
-                flame.add(source, span);
-                longest.add(source, span);
-            }
-            _ => {}
+        if let Event::Span(span) = event {
+            flame.add(source, span);
+            longest.add(source, span);
         }
         collector.add(source, visited)
     })?;
@@ -97,9 +94,8 @@ pub fn page(input: &Input, mut out: impl Write) -> Result<(), Error> {
     let mut tracks = tracks::CounterTracks::new(range);
     input.visit(|source, event| {
         timeline.add(source, event);
-        match event {
-            Event::Sample(sample) => tracks.add(source, sample),
-            _ => {}
+        if let Event::Sample(sample) = event {
+            tracks.add(source, sample);
         }
         Ok::<(), Error>(())
     })?;

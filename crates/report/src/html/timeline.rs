@@ -219,7 +219,7 @@ impl<'a> Timeline<'a> {
             Event::Span(span) => (span.submission.filter(|_| span.kind != Kind::Zone))
                 .map(|number| arrow_id(stream, stream.catalog().queue(span.queue).api, number)),
             Event::Host(span) => arrow_from(stream, span),
-            Event::Frame(_) | Event::Sample(_) => None,
+            _ => None,
         };
         let launch = launch.unwrap_or(0);
         let slice = Slice { serial: self.slices, group, time, texts: [0; 2], launch };

@@ -142,15 +142,13 @@ table! {
 
     /// With 1, the Vulkan loader loads the layer.
     VULKAN_LAYER: bool = "WARPGLASS_VULKAN_LAYER", parse_switch, Form::Internal;
-    /// The injected library, which the preloaded one loads into a program that uses OpenGL.
-    AGENT: PathBuf = "WARPGLASS_AGENT", parse_path, Form::Internal;
     /// A copy of `OPENCL_LAYERS`, which some loaders cut short as they read it.
     OPENCL_LAYERS: String = "WARPGLASS_OPENCL_LAYERS", parse_text, Form::Internal;
     /// The host time at which `record` started the program.
     STARTED_NS: HostNs = "WARPGLASS_STARTED_NS", parse_host_time, Form::Internal;
     /// The device and inode of the stderr that the program was started with, where warnings may go.
     STDERR: String = crate::stderr::VARIABLE, parse_text, Form::Internal;
-    /// The path of the injected library, for the Python package.
+    /// The path of the injected library, for the preloaded one and the Python package.
     AGENT: PathBuf = "WARPGLASS_AGENT", parse_path, Form::Internal;
     /// Tells the Python package to make its zones NVTX ranges, for Nsight Compute.
     UNDER_NCU: bool = "WARPGLASS_UNDER_NCU", parse_switch, Form::Internal;

@@ -36,7 +36,6 @@ pub const BACK_END: BackEnd = BackEnd {
 
 fn inject(agent: &Agent, _: &Options, variables: &mut Variables) -> Result<()> {
     variables.preload(&preload::install(agent)?);
-    variables.set(settings::AGENT, agent.library());
     Ok(())
 }
 
