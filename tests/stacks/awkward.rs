@@ -41,20 +41,11 @@ fn stacks_that_are_deep_corrupt_or_generated_keep_their_inner_frames_and_say_why
 }
 
 #[test]
-fn coroutines_and_threads_with_small_stacks_run_and_have_stacks_where_there_is_room() {
+fn launches_from_coroutines_and_threads_with_small_stacks_have_their_lines() {
     for scenario in ["coroutines", "small"] {
-        let (recording, folded) = record(scenario, &[]);
-        let report = recording.report();
-        let callers = crate::list(&report.row("tick").other["callers"]);
-        let calls = |own: bool| {
-            callers
-                .iter()
-                .filter(|it| it["at"].is_null() != own)
-                .map(|it| it["calls"].as_u64().unwrap())
-                .sum::<u64>()
-        };
-        assert!(calls(true) >= 4 && calls(true) + calls(false) == 6, "{callers:#?}");
-        assert_eq!(folded.contains("(cut: too little room"), calls(false) > 0, "{folded}");
+        let callers = record(scenario, &[]).0.report().row("tick").other["callers"].clone();
+        crate::program("awkward.c").assert_at(&callers[0]["at"], "launches");
+        assert_eq!(callers[0]["calls"], 6, "{callers:#}");
     }
 }
 

@@ -23,7 +23,7 @@ fn a_sleep_and_a_leak_are_named_at_their_lines_with_and_without_frame_pointers()
         source.assert_at(&gap["at"], "sleeps");
         assert_eq!(gap["at"]["function"], "load_input", "an inlined function keeps its name");
         assert!(gap["text"].as_str().unwrap().contains("was blocked at planted.c"), "{gap}");
-        source.assert_at(&report.finding("memory-growth")["at"], "allocates");
+        source.assert_at(&report.finding("memory-growth")["at"], &format!("allocates with {api}"));
         let owner = report.growing_owner();
         assert_eq!((&owner["kind"], &owner["at_exit_bytes"]), (&json!("buffer"), &json!(60 * MIB)));
         assert_eq!(owner["name"], if api == "vulkan" { json!("decal #") } else { json!(null) });
@@ -115,7 +115,7 @@ fn after_a_failed_allocation_the_owners_at_that_moment_are_named() {
     source.assert_at(&failure["at"], "takes memory");
     let text = report.finding("out-of-memory")["text"].as_str().unwrap();
     assert!(
-        text.contains(&format!("60.0 MiB by decal # (planted.c:{})", source.line("allocates"))),
+        text.contains(&format!("60.0 MiB by decal # (planted.c:{})", source.line("allocates with vulkan"))),
         "{text}"
     );
 }

@@ -155,7 +155,6 @@ vocabulary! {
         UnknownCode = 2 "called from code outside any library",
         /// Corrupt, without unwind information, or beyond what a sample copies.
         Unreadable = 3 "the rest cannot be read",
-        NoRoom = 4 "too little room on the thread's stack",
     }
 }
 

@@ -16,7 +16,7 @@ static void *allocate(size_t bytes) {
     cl_context context;
     cl_int error;
     OK(clGetCommandQueueInfo(queue, CL_QUEUE_CONTEXT, sizeof context, &context, NULL));
-    return clCreateBuffer(context, CL_MEM_READ_WRITE, bytes, NULL, &error); // allocates
+    return clCreateBuffer(context, CL_MEM_READ_WRITE, bytes, NULL, &error); // allocates with opencl
 }
 
 static void churn(void) {
@@ -26,8 +26,8 @@ static void churn(void) {
 #else
 static VkDeviceMemory memory_of(size_t bytes) {
     VkDeviceMemory memory = NULL;
-    vkAllocateMemory(device, NEW(VkMemoryAllocateInfo, MEMORY_ALLOCATE_INFO, NULL, bytes), NULL,
-                     &memory); // takes memory
+    VkMemoryAllocateInfo *wanted = NEW(VkMemoryAllocateInfo, MEMORY_ALLOCATE_INFO, NULL, bytes);
+    vkAllocateMemory(device, wanted, NULL, &memory); // takes memory
     return memory;
 }
 
@@ -38,7 +38,7 @@ static void *allocate(size_t bytes) {
     VkBufferCreateInfo *wanted = NEW(VkBufferCreateInfo, BUFFER_CREATE_INFO, .size = bytes,
                                      .usage = VK_BUFFER_USAGE_TRANSFER_DST_BIT);
     if (!block) block = memory_of(2 * STEPS * LEAKED);
-    OK(vkCreateBuffer(device, wanted, NULL, &buffer)); // allocates
+    OK(vkCreateBuffer(device, wanted, NULL, &buffer)); // allocates with vulkan
     OK(vkBindBufferMemory(device, buffer, block, used));
     used += bytes;
     char text[32];

@@ -34,6 +34,8 @@ pub struct MemoryOwner {
     pub name: Option<String>,
     /// What they are.
     pub kind: MemoryKind,
+    /// Whether these are the unused parts of allocations that buffers, images or tensors lie in.
+    pub spare: bool,
     /// Where they lie. Only the device's memory counts towards the peak.
     pub heap: Heap,
     /// The place that made them.
@@ -63,6 +65,7 @@ impl MemoryOwner {
             (None, MemoryKind::Buffer | MemoryKind::Image | MemoryKind::Tensor) => {
                 format!("{}s", self.kind)
             }
+            (None, _) if self.spare => "unused parts of allocations".to_owned(),
             (None, _) => "memory".to_owned(),
         };
         self.at.as_ref().map(|at| format!("{what} ({})", at.brief())).unwrap_or(what)

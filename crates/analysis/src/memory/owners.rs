@@ -88,6 +88,11 @@ impl StreamOwners {
         for holding in [change.from, change.to].into_iter().flatten() {
             self.set(stream, holding, change.at.0);
         }
+        let [from, to] = [change.from, change.to].map(|holding| self.position(holding?));
+        if let Some((from, to)) = from.zip(to) {
+            let [from_kind, to_kind] = [from, to].map(|position| self.owners[position].0.kind);
+            self.owners[from].0.spare |= from_kind == MemoryKind::Memory && to_kind != from_kind;
+        }
         if self.held >= self.peak {
             self.peak = self.held;
             for position in self.changed.drain(..) {
@@ -107,6 +112,10 @@ impl StreamOwners {
                 count: self.failure.as_ref().map_or(0, |earlier| earlier.count) + 1,
             });
         }
+    }
+
+    fn position(&self, holding: Holding) -> Option<usize> {
+        Some((*self.stored.get(holding.owner.0 as usize)?)?.0)
     }
 
     fn set(&mut self, stream: &InputStream<'_>, Holding { owner: id, bytes }: Holding, time: u64) {
@@ -182,6 +191,11 @@ impl StreamOwners {
             let (growing, history) = (per_step_bytes.is_some(), history.points);
             MemoryOwner { growing, per_step_bytes, at_failure_bytes, history, ..owner }
         }));
+        // What leaks makes its allocator take ever more blocks, and each has a remainder.
+        let fastest = owners.iter().filter(|it| !it.spare).filter_map(|it| it.per_step_bytes).max();
+        for owner in owners.iter_mut().filter(|it| it.spare && it.per_step_bytes < fastest) {
+            (owner.growing, owner.per_step_bytes) = (false, None);
+        }
         owners.sort_by_key(|owner| Reverse(owner.at_peak_bytes));
         Memory {
             peak_bytes: Some(self.peak.0),

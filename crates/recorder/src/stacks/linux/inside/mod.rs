@@ -6,20 +6,20 @@ mod own_memory;
 use super::modules::{Cache, Position};
 use super::raw_stack::RawStack;
 use crate::stacks::ONLY_PYTHON;
+use corosensei::stack::DefaultStack;
 use loaded::{Interpreter, Snapshot};
-use own_memory::{CurrentStack, Probed, Trusted};
+use own_memory::{Probed, Trusted};
 use std::cell::Cell;
 use std::sync::atomic::{AtomicU8, AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use warpglass_runtime::{PerProcess, Session, lock, settings, thread_id};
-use warpglass_trace::{LaunchingThread, PythonThread, StackCut, StackId, Stream};
+use warpglass_trace::{LaunchingThread, PythonThread, StackId, Stream};
 
 /// The most threads that take a stack at the same moment.
 const WALKERS: usize = 32;
 
-/// The room that unwinding needs on the stack, and that making a walker does.
-const ROOM_TO_UNWIND: u64 = 12 << 10;
-const ROOM_TO_MAKE: u64 = 64 << 10;
+/// The room on the stack that is ample for making a walker and unwinding.
+const ROOM: u64 = 128 << 10;
 
 /// The most times that a process tells `record` of a thread.
 const MAX_ANNOUNCEMENTS: u32 = 4096;
@@ -36,12 +36,18 @@ struct Stacks {
     program: String,
     latest: Mutex<Arc<Snapshot>>,
     /// These are not thread-local, since giving a thread a destructor takes the dynamic linker's lock.
-    walkers: Vec<Mutex<Option<Box<Walker>>>>,
+    slots: Vec<Mutex<Slot>>,
     python_layout: AtomicU8,
     announcements: AtomicU32,
 }
 
-/// What one thread at a time uses to take a stack.
+/// What one thread at a time uses to take a stack. Each part is made when it is first needed.
+#[derive(Default)]
+struct Slot {
+    walker: Option<Box<Walker>>,
+    spare_stack: Option<DefaultStack>,
+}
+
 #[derive(Default)]
 struct Walker {
     snapshot: Arc<Snapshot>,
@@ -87,10 +93,7 @@ impl Stacks {
             stream: session.stream(),
             program: std::env::current_exe().unwrap_or_default().to_string_lossy().into_owned(),
             latest: Mutex::default(),
-            // One is there from the start, for threads that have no room to make their own.
-            walkers: Vec::from_iter(
-                (0..WALKERS).map(|slot| Mutex::new((slot == 0).then(Walker::new))),
-            ),
+            slots: Vec::from_iter((0..WALKERS).map(|_| Mutex::default())),
             python_layout: AtomicU8::new(UNCHECKED),
             announcements: AtomicU32::new(0),
         })
@@ -98,19 +101,30 @@ impl Stacks {
 
     #[inline(never)]
     fn take(&self, position: &mut Position, is_launch: bool) -> Option<StackId> {
-        let mut stack = CurrentStack::new(position.registers.sp(), ROOM_TO_UNWIND);
-        if stack.room < ROOM_TO_UNWIND {
-            return self.stream.stack(Vec::new(), Some(StackCut::NoRoom));
+        let slots = self.slots.iter().cycle().skip(thread_id() as usize % WALKERS).take(WALKERS);
+        let Slot { walker, spare_stack } = &mut *slots.filter_map(|it| it.try_lock().ok()).next()?;
+        // A garbage collector that stops a thread expects it on its own stack, so that is left only
+        // when it is small, or when the program has already left it for a coroutine's, of unknown size.
+        if let Some(own) = own_memory::own_stack(position.registers.sp(), ROOM) {
+            return self.walk(walker, position, own, is_launch);
         }
-        let can_make = || {
-            stack.is_own
-                && CurrentStack::new(position.registers.sp(), ROOM_TO_MAKE).room == ROOM_TO_MAKE
-        };
-        let slots = self.walkers.iter().cycle().skip(thread_id() as usize % WALKERS).take(WALKERS);
-        let mut slot = slots
-            .filter_map(|slot| slot.try_lock().ok())
-            .find(|slot| slot.is_some() || can_make())?;
-        let Walker { snapshot, cache, raw } = &mut **slot.get_or_insert_with(Walker::new);
+        if spare_stack.is_none() {
+            *spare_stack = DefaultStack::new(ROOM as usize).ok();
+        }
+        corosensei::on_stack(spare_stack.as_mut()?, || {
+            self.walk(walker, position, Probed::new(), is_launch)
+        })
+    }
+
+    #[inline(never)]
+    fn walk(
+        &self,
+        walker: &mut Option<Box<Walker>>,
+        position: &mut Position,
+        mut stack: Probed,
+        is_launch: bool,
+    ) -> Option<StackId> {
+        let Walker { snapshot, cache, raw } = &mut **walker.get_or_insert_with(Walker::new);
         let revision = loaded::revision()?;
         if snapshot.revision != revision {
             *snapshot = self.snapshot(revision)?;
@@ -126,7 +140,7 @@ impl Stacks {
         let (modules, stop) = (&snapshot.modules, interpreter.map_or(0..0, |it| it.code.clone()));
         if interpreter.is_none() || !ONLY_PYTHON.load(Relaxed) {
             raw.cut = modules
-                .unwind(position, (&mut stack.memory, cache), &stop, &mut raw.addresses)
+                .unwind(position, (&mut stack, cache), &stop, &mut raw.addresses)
                 .err();
         }
         let mut memory = Probed::new();

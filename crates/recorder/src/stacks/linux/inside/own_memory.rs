@@ -81,33 +81,16 @@ struct Known {
     is_whole: bool,
 }
 
-/// The stack that the calling thread is on: its own, or a coroutine's.
-pub struct CurrentStack {
-    pub memory: Probed,
-    /// The bytes below the stack pointer, up to what was asked for. A coroutine's stack need not end at
-    /// a guard page, so it may have fewer.
-    pub room: u64,
-    pub is_own: bool,
-}
-
-impl CurrentStack {
-    #[inline]
-    pub fn new(pointer: u64, wanted_room: u64) -> Self {
-        thread_local!(static KNOWN: Cell<Option<Known>> = const { Cell::new(None) });
-        let mut known = KNOWN.get().unwrap_or_else(Known::new);
-        let lowest = pointer.saturating_sub(wanted_room);
-        if known.top.checked_sub(pointer).is_some_and(|depth| depth <= MAX_DEPTH_BYTES) {
-            known.probe_down_to(lowest);
-        }
-        KNOWN.set(Some(known));
-        if (known.bottom..known.top).contains(&pointer) {
-            let memory = Probed { readable: known.bottom..known.top };
-            return Self { memory, room: pointer - known.bottom.max(lowest), is_own: true };
-        }
-        let mut other = Known { top: pointer, bottom: pointer / PAGE * PAGE, is_whole: false };
-        other.probe_down_to(lowest);
-        Self { memory: Probed::new(), room: pointer - other.bottom.max(lowest), is_own: false }
-    }
+/// The calling thread's own stack, if `pointer` lies on it with `room` bytes below.
+#[inline]
+pub fn own_stack(pointer: u64, room: u64) -> Option<Probed> {
+    thread_local!(static KNOWN: Cell<Option<Known>> = const { Cell::new(None) });
+    let mut known = KNOWN.get().unwrap_or_else(Known::new);
+    let lowest = pointer.checked_sub(room)?;
+    known.top.checked_sub(pointer).filter(|&depth| depth <= MAX_DEPTH_BYTES)?;
+    known.probe_down_to(lowest);
+    KNOWN.set(Some(known));
+    (known.bottom <= lowest).then_some(Probed { readable: known.bottom..known.top })
 }
 
 impl Known {
@@ -155,15 +138,13 @@ mod tests {
     }
 
     #[test]
-    fn the_room_on_a_small_stack_is_what_is_left_of_it() {
-        let room = || {
-            CurrentStack::new(
-                std::ptr::from_ref(&std::hint::black_box(0_u8).clone()) as u64,
-                1 << 20,
-            )
+    fn a_small_stack_has_room_for_little_and_the_heap_is_no_stack() {
+        let has_room = || {
+            let (local, boxed) = (std::hint::black_box(0_u8), Box::new(0_u8));
+            let [local, boxed] = [&local, &*boxed].map(|byte| std::ptr::from_ref(byte) as u64);
+            [(local, 32 << 10), (local, 4 << 20), (boxed, 0)].map(|(at, room)| own_stack(at, room).is_some())
         };
-        let stack =
-            std::thread::Builder::new().stack_size(128 << 10).spawn(room).unwrap().join().unwrap();
-        assert!(stack.is_own && (64 << 10..512 << 10).contains(&stack.room), "{}", stack.room);
+        let thread = std::thread::Builder::new().stack_size(128 << 10).spawn(has_room).unwrap();
+        assert_eq!(thread.join().unwrap(), [true, false, false]);
     }
 }
