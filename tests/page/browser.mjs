@@ -1,15 +1,17 @@
-// Opens pages in a browser, runs a scenario in each, and prints what it saw as JSON.
-//   node browser.mjs TOOLS chromium|firefox SCENARIO PAGE...
+// For each line {"scenario": NAME, "files": [PAGE...]} of its input, runs that scenario in each page, and
+// prints what it saw as a line of JSON.
+//   node browser.mjs TOOLS chromium|firefox
 import { existsSync } from "node:fs";
 import { createRequire } from "node:module";
 import { delimiter, join, resolve } from "node:path";
+import { createInterface } from "node:readline";
 import { pathToFileURL } from "node:url";
 import { Reader } from "./reader.mjs";
 import * as scenarios from "./scenarios.mjs";
 
 const PATIENCE_MS = 300_000;
 
-const [tools, kind, scenario, ...files] = process.argv.slice(2);
+const [tools, kind] = process.argv.slice(2);
 const puppeteer = createRequire(resolve(tools, "web/index.js"))("puppeteer-core");
 
 const onPath = (...names) => names.flatMap((name) => process.env.PATH.split(delimiter).map((folder) => join(folder, name))).find(existsSync);
@@ -20,9 +22,9 @@ const options = {
 };
 
 const browser = await puppeteer.launch({ ...options[kind](), timeout: PATIENCE_MS, protocolTimeout: PATIENCE_MS });
-const results = [];
-try {
-  const page = await browser.newPage();
+
+async function visit({ scenario, files }) {
+  const [page, results] = [await browser.newPage(), []];
   page.setDefaultTimeout(PATIENCE_MS / 5);
   const problems = [];
   page.on("console", (message) => problems.push(`console: ${message.text()}`));
@@ -37,7 +39,12 @@ try {
     const seen = await scenarios[scenario](reader).catch((error) => void problems.push(error.stack));
     results.push({ ...seen, text, title: await page.title(), problems: problems.splice(0) });
   }
+  await page.close();
+  return results;
+}
+
+try {
+  for await (const line of createInterface({ input: process.stdin })) console.log(JSON.stringify(await visit(JSON.parse(line))));
 } finally {
   await browser.close();
 }
-console.log(JSON.stringify(results));

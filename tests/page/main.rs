@@ -3,14 +3,16 @@
 use support::traces;
 use warpglass_tests as support;
 
+mod browser;
+mod code;
 mod contents;
 mod evidence;
 mod handling;
 
-use serde_json::{Value, json};
+use browser::browse;
+use serde_json::Value;
 use std::path::{Path, PathBuf};
-use std::process::Command;
-use support::{run, source, tools, warpglass};
+use support::{run, warpglass};
 
 fn export(traces: &[&Path]) -> PathBuf {
     export_with(traces, &[], &traces[0].with_file_name("page.html"))
@@ -24,18 +26,6 @@ fn export_with(traces: &[&Path], options: &[&str], page: &Path) -> PathBuf {
 fn report(trace: &Path) -> Value {
     let report = run(warpglass().args(["report", "--format", "json"]).arg(trace));
     serde_json::from_str(&report.assert_success().stdout).unwrap()
-}
-
-/// For each browser, what one of `scenarios.mjs` saw in each page. No page may log, throw or request.
-fn browse<const N: usize>(scenario: &str, pages: [PathBuf; N]) -> [[Value; N]; 2] {
-    ["chromium", "firefox"].map(|browser| {
-        let mut node = Command::new("node");
-        node.arg(source("tests/page/browser.mjs")).arg(tools()).args([browser, scenario]);
-        let output = run(node.args(&pages));
-        let seen: Vec<Value> = serde_json::from_str(&output.assert_success().stdout).unwrap();
-        seen.iter().for_each(|seen| assert_eq!(seen["problems"], json!([]), "in {browser}"));
-        seen.try_into().unwrap()
-    })
 }
 
 /// Asserts that a text, or one in a list, holds `expected`.

@@ -165,7 +165,8 @@ export async function evidence(reader) {
     for (const text of await reader.texts(`[data-code=${code}] a`)) {
       await reader.click(`[data-code=${code}] a`, text);
       const section = (await reader.hash()).split("?")[0];
-      const target = section === "#timeline" ? DETAILS : (await reader.page.$(`${section} tr.open`)) ? `${section} tr.open` : section;
+      const row = `${section} :is(tr.open, tr.marked)`;
+      const target = section === "#timeline" ? DETAILS : (await reader.page.$(row)) ? row : section;
       assert(await reader.isInSight(target), `${code} leads to ${target}, which is out of sight`);
       seen[code].push(await reader.text(target));
       await reader.back();
@@ -183,6 +184,62 @@ export async function training(reader) {
   await reader.click("[data-code=host-gap] a");
   for (const track of [".gpu canvas", ".work canvas", ".host canvas"]) assert(await reader.isInSight(`#timeline ${track}`), track);
   return { gap: await reader.text(DETAILS), ...(await longestCalls(reader)), ...(await evidence(reader)) };
+}
+
+/** For `code::training`. */
+export async function ownCode(reader) {
+  const seen = { callers: await reader.table("#callers"), owners: await reader.table("#memory") };
+  assert.deepEqual(await reader.tips("#callers canvas", [0.6]).then((tips) => tips.map((tip) => tip.split("time")[0])), ["everything", "fit.py:90 in main", "fit.py:40 in backward", "gemm"]);
+  await reader.click("#kernels tr.row", "gemm");
+  await reader.sees("#kernels .related", "fit.py:20 in forward30 calls60.0 ms", "fit.py:40 in backward30 calls45.0 ms");
+  await reader.click("#kernels .related a", "backward");
+  await reader.sees("#callers .details", "gemm30 calls45.0 msadam30 calls15.0 ms", "5 calls in libraries", "backwardfit.py:40mainfit.py:90");
+  assert(!(await reader.isInSight("#callers details .frame")));
+  await reader.tabTo("#callers summary");
+  await reader.press("Enter");
+  assert(await reader.isInSight("#callers details .frame", "nn.py:1"));
+
+  await reader.open("#timeline?view=50000000,10000000");
+  await reader.click(WORK, "", 0.1);
+  await reader.sees(DETAILS, "launched bycudaLaunchKernel", "The stack that launched it", "forwardfit.py:20mainfit.py:90");
+  await reader.click(`${DETAILS} button`, "Copy");
+  await reader.page.waitForFunction(() => document.querySelector(".inspector .bar").textContent.includes("Copied"));
+  await reader.click("#memory input");
+  await reader.press("Control+v");
+  await reader.page.waitForFunction(() => /forward\sfit.py:20/.test(document.querySelector("#memory input").value));
+  await reader.click("#timeline .samples canvas", "", 0.6);
+  await reader.sees(DETAILS, "fit.py:12 in load", "blocked4.00 ms", "samples5", "loadfit.py:12");
+  await reader.drag(WORK, 0.2, 0.6);
+  await reader.sees(".sampled", "fit.py:20 in forwardrunning, thread 772 of 8", "fit.py:12 in loadblocked, thread 772 of 8", "thread 784 of 8");
+
+  await reader.open("#memory");
+  await reader.tabTo("#memory canvas");
+  await reader.press("Home");
+  await reader.sees("#tip:not([hidden])", /^100 MiB at .*weights \(fit.py:5\)$/);
+  await reader.press("End");
+  await reader.sees("#tip:not([hidden])", /^130 MiB at /, "30 MiB<img src=x> (fit.py:70)");
+  await reader.open("");
+  assert.deepEqual(await reader.texts("img"), []);
+  return { ...seen, ...(await evidence(reader)) };
+}
+
+/** For `tests/lines/programs/scene.py`. */
+export async function source(reader) {
+  await reader.click("#kernels tr.row", "fence");
+  await reader.sees("#kernels .details", "no linesmeasuring it would switch off early depth tests");
+  await reader.click("#kernels tr.row:has([title=simulate])");
+  await reader.click("#kernels .details a", "Show its lines");
+  await reader.click(".top-lines a");
+  await reader.open(await reader.hash("source.line=scene.wgsl"));
+  assert(await reader.isInSight("tr.marked"));
+  const marked = await reader.texts("tr.marked td");
+  await reader.click("#source button", "Instructions");
+  await reader.sees(".listing", /= FMul|= FAdd/);
+  await reader.page.select("#source select", "wall");
+  await reader.click("#source button", "Instructions");
+  await reader.sees(".listing", /1,500.*\/\/ shaded/);
+  await reader.open("");
+  return { marked, ...(await evidence(reader)) };
 }
 
 /** For each row, what its details say of its longest call. The first few links are followed. */

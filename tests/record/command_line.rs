@@ -30,6 +30,10 @@ fn the_name_of_the_output_gives_the_format_unless_the_option_does() {
         ("chrome", "a.json"),
         ("jsonl", "a.ndjson"),
         ("csv", "a.b.csv"),
+        ("pprof", "a.pb.gz"),
+        ("pprof", "a.pprof"),
+        ("folded", "a.folded"),
+        ("folded", "a.collapsed"),
     ];
     let diffs = [("html", "d.html"), ("markdown", "d.md"), ("json", "d.json"), ("table", "d.txt")];
     for (command, cases) in [("export", &exports[..]), ("diff", &diffs)] {

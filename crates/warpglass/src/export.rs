@@ -27,7 +27,8 @@ pub struct Export {
     /// What `record` saved; several are joined on one clock
     #[arg(required = true, value_name = "TRACE")]
     traces: Vec<PathBuf>,
-    /// What to write, if the output's name does not say: .html, .pftrace, .json, .jsonl, .csv or .parquet
+    /// What to write, if the output's name does not say: .html, .pftrace, .json, .jsonl, .csv, .parquet,
+    /// .pb.gz or .folded
     #[arg(long, value_enum, ignore_case = true)]
     format: Option<Format>,
     /// Where to write it; - is standard output. For parquet, a folder
@@ -71,6 +72,9 @@ const ENDINGS: &[(&str, Format)] = &[
     (".perfetto-trace", Format::Perfetto),
     (".json", Format::Chrome),
     (".ndjson", Format::Jsonl),
+    (".pb.gz", Format::Pprof),
+    (".pprof.gz", Format::Pprof),
+    (".collapsed", Format::Folded),
 ];
 
 impl Export {
@@ -78,7 +82,7 @@ impl Export {
         self.format.or_else(|| file_format::named_by(&self.output, ENDINGS)).with_context(|| {
             format!(
                 "the name {:?} does not say what to write: give --format, or end it in .html, \
-                 .pftrace, .json, .jsonl, .csv or .parquet",
+                 .pftrace, .json, .jsonl, .csv, .parquet, .pb.gz or .folded",
                 self.output
             )
         })

@@ -20,6 +20,7 @@ pub enum LaneGroup {
     Submissions { queue: usize },
     Frames { process: usize },
     Thread { process: usize, thread: u32 },
+    ThreadSamples { process: usize, thread: u32 },
 }
 
 impl LaneGroup {
@@ -44,6 +45,7 @@ impl LaneGroup {
             Self::Submissions { queue } => format!("{} submissions", name_of(queue)),
             Self::Frames { .. } => "frames".to_owned(),
             Self::Thread { thread, .. } => format!("thread {thread}"),
+            Self::ThreadSamples { thread, .. } => format!("thread {thread} samples"),
         }
     }
 }

@@ -5,11 +5,12 @@ use super::{label, since};
 use crate::render::figures::ranked_ns;
 use serde::Serialize;
 use std::collections::BTreeMap;
+use warpglass_analysis::memory::MemoryOwner;
 use warpglass_analysis::steps::{Part, SlowStep, Step, StepState, Steps};
 use warpglass_analysis::summary::Finding;
 use warpglass_analysis::text::fitted;
-use warpglass_analysis::{Row, Summary};
-use warpglass_trace::Kind;
+use warpglass_analysis::{Place, Row, Summary};
+use warpglass_trace::{Heap, Kind};
 
 /// The width to which a finding cuts a row's name.
 const NAME_COLUMNS: usize = 48;
@@ -79,14 +80,64 @@ pub fn links(summary: &Summary, finding: &Finding, origin: u64) -> Vec<Link> {
                 Some(slow_step(steps, steps.slow.iter().find(is_steady)?, origin))
             }))
         }
-        "memory-growth" => links.push(Link::new("Show the memory", "counters", [])),
+        "memory-growth" => links.push(owner_link(summary, |owner| owner.per_step_bytes)),
+        "out-of-memory" => links.push(owner_link(summary, |owner| {
+            owner.at_failure_bytes.filter(|_| owner.heap == Heap::Device)
+        })),
         _ => {}
     }
-    links.extend(row_of(summary, finding).map(|row| {
-        let settings = [("kernels.row", label(&row.short_name)), ("kernels.find", String::new())];
-        Link::new("Show the row", "kernels", settings)
+    let (row, pipeline) = (row_of(summary, finding), pipeline_of(summary, finding));
+    links.extend(pipeline.or(row).and_then(source_link));
+    links.extend(row.map(|row| row_link("Show the row", &row.short_name)));
+    links.extend(pipeline.map(|row| row_link("Show the pipeline", &row.short_name)));
+    let launches = |at: &&Place| {
+        let mut callers =
+            summary.rows.iter().filter(|row| row.kind != Kind::Zone).flat_map(|row| &row.callers);
+        callers.any(|caller| caller.at.as_ref() == Some(at) && caller.total_ns.is_some())
+    };
+    links.extend(finding.at.as_ref().filter(launches).map(|at| {
+        let settings = [("callers.row", label(&at.to_string())), ("callers.find", String::new())];
+        Link::new("Show the caller", "callers", settings)
     }));
     links
+}
+
+fn row_link(text: &str, name: &str) -> Link {
+    Link::new(text, "kernels", [("kernels.row", label(name)), ("kernels.find", String::new())])
+}
+
+/// The costliest line of a row that was measured with `--lines`.
+fn source_link(row: &Row) -> Option<Link> {
+    let top = row.inside.as_ref()?.lines.first().map(|line| label(&line.at.brief()));
+    let text = if top.is_some() { "Show the line" } else { "Show its instructions" };
+    let settings = [
+        ("source.kernel", label(&row.short_name)),
+        ("source.line", top.unwrap_or_default()),
+        ("source.disassembly", String::new()),
+    ];
+    Some(Link::new(text, "source", settings))
+}
+
+/// The owner with the greatest `size`, or else the plot of all memory.
+fn owner_link(summary: &Summary, size: fn(&MemoryOwner) -> Option<u64>) -> Link {
+    let owners = summary.memory.iter().flat_map(|memory| &memory.owners).enumerate();
+    let sized = owners.filter_map(|(number, owner)| Some((number, size(owner)?)));
+    match sized.max_by_key(|&(_, size)| size) {
+        Some((number, _)) => {
+            let settings = [("memory.row", number.to_string()), ("memory.find", String::new())];
+            Link::new("Show the owner", "memory", settings)
+        }
+        None => Link::new("Show the memory", "counters", []),
+    }
+}
+
+/// The pipeline that a finding names as the largest part of a pass.
+fn pipeline_of<'a>(summary: &'a Summary, finding: &Finding) -> Option<&'a Row> {
+    let mut draws = summary.rows.iter().filter(|row| row.kind == Kind::Draw);
+    let is_named = |row: &&Row| {
+        finding.text.contains(&format!("% of it is {}.", fitted(&row.short_name, NAME_COLUMNS)))
+    };
+    draws.find(is_named).filter(|_| finding.code == "dominant-kernel")
 }
 
 /// A slow step in the timeline, with its cause selected.

@@ -95,6 +95,7 @@ fn describe(summary: &Summary, finding: &Finding, origin: u64) -> Value {
         "hitch" => "Hitches",
         "compile-stall" => "Compiling in the middle of the run",
         "memory-growth" => "Memory keeps growing",
+        "out-of-memory" => "Memory ran out",
         "straggler" => "One rank is late",
         "exposed-communication" => "Communication that nothing overlaps",
         code => &code.replace('-', " "),
@@ -113,6 +114,8 @@ fn describe(summary: &Summary, finding: &Finding, origin: u64) -> Value {
         "cost": cost,
         "text": fitted(&finding.text, SENTENCE_COLUMNS),
         "advice": finding.advice,
+        "at": finding.at.as_ref().map(|at| label(&at.to_string())),
+        "path": finding.at.as_ref().and_then(|at| at.file.as_deref()).map(label),
         "links": evidence::links(summary, finding, origin),
     })
 }

@@ -1,4 +1,4 @@
-//! The tree of zones, with the work inside each as its leaves.
+//! A tree of zones or of callers, with the work inside each as its leaves.
 
 use super::{SizeLimit, label};
 use crate::render::figures::marked;
@@ -16,14 +16,33 @@ const NODE_BYTES: usize = 250;
 const ROOT: usize = 0;
 const OVERFLOW: usize = 1;
 
-#[derive(Default)]
-struct Node {
-    is_zone: bool,
-    /// The sum of its own spans.
+/// Some timed spans.
+#[derive(Clone, Copy, Default)]
+pub struct Sums {
     ns: u64,
     calls: u64,
     /// What the calls that a budget left out took, going by the chances of the others.
     unseen_ns: f64,
+}
+
+impl Sums {
+    #[inline]
+    pub fn of(ns: u64, calls: u64, chance: f32) -> Self {
+        Self { ns, calls, unseen_ns: ns as f64 * (1.0 / f64::from(chance) - 1.0) }
+    }
+
+    #[inline]
+    pub fn add(&mut self, more: Self) {
+        self.ns = self.ns.saturating_add(more.ns);
+        self.calls += more.calls;
+        self.unseen_ns += more.unseen_ns;
+    }
+}
+
+#[derive(Default)]
+struct Node {
+    is_zone: bool,
+    own: Sums,
     /// Work, then zones. Each comes after its parent in the list of nodes.
     children: [FxHashMap<Box<str>, usize>; 2],
 }
@@ -60,10 +79,18 @@ impl Flame {
             Kind::Zone => self.recent.1,
             _ => self.child(self.recent.1, false, stream.name_of(span)),
         };
-        let node = &mut self.nodes[node];
-        node.ns = node.ns.saturating_add(time.duration_ns());
-        node.calls += span.calls();
-        node.unseen_ns += time.duration_ns() as f64 * (1.0 / f64::from(span.chance) - 1.0);
+        self.nodes[node].own.add(Sums::of(time.duration_ns(), span.calls(), span.chance));
+    }
+
+    /// Adds work under names that have no time of their own, outermost first.
+    pub fn add_under(&mut self, path: &[String], name: &str, sums: Sums) {
+        let parent = path.iter().fold(ROOT, |node, name| self.child(node, true, name));
+        let leaf = self.child(parent, false, name);
+        self.nodes[leaf].own.add(sums);
+    }
+
+    pub fn add_overflow(&mut self, sums: Sums) {
+        self.nodes[OVERFLOW].own.add(sums);
     }
 
     fn child(&mut self, parent: usize, is_zone: bool, name: &str) -> usize {
@@ -92,23 +119,23 @@ impl Flame {
         let mut widths = vec![0; self.nodes.len()];
         for (index, node) in self.nodes.iter().enumerate().rev() {
             let children = node.children.iter().flat_map(|children| children.values());
-            let own = node.ns.saturating_add(node.unseen_ns as u64);
+            let own = node.own.ns.saturating_add(node.own.unseen_ns as u64);
             widths[index] =
                 children.map(|&child| widths[child]).fold(0, u64::saturating_add).max(own);
         }
-        let is_sampled = self.nodes.iter().any(|node| node.unseen_ns > 0.0);
+        let is_sampled = self.nodes.iter().any(|node| node.own.unseen_ns > 0.0);
         let mut waiting = BinaryHeap::from([(widths[ROOT], ROOT, "everything", 0)]);
         let widest = (0..).map_while(|place: usize| {
             let (width, index, name, parent) = waiting.pop().filter(|entry| entry.0 > 0)?;
             let node = &self.nodes[index];
             let children = node.children.iter().flatten();
             waiting.extend(children.map(|(name, &child)| (widths[child], child, &**name, place)));
-            let text = match node.calls {
+            let text = match node.own.calls {
                 0 => format!("{} inside", marked(is_sampled, duration(width))),
-                calls if node.unseen_ns > 0.0 => {
-                    format!("{} in {}", duration(node.ns), counted(calls, "sampled call"))
+                calls if node.own.unseen_ns > 0.0 => {
+                    format!("{} in {}", duration(node.own.ns), counted(calls, "sampled call"))
                 }
-                calls => format!("{} in {}", duration(node.ns), counted(calls, "call")),
+                calls => format!("{} in {}", duration(node.own.ns), counted(calls, "call")),
             };
             let name = label(if node.is_zone { name } else { input.short_name(name) });
             Some(json!([parent, name, node.is_zone || index == ROOT, width, text]))

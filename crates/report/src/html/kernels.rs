@@ -1,7 +1,7 @@
 //! The tables of kernels and of zones.
 
 use super::longest_calls::ByRow;
-use super::{SizeLimit, label};
+use super::{SizeLimit, callers, label};
 use crate::render::columns::{self, CellOf};
 use crate::render::figures::{self, moves_bytes, rate, size};
 use serde_json::{Map, Value, json};
@@ -36,20 +36,10 @@ pub fn of(
     kernels.shrink_to_fit();
     let tables = 2 + summary.whole_run.len();
     let table = |summary: &Summary, rows: &[Row], all: usize| {
-        let described = rows.iter().map(|row| describe(summary, row, longest));
-        let kept = size_limit.divided(tables).take(described);
-        let headings =
-            Vec::from_iter(page_columns().map(|(heading, _)| columns::heading(summary, heading)));
-        json!({
-            "headings": headings,
-            "totalNs": summary.step_total_ns().unwrap_or(summary.whole_ns()),
-            "omitted": all - kept.len(),
-            "rows": kept,
-        })
+        table(summary, rows, all, size_limit.divided(tables), |row| describe(summary, row, longest))
     };
-    let runs = summary.whole_run.iter().map(|run| {
-        table(&run.as_summary(), &run.rows[..run.rows.len().min(MOST_ROWS)], run.rows.len())
-    });
+    let runs =
+        summary.whole_run.iter().map(|run| table(&run.as_summary(), &run.rows, run.rows.len()));
     let counters = summary.counters.iter().take(COUNTERS).map(|counter| {
         json!({
             "name": label(&counter.name),
@@ -65,19 +55,40 @@ pub fn of(
     })
 }
 
+/// The first of `rows`, as many as fit. There were `all` to begin with.
+pub fn table(
+    summary: &Summary,
+    rows: &[Row],
+    all: usize,
+    mut size_limit: SizeLimit,
+    describe: impl FnMut(&Row) -> Value,
+) -> Value {
+    let kept = size_limit.take(rows.iter().take(MOST_ROWS).map(describe));
+    let headings = page_columns().map(|(heading, _)| columns::heading(summary, heading));
+    json!({
+        "headings": Vec::from_iter(headings),
+        "totalNs": summary.step_total_ns().unwrap_or(summary.whole_ns()),
+        "omitted": all - kept.len(),
+        "rows": kept,
+    })
+}
+
+/// By heading, each figure as its value, to sort by, and its text.
+pub fn figures_of(summary: &Summary, row: &Row) -> Map<String, Value> {
+    Map::from_iter(page_columns().filter_map(|(heading, cell)| {
+        Some((columns::heading(summary, heading), json!(cell(summary, row)?)))
+    }))
+}
+
 fn page_columns() -> impl Iterator<Item = (&'static str, CellOf)> {
     columns::shown().filter(|(column, ..)| column.is_on_page).map(|(_, name, cell)| (name, cell))
 }
 
-/// A figure is given as its value, to sort by, and its text.
 fn describe(summary: &Summary, row: &Row, longest: &ByRow<'_>) -> Value {
     // A flight recording may have let the longest call of the whole run go.
     let call = longest.get(&(row.api, row.kind, &row.name));
     let call = call.filter(|(_, ns)| !summary.is_whole_run || Some(*ns) == row.max_ns);
     let longest_ns = call.map(|&(_, ns)| ns).or(row.max_ns);
-    let figures = page_columns().filter_map(|(heading, cell)| {
-        Some((columns::heading(summary, heading), json!(cell(summary, row)?)))
-    });
     let counters = summary.counters.iter().take(COUNTERS).filter_map(|counter| {
         let (value, text) = figures::counter(row, counter)?;
         let measured = figures::measured(row, [counter].into_iter());
@@ -87,7 +98,8 @@ fn describe(summary: &Summary, row: &Row, longest: &ByRow<'_>) -> Value {
         "name": label(&row.short_name),
         "fullName": (row.name != label(&row.short_name)).then(|| fitted(&row.name, FULL_NAME_COLUMNS)),
         "kind": row.kind,
-        "figures": Map::from_iter(figures),
+        "figures": figures_of(summary, row),
+        "related": callers::of_row(row),
         "histogram": histogram(&row.durations),
         "longest": longest_ns.map(|ns| json!({ "start": call.map(|call| call.0), "ns": ns })),
         "facts": facts(row),
@@ -99,6 +111,7 @@ fn facts(row: &Row) -> Vec<[String; 2]> {
     let work = |work| if moves_bytes(row) { bytes(work) } else { quantity(work as f64) };
     let own = [
         ("why", row.why.as_ref().map(|why| label(&why.evidence()))),
+        ("no lines", row.no_lines.as_deref().map(label)),
         ("API", Some(row.api.to_string())),
         ("named by", row.name_source.map(|source| source.to_string())),
         ("grid", row.grid.map(size)),

@@ -1,9 +1,11 @@
 //! One page of findings, tables and plots that needs nothing else.
 //!
 //! A first visit makes the [`Summary`](warpglass_analysis::Summary) that `report` prints, and a second
-//! draws what needs the whole time range or the steps. Every part has a `SizeLimit`; together they
-//! stay under 20 MB. Figures are formatted here, by the code that formats those of `report`.
+//! draws what needs the whole time range or the steps. A trace with stacks is also summed by caller.
+//! Every part has a `SizeLimit`; together they stay under 20 MB. Figures are formatted here, by the code
+//! that formats those of `report`.
 
+mod callers;
 mod comparison;
 mod document;
 mod evidence;
@@ -12,9 +14,12 @@ mod findings;
 mod flame;
 mod kernels;
 mod longest_calls;
+mod memory;
 mod overview;
 mod roofline;
 mod size_limit;
+mod source;
+mod stacks;
 mod steps;
 mod stretch;
 mod timeline;
@@ -40,11 +45,13 @@ const SCRIPTS: &[&str] = modules![
     "table",
     "shares",
     "findings",
+    "stacks",
     "kernels",
     "lanes",
     "viewport",
     "lane-painter",
     "selection",
+    "meanwhile",
     "inspector",
     "track-list",
     "timeline-search",
@@ -52,6 +59,9 @@ const SCRIPTS: &[&str] = modules![
     "timeline",
     "steps",
     "flame",
+    "callers",
+    "source",
+    "memory",
     "counters",
     "main",
 ];
@@ -63,13 +73,15 @@ const NAME_COLUMNS: usize = 200;
 pub fn page(input: &Input, mut out: impl Write) -> Result<(), Error> {
     let mut collector = Collector::with_step_sample(input)?;
     let (mut flame, mut extent) = (flame::Flame::default(), timeline::Extent::default());
-    let mut longest = longest_calls::LongestCalls::default();
+    let (mut longest, mut callers) =
+        (longest_calls::LongestCalls::default(), callers::Callers::default());
     let damage = input.visit_all(|source, visited| {
         let Visited::Kept(event) = visited else { return collector.add(source, visited) };
         extent.add(event);
         if let Event::Span(span) = event {
             flame.add(source, span);
             longest.add(source, span);
+            callers.add(source, span);
         }
         collector.add(source, visited)
     })?;
@@ -82,13 +94,19 @@ pub fn page(input: &Input, mut out: impl Write) -> Result<(), Error> {
     write_head(&mut out, &findings::heading(&summary))?;
     write_data(&mut out, "findings", &findings::of(&summary, input.filter(), origin))?;
     write_script(&mut out, SCRIPTS)?;
-    write_data(&mut out, "flame", &flame.finish(input, SizeLimit::megabytes(1)))?;
+    write_data(&mut out, "flame", &flame.finish(input, SizeLimit::kilobytes(700)))?;
     write_data(&mut out, "roofline", &roofline::of(&summary))?;
+    write_data(&mut out, "source", &source::of(&summary, SizeLimit::kilobytes(800)))?;
+    let memory = memory::of(&summary, range.end, origin, SizeLimit::kilobytes(600));
+    write_data(&mut out, "memory", &memory)?;
+    let mut stacks = stacks::Stacks::new(input, SizeLimit::kilobytes(800));
+    let callers = callers.finish(input, &summary.rows, &mut stacks, SizeLimit::kilobytes(800))?;
+    write_data(&mut out, "callers", &callers)?;
     let rows = std::mem::take(&mut summary.rows);
     let tables =
         kernels::of(&summary, rows, &longest.finish(input, origin), SizeLimit::megabytes(3));
     write_data(&mut out, "tables", &tables)?;
-    drop((tables, longest));
+    drop((tables, longest, callers, memory));
 
     let mut timeline = timeline::Timeline::new(input, &summary, &extent);
     let mut tracks = tracks::CounterTracks::new(range);
@@ -104,10 +122,11 @@ pub fn page(input: &Input, mut out: impl Write) -> Result<(), Error> {
         "range": edges([range.start.0, range.end.0]),
         "opening": extent.opening().map(edges),
         "steps": steps::of(&summary, input.filter(), origin),
-        "tracks": tracks.finish(origin, SizeLimit::megabytes(1)),
+        "tracks": tracks.finish(origin, SizeLimit::kilobytes(700)),
     });
     write_data(&mut out, "plots", &plots)?;
-    Ok(write_data(&mut out, "timeline", &timeline.finish(&summary, origin))?)
+    write_data(&mut out, "timeline", &timeline.finish(&summary, &mut stacks, origin))?;
+    Ok(write_data(&mut out, "stacks", &stacks.data)?)
 }
 
 /// A user's text as the page shows it.

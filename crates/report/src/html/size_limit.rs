@@ -37,6 +37,10 @@ impl SizeLimit {
         Self(count * 1_000_000)
     }
 
+    pub fn kilobytes(count: usize) -> Self {
+        Self(count * 1000)
+    }
+
     /// One of `parts` equal shares.
     pub fn divided(self, parts: usize) -> Self {
         Self(self.0 / parts.max(1))
@@ -48,8 +52,11 @@ impl SizeLimit {
 
     /// The first of `items`, as many as fit.
     pub fn take<T: Serialize>(&mut self, items: impl Iterator<Item = T>) -> Vec<T> {
-        let fits =
-            |item: &T| self.0.checked_sub(size_in_page(item)).map(|left| self.0 = left).is_some();
-        items.take_while(fits).collect()
+        items.take_while(|item| self.admits(item)).collect()
+    }
+
+    /// Whether `item` fits, in which case its room is used up.
+    pub fn admits(&mut self, item: &impl Serialize) -> bool {
+        self.0.checked_sub(size_in_page(item)).map(|left| self.0 = left).is_some()
     }
 }

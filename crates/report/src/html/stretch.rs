@@ -1,6 +1,7 @@
 //! All the slices round one moment, for as long a time as fits a number of bytes.
 
 use super::size_limit::size_in_page;
+use super::stacks::StackKey;
 use super::{SizeLimit, label};
 use crate::export::timeline::LaneGroup;
 use rustc_hash::FxHashMap;
@@ -8,6 +9,9 @@ use warpglass_trace::{HostNs, Interval};
 
 /// The most that a track's names take in the page.
 const TRACK_BYTES: usize = 1500;
+
+/// The most that the number of a stack takes.
+const STACK_BYTES: usize = 7;
 
 /// One box of the timeline.
 #[derive(Clone, Copy)]
@@ -20,6 +24,7 @@ pub struct Slice {
     pub texts: [u32; 2],
     /// What a call that submits work shares with that work, or 0.
     pub launch: u64,
+    pub stack: Option<StackKey>,
 }
 
 /// Texts, each kept once.
@@ -94,7 +99,8 @@ impl Stretch {
         });
         // The texts of all stretches are numbered together in the end.
         let text = digits(self.texts.list.len() as u64).max(5);
-        self.bytes += step + digits(slice.time.duration_ns()) + 2 * text;
+        let stack = if slice.stack.is_some() { STACK_BYTES } else { digits(0) };
+        self.bytes += step + digits(slice.time.duration_ns()) + 2 * text + stack;
         self.slices.push(Slice { texts: texts.map(|text| self.texts.place(text)), ..slice });
     }
 

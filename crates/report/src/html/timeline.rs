@@ -1,6 +1,7 @@
 //! The timeline: all of a trace that fits, or else an overview and its slowest stretches.
 
 use super::overview::Overview;
+use super::stacks::{NO_STACK, Stacks};
 use super::stretch::{Slice, Stretch, Texts};
 use super::{SizeLimit, evidence, label, since, steps};
 use crate::export::timeline::{LaneGroup, arrow_from, arrow_id, details};
@@ -12,7 +13,7 @@ use std::fmt::Write;
 use warpglass_analysis::steps::Step;
 use warpglass_analysis::text::{duration, fitted};
 use warpglass_analysis::{Input, InputStream, Summary};
-use warpglass_trace::{Event, HostNs, Interval, Kind};
+use warpglass_trace::{Event, HostNs, Interval, Kind, ThreadSample};
 
 /// A trace of up to this many slices is tried whole.
 const WHOLE_SLICES: u64 = 400_000;
@@ -49,8 +50,7 @@ impl Extent {
         if let Event::Span(_) = event {
             widen(&mut self.gpu_range);
         }
-        self.slices +=
-            u64::from(!matches!(event, Event::Sample(_) | Event::Memory(_) | Event::Thread(_)));
+        self.slices += u64::from(!matches!(event, Event::Sample(_) | Event::Memory(_)));
         let is_longer = |known: &Interval<HostNs>| time.duration_ns() > known.duration_ns();
         if let Event::Span(span) = event
             && !matches!(span.kind, Kind::Zone | Kind::Submit)
@@ -106,9 +106,11 @@ struct TimelineTrack {
     process_name: String,
     /// For the tracks of a queue.
     queue: Option<usize>,
+    /// For those of a thread.
+    thread: Option<u32>,
     name: String,
     role: &'static str,
-    /// Five numbers a slice: its start less that of the one before, its length, name, details and
+    /// Six numbers a slice: its start less that of the one before, its length, name, details, stack and
     /// launch. That is 0 for none, or else one more than twice the step from the launch before.
     slices: Vec<i64>,
 }
@@ -163,6 +165,7 @@ impl<'a> Timeline<'a> {
         match event {
             Event::Span(span) => self.overview.add(stream, span),
             Event::Host(_) | Event::Frame(_) => {}
+            Event::Thread(sample) if stream.process_of(sample).is_some() => {}
             Event::Sample(_) | Event::Memory(_) | Event::Thread(_) => return,
         }
         self.slices += 1;
@@ -172,7 +175,7 @@ impl<'a> Timeline<'a> {
     }
 
     fn keep(&mut self, stream: &InputStream<'a>, event: Event<'_>, time: Interval<HostNs>) {
-        let (process, text, frame_name) =
+        let (process, text, made_name) =
             (stream.process_index(), &mut self.details, &mut String::new());
         text.clear();
         let (group, name, kind, zones) = match event {
@@ -197,10 +200,18 @@ impl<'a> Timeline<'a> {
                 None,
             ),
             Event::Frame(frame) => {
-                *frame_name = format!("frame {}", frame.index);
-                (LaneGroup::Frames { process }, frame_name.as_str(), "frame", None)
+                *made_name = format!("frame {}", frame.index);
+                (LaneGroup::Frames { process }, made_name.as_str(), "frame", None)
             }
-            Event::Sample(_) | Event::Memory(_) | Event::Thread(_) => return,
+            Event::Thread(sample) => {
+                let Some(process) = stream.process_of(sample) else { return };
+                let _ = writeln!(text, "samples\t{}", sample.count);
+                *made_name = sampled_place(stream, sample);
+                let state = if sample.is_running { "running" } else { "blocked" };
+                let group = LaneGroup::ThreadSamples { process, thread: sample.thread };
+                (group, made_name.as_str(), state, None)
+            }
+            Event::Sample(_) | Event::Memory(_) => return,
         };
         let outer = zones.iter().flat_map(|zones| {
             zones.iter().take(zones.len().saturating_sub(usize::from(kind == "zone")))
@@ -213,7 +224,9 @@ impl<'a> Timeline<'a> {
             if self.names.len() > 10_000 {
                 self.names.clear();
             }
-            self.names.insert(name.into(), label(self.input.short_name(name)));
+            let is_place = matches!(event, Event::Thread(_));
+            let shown = if is_place { name } else { self.input.short_name(name) };
+            self.names.insert(name.into(), label(shown));
         }
         let launch = match event {
             Event::Span(span) => (span.submission.filter(|_| span.kind != Kind::Zone))
@@ -221,14 +234,20 @@ impl<'a> Timeline<'a> {
             Event::Host(span) => arrow_from(stream, span),
             _ => None,
         };
-        let launch = launch.unwrap_or(0);
-        let slice = Slice { serial: self.slices, group, time, texts: [0; 2], launch };
+        let stack = match event {
+            Event::Span(span) => span.caller.map(|caller| caller.stack),
+            Event::Host(span) => span.stack,
+            Event::Thread(sample) => sample.stack,
+            Event::Frame(_) | Event::Sample(_) | Event::Memory(_) => None,
+        };
+        let (launch, stack) = (launch.unwrap_or(0), stack.map(|stack| (stream.index(), stack)));
+        let slice = Slice { serial: self.slices, group, time, texts: [0; 2], launch, stack };
         for stretch in self.stretches.iter_mut().filter(|stretch| stretch.wants(time)) {
             stretch.add(slice, [&self.names[name], text.trim_end()]);
         }
     }
 
-    pub fn finish(self, summary: &Summary, origin: u64) -> Data {
+    pub fn finish(self, summary: &Summary, stacks: &mut Stacks<'_>, origin: u64) -> Data {
         let (mut texts, mut slices) = (Texts::default(), Vec::new());
         for stretch in &self.stretches {
             let places: Vec<_> = stretch.texts.list.iter().map(|text| texts.place(text)).collect();
@@ -244,8 +263,9 @@ impl<'a> Timeline<'a> {
         };
         slices.sort_unstable_by_key(order);
         slices.dedup_by_key(|slice| slice.serial);
-        let tracks =
-            slices.chunk_by(|a, b| a.group == b.group).map(|slices| self.track(slices, origin));
+        let tracks = slices
+            .chunk_by(|a, b| a.group == b.group)
+            .map(|slices| self.track(slices, stacks, origin));
         let tracks = tracks.collect();
         let is_whole = slices.len() as u64 == self.slices;
         let stretches = self.stretches.iter().filter(|_| !is_whole).map(|stretch| {
@@ -278,7 +298,7 @@ impl<'a> Timeline<'a> {
         }
     }
 
-    fn track(&self, slices: &[Slice], origin: u64) -> TimelineTrack {
+    fn track(&self, slices: &[Slice], stacks: &mut Stacks<'_>, origin: u64) -> TimelineTrack {
         let group = slices[0].group;
         let (role, queue) = match group {
             LaneGroup::Work { queue } => ("work", Some(queue)),
@@ -287,6 +307,13 @@ impl<'a> Timeline<'a> {
             LaneGroup::Submissions { queue } => ("submissions", Some(queue)),
             LaneGroup::Frames { .. } => ("steps", None),
             LaneGroup::Thread { .. } => ("host", None),
+            LaneGroup::ThreadSamples { .. } => ("samples", None),
+        };
+        let thread = match group {
+            LaneGroup::Thread { thread, .. } | LaneGroup::ThreadSamples { thread, .. } => {
+                Some(thread)
+            }
+            _ => None,
         };
         let (process, ..) = place_of(self.input, group).1;
         let name = match group {
@@ -306,6 +333,7 @@ impl<'a> Timeline<'a> {
                 slice.time.duration_ns().cast_signed(),
                 slice.texts[0].into(),
                 slice.texts[1].into(),
+                slice.stack.map_or(NO_STACK, |key| stacks.number_by_key(key)),
                 launch,
             ]
         });
@@ -313,11 +341,19 @@ impl<'a> Timeline<'a> {
             process,
             process_name: fitted(&self.input.processes()[process].label(), 100),
             queue,
+            thread,
             name: fitted(&name, 100),
             role,
             slices: numbers.collect(),
         }
     }
+}
+
+/// The user's own place in a sample, or else its innermost function.
+fn sampled_place(stream: &InputStream<'_>, sample: &ThreadSample) -> String {
+    let innermost = || Some(stream.stack(sample.stack?)?.frames.first()?.name());
+    let own = stream.place_of(sample.stack).map(ToString::to_string);
+    own.or_else(innermost).unwrap_or_else(|| "(no stack)".to_owned())
 }
 
 /// Where a group goes: by rank and process, then frames, each queue's zones and work, and threads.
@@ -330,6 +366,7 @@ fn place_of(input: &Input, group: LaneGroup) -> (Option<u32>, (usize, u8, usize,
         LaneGroup::Work { queue } => on(queue, usize::MAX - 1),
         LaneGroup::InsidePasses { queue } => on(queue, usize::MAX),
         LaneGroup::Thread { process, thread } => (process, 2, thread as usize, 0),
+        LaneGroup::ThreadSamples { process, thread } => (process, 2, thread as usize, 1),
     };
     (input.processes()[place.0].rank, place)
 }

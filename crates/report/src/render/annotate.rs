@@ -43,32 +43,44 @@ pub fn annotate(
             page.paragraph("", Tone::Warning, &format!("It has no lines. Why: {reason}."))?;
         }
         if let Some(profile) = &row.inside {
-            overview(&mut page, row, profile)?;
+            for (topic, texts) in facts(row, profile) {
+                labelled(&mut page, topic, &texts)?;
+            }
+            left_out(profile).try_for_each(|text| page.paragraph("", Tone::Warning, &text))?;
             notes.push(profile.basis.explanation());
             for shader in &profile.shaders {
-                listings(&mut page, profile, shader, annotation, &mut notes)?;
+                if let Some(text) = shader_heading(profile, shader) {
+                    page.blank()?;
+                    page.paragraph("", Tone::Heading, &text)?;
+                }
+                let all = excerpts(shader, annotation, &mut notes);
+                all.iter().try_for_each(|excerpt| write_excerpt(&mut page, excerpt))?;
             }
         }
         page.blank()?;
     }
-    if !notes.is_empty() {
-        notes.push("The mix and `runs` are those of one thread; `active` is how much of its subgroup ran with it.");
-        notes.push(Profile::CAUTION);
-    }
-    for (index, note) in notes.iter().enumerate() {
-        if !notes[..index].contains(note) {
-            page.paragraph("", Tone::Faint, note)?;
-        }
-    }
+    closing_notes(notes).iter().try_for_each(|note| page.paragraph("", Tone::Faint, note))?;
     page.flush()
 }
 
-fn heading(row: &Row) -> String {
+/// Each of `notes` once, and after any those that every listing needs.
+pub fn closing_notes(notes: Vec<&'static str>) -> Vec<&'static str> {
+    let firsts = notes.iter().enumerate().filter(|&(index, note)| !notes[..index].contains(note));
+    let mut all = Vec::from_iter(firsts.map(|(_, note)| *note));
+    if !all.is_empty() {
+        all.push("The mix and `runs` are those of one thread; `active` is how much of its subgroup ran with it.");
+        all.push(Profile::CAUTION);
+    }
+    all
+}
+
+pub fn heading(row: &Row) -> String {
     let time = (row.timed() > 0).then(|| format!(", {}", duration(row.whole_ns())));
     format!("{}: {}{}", row.short_name, counted(row.calls, "call"), time.unwrap_or_default())
 }
 
-fn overview(page: &mut Page<impl Write>, row: &Row, profile: &Profile) -> io::Result<()> {
+/// What is known of a kernel as a whole, by topic.
+pub fn facts(row: &Row, profile: &Profile) -> [(&'static str, Vec<String>); 5] {
     let at = |place: &Option<Place>| place.as_ref().map(Place::brief);
     let mut verdict = Vec::from_iter(profile.causes.iter().map(|cause| match at(&cause.at) {
         Some(place) => format!("{} See {place}.", cause.text),
@@ -96,15 +108,18 @@ fn overview(page: &mut Page<impl Write>, row: &Row, profile: &Profile) -> io::Re
         counted(profile.sampled_threads, "thread"),
         100.0 * profile.active
     );
-    labelled(page, "verdict", &verdict)?;
-    labelled(page, "clocked", &joined(regions))?;
-    labelled(page, "mix", &joined(mix))?;
-    labelled(page, "compiled", &joined(compiled))?;
-    labelled(page, "sample", &[sample])?;
-    profile.left_out.iter().try_for_each(|reason| {
-        let text = format!("Other pipelines of this name are left out. Why: {reason}.");
-        page.paragraph("", Tone::Warning, &text)
-    })
+    [
+        ("verdict", verdict),
+        ("clocked", joined(regions)),
+        ("mix", joined(mix)),
+        ("compiled", joined(compiled)),
+        ("sample", vec![sample]),
+    ]
+}
+
+pub fn left_out(profile: &Profile) -> impl Iterator<Item = String> {
+    let reasons = profile.left_out.iter();
+    reasons.map(|reason| format!("Other pipelines of this name are left out. Why: {reason}."))
 }
 
 fn joined(entries: impl Iterator<Item = String>) -> Vec<String> {
@@ -130,19 +145,26 @@ fn noun(class: Class) -> &'static str {
     }
 }
 
-fn listings(
-    page: &mut Page<impl Write>,
-    profile: &Profile,
+/// What tells a shader from the others of its kernel, if there are any.
+pub fn shader_heading(profile: &Profile, shader: &Shader) -> Option<String> {
+    let (stage, hash) = (&shader.code.stage, shader.code.hash >> 32);
+    (profile.shaders.len() > 1)
+        .then(|| format!("{stage} shader {hash:08x}: {}", share(shader.share)))
+}
+
+/// What is shown of a [`Listing`].
+pub struct Excerpt {
+    pub name: String,
+    /// `None` stands for a run of lines that is left out.
+    pub lines: Vec<Option<AnnotatedLine>>,
+}
+
+/// What to show of a shader. It adds to `notes` what a reader needs to know of that.
+pub fn excerpts(
     shader: &Shader,
     annotation: Annotation,
     notes: &mut Vec<&'static str>,
-) -> io::Result<()> {
-    if profile.shaders.len() > 1 {
-        page.blank()?;
-        let (stage, hash) = (&shader.code.stage, shader.code.hash >> 32);
-        let text = format!("{stage} shader {hash:08x}: {}", share(shader.share));
-        page.paragraph("", Tone::Heading, &text)?;
-    }
+) -> Vec<Excerpt> {
     notes.extend((!shader.has_source()).then_some(HOW_TO_GET_SOURCE));
     let shows_source = shader.has_source() && !annotation.disassembly;
     let all = if shows_source { shader.source() } else { shader.disassembly() };
@@ -153,14 +175,19 @@ fn listings(
     if figures().any(|figures| figures.share_in_callers > 0.0) {
         notes.push("A share in brackets belongs to a small function, and is also part of the line that calls it.");
     }
-    for listing in &all {
-        let shown = chosen_lines(listing, (is_long && !annotation.is_whole).then_some(least));
+    let excerpt = |listing: Listing| {
+        let shown = chosen_lines(&listing, (is_long && !annotation.is_whole).then_some(least));
         if shown.contains(&false) {
-            notes.push("Lines far from any that takes time are left out; --all shows them.");
+            notes.push(
+                "Lines far from any that takes time are left out; `annotate --all` shows them.",
+            );
         }
-        write_listing(page, listing, &shown)?;
-    }
-    Ok(())
+        let lines = listing.lines.into_iter().zip(&shown);
+        let mut lines = Vec::from_iter(lines.map(|(line, is_shown)| is_shown.then_some(line)));
+        lines.dedup_by(|a, b| a.is_none() && b.is_none());
+        shown.contains(&true).then_some(Excerpt { name: listing.name, lines })
+    };
+    all.into_iter().filter_map(excerpt).collect()
 }
 
 /// Which lines are near one whose share is at least `least`, if that is given.
@@ -176,17 +203,14 @@ fn chosen_lines(listing: &Listing, least: Option<f64>) -> Vec<bool> {
     (0..lines.len()).map(|at| lines[near(at)].iter().any(is_notable)).collect()
 }
 
-fn write_listing(page: &mut Page<impl Write>, listing: &Listing, shown: &[bool]) -> io::Result<()> {
-    if !shown.contains(&true) {
-        return Ok(());
-    }
+fn write_excerpt(page: &mut Page<impl Write>, excerpt: &Excerpt) -> io::Result<()> {
     let row = |[share, runs, active, number]: [&str; 4], text: &str| {
         format!("{share:>8} {runs:>9} {active:>6} {number:>5}  {}", text.replace('\t', "    "))
     };
     page.blank()?;
-    page.line(Tone::Heading, &row(["share", "runs", "active", "line"], &listing.name))?;
-    for (index, line) in listing.lines.iter().enumerate() {
-        if shown[index] {
+    page.line(Tone::Heading, &row(["share", "runs", "active", "line"], &excerpt.name))?;
+    for line in &excerpt.lines {
+        if let Some(line) = line {
             let [share, runs, active] = line.figures.map(cells).unwrap_or_default();
             let number = line.number.map(|number| number.to_string()).unwrap_or_default();
             let tone = match line.figures {
@@ -195,14 +219,15 @@ fn write_listing(page: &mut Page<impl Write>, listing: &Listing, shown: &[bool])
                 None => Tone::Faint,
             };
             page.line(tone, &row([&share, &runs, &active, &number], &line.text))?;
-        } else if index == 0 || shown[index - 1] {
+        } else {
             page.line(Tone::Faint, &row(["", "", "", ""], "..."))?;
         }
     }
     Ok(())
 }
 
-fn cells(figures: Figures) -> [String; 3] {
+/// Its share, its runs and its active threads.
+pub fn cells(figures: Figures) -> [String; 3] {
     let share = match (figures.share > 0.0, figures.share_in_callers > 0.0) {
         (true, _) => share(figures.share),
         (_, true) => format!("({})", share(figures.share_in_callers)),
@@ -212,7 +237,7 @@ fn cells(figures: Figures) -> [String; 3] {
     [share, runs(figures.runs), active.unwrap_or_default()]
 }
 
-fn share(fraction: f64) -> String {
+pub fn share(fraction: f64) -> String {
     if fraction < 0.0005 { "<0.1%".to_owned() } else { format!("{:.1}%", 100.0 * fraction) }
 }
 

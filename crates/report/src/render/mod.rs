@@ -1,6 +1,6 @@
 //! Writing a summary for people or for programs.
 
-mod annotate;
+pub(crate) mod annotate;
 pub(crate) mod answer;
 pub(crate) mod columns;
 mod cut;

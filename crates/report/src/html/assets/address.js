@@ -45,6 +45,7 @@ export function showSection() {
   if (history.state) return scrollTo(0, history.state.scrollY);
   section?.scrollIntoView();
   section?.querySelector("tr.details")?.scrollIntoView({ block: "nearest" });
+  section?.querySelector("tr.marked")?.scrollIntoView({ block: "nearest" });
 }
 
 function addressChanged() {

@@ -1,7 +1,7 @@
 // Counters over time and by kernel, and the roofline.
 import { el, meter, section } from "./dom.js";
 import { bytes, grouped, moment, scaled } from "./format.js";
-import { axes, colourOf, fitText, nearest, plot } from "./plot.js";
+import { axes, byteUnit, colourOf, fitText, nearest, plot } from "./plot.js";
 import { explorable } from "./tip.js";
 
 /**
@@ -29,7 +29,7 @@ function trackCard({ name, process, unit, range, points }, [low, high], namesPro
   const [least, most] = [Math.min(0, ...values), Math.max(...values, unit === "percent" ? 100 : -Infinity) || 1];
   /** @param {number} value */
   const text = (value) => (unit === "bytes" ? bytes(value) : scaled(value));
-  const round = unit === "bytes" ? 1024 ** Math.max(0, Math.floor(Math.log2(Math.abs(most)) / 10)) : 1;
+  const round = unit === "bytes" ? byteUnit(most) : 1;
   /** @type {(point: number[]) => number[]} */
   let place = () => [0, 0];
   const { canvas } = plot(name, 140, (surface) => {

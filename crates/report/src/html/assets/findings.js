@@ -4,6 +4,7 @@ import { el, factList, nameLabel, withCode } from "./dom.js";
 import { capitalised, grouped } from "./format.js";
 import { NEUTRAL, colourOf } from "./plot.js";
 import { partsBar, shareBar } from "./shares.js";
+import { rowLink } from "./table.js";
 
 /**
  * @typedef {object} Finding
@@ -12,6 +13,8 @@ import { partsBar, shareBar } from "./shares.js";
  * @property {{time: string, share: string} | null} cost
  * @property {string} text
  * @property {string} advice
+ * @property {string | null} at its place in the user's code
+ * @property {string | null} path
  * @property {import("./address.js").Link[]} links
  *
  * @typedef {object} Findings
@@ -70,10 +73,11 @@ function verdictLine({ verdict, hasVerdict }) {
 }
 
 /** @param {Finding} finding */
-function findingCard({ code, title, cost, text, advice, links }) {
+function findingCard({ code, title, cost, text, advice, at, path, links }) {
   const price = cost && el("span", "cost", el("b", "", cost.time), el("span", "faint", cost.share));
   const evidence = el("p", "", `${text} `, el("span", "actions", ...links.map(linkTo)));
-  const card = el("article", "card padded finding", el("h3", "", title), price, evidence, el("p", "faint", ...withCode(advice)));
+  const place = at && Object.assign(el("code", "at", at), { title: path ?? "" });
+  const card = el("article", "card padded finding", el("h3", "", title, place), price, evidence, el("p", "faint", ...withCode(advice)));
   card.dataset.code = code;
   return card;
 }
@@ -81,7 +85,7 @@ function findingCard({ code, title, cost, text, advice, links }) {
 /** @param {Findings} data */
 function leadersCard({ leaders, others, totalNs, sharesTitle }) {
   const shares = leaders.map((leader) => {
-    const label = linkTo({ text: "", section: "kernels", settings: { "kernels.row": leader.name, "kernels.find": "" } });
+    const label = rowLink("", "kernels", leader.name);
     label.append(nameLabel(leader.name, colourOf(leader.name)));
     return { ...leader, label, colour: colourOf(leader.name) };
   });

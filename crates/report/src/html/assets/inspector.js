@@ -1,17 +1,17 @@
 // The details of what is selected in the timeline.
 import { linkTo } from "./address.js";
-import { button, el, factList, nameLabel } from "./dom.js";
-import { counted, duration, grouped, moment, percent } from "./format.js";
+import { button, el, factList } from "./dom.js";
+import { duration, grouped, moment, percent } from "./format.js";
 import { byStart, lengthOf, slicesWithin } from "./lanes.js";
-import { colourOf } from "./plot.js";
+import { timeByName, whereThreadWas } from "./meanwhile.js";
 import { boxOf, encodeSelection } from "./selection.js";
+import { stackView } from "./stacks.js";
+import { rowLink } from "./table.js";
 
 /** @typedef {import("./lanes.js").Slice} Slice */
 /** @typedef {import("./lanes.js").Tracks} Tracks */
 /** @typedef {import("./selection.js").Selected} Selected */
 /** @typedef {import("./dom.js").Child} Child */
-
-const LISTED_NAMES = 6;
 
 /** @param {Tracks} tracks @param {Selected} selected @returns {import("./tip.js").Tip} */
 export function summaryOf(tracks, selected) {
@@ -47,10 +47,14 @@ export function inspect(tracks, selected, zoom, tableOf) {
     more.push(...busyFacts(tracks, process, start, end));
     lists.push(timeByName(tracks, "work", process, start, end));
   }
-  if (selected.kind !== "box" || role === "steps") lists.push(timeByName(tracks, "host", process, start, end));
+  if (selected.kind !== "box" || role === "steps") {
+    lists.push(timeByName(tracks, "host", process, start, end), ...whereThreadWas(tracks, process, selected.kind === "gap" ? threadOf(tracks, selected) : null, start, end));
+  } else {
+    lists.push(stackView(["host", "samples"].includes(role) ? "Its stack" : "The stack that launched it", selected.lane.stacks[selected.index] ?? 0));
+  }
   const [heading, body] = [el("h3", "", title), el("div", "grid", el("div", "", factList([...facts, ...more])), ...lists)];
-  const table = selected.kind === "box" && role !== "host" && tableOf(title);
-  const row = table && linkTo({ text: "Show its row", section: table, settings: { [`${table}.row`]: title, [`${table}.find`]: "" } });
+  const table = selected.kind === "box" && !["host", "samples"].includes(role) && tableOf(title);
+  const row = table && rowLink("Show its row", table, title);
   return [el("div", "bar", heading, row, button("Zoom to it", zoom), copyButton(heading, body)), body];
 }
 
@@ -68,11 +72,23 @@ function launchFacts(tracks, slice) {
   return [["launches", sliceLink(tracks, first), `${others.length ? ` and ${grouped(others.length)} more` : ""}, ${apart} later`]];
 }
 
-/** @param {Tracks} tracks @param {Selected & Slice} gap @returns {Child[][]} */
-function neighbourFacts(tracks, { lane, start, end }) {
+/** The boxes on each side of a gap. @param {Tracks} tracks @param {Selected & Slice} gap */
+function neighboursOf(tracks, { lane, start, end }) {
   const lanes = lane.track.role === "gpu" ? tracks.lanesOf("work", lane.track.process) : [lane];
   const before = slicesWithin(lanes, start, start).find((slice) => boxOf(slice).end === start);
   const after = slicesWithin(lanes, end, end).find((slice) => boxOf(slice).start === end);
+  return { before, after };
+}
+
+/** The thread that a gap waits for, if that is known. @param {Tracks} tracks @param {Selected & Slice} gap */
+function threadOf(tracks, gap) {
+  const { after } = neighboursOf(tracks, gap);
+  return gap.lane.track.thread ?? (after && tracks.partnersOf(after)[0]?.lane.track.thread);
+}
+
+/** @param {Tracks} tracks @param {Selected & Slice} gap @returns {Child[][]} */
+function neighbourFacts(tracks, gap) {
+  const [{ lane }, { before, after }] = [gap, neighboursOf(tracks, gap)];
   if (!before || !after) return [];
   const launch = lane.track.role === "host" ? [] : launchFacts(tracks, after).map(([, ...rest]) => ["its launch", ...rest]);
   return [["comes after", sliceLink(tracks, before)], ["ends with", sliceLink(tracks, after)], ...launch];
@@ -87,31 +103,13 @@ function busyFacts(tracks, process, start, end) {
   return [["GPU busy", `${duration(ns)}, ${percent(ns, end - start)}`]];
 }
 
-/** What the GPU or the host did in a time, longest first.
- * @param {Tracks} tracks @param {"work" | "host"} role @param {number} process @param {number} start @param {number} end */
-export function timeByName(tracks, role, process, start, end) {
-  const heading = el("h3", "", role === "host" ? "The host in this time" : "The GPU in this time");
-  if (!tracks.holds(start, end)) return el("div", "", heading, el("p", "faint", "The page does not hold all events of this time."));
-  const slices = slicesWithin(tracks.lanesOf(role, process), start, end).filter((slice) => lengthOf(slice, start, end) > 0);
-  // Threads run side by side, so their times are not added up.
-  const groups = Map.groupBy(slices, ({ lane, index }) => `${lane.names[index]} ${role === "host" && lane.track.id}`);
-  const sums = [...groups.values()].map((same) => ({ first: same[0], calls: same.length, ns: same.reduce((sum, slice) => sum + lengthOf(slice, start, end), 0) }));
-  const lines = sums.sort((a, b) => b.ns - a.ns).slice(0, LISTED_NAMES).map(({ first, calls, ns }) => {
-    const name = tracks.nameOf(first);
-    const [label, note] = role === "host" ? [nameLabel(name), first.lane.track.name] : [nameLabel(name, colourOf(name)), counted(calls, "call")];
-    return el("div", "leader", label, el("span", "faint aside", note), el("span", "figure", duration(ns)));
-  });
-  const none = role === "host" ? "No call or zone was recorded in it." : "No GPU work was recorded in it.";
-  return el("div", "", heading, ...lines, lines.length === 0 && el("p", "faint", none));
-}
-
 /** @param {HTMLElement} heading @param {HTMLElement} body */
 function copyButton(heading, body) {
   const lineOf = (/** @type {Element} */ part) =>
     part.matches("dt") ? `${part.textContent}: ${part.nextElementSibling?.textContent}` : [...part.childNodes].map((node) => node.textContent).join("\t");
   const copy = button("Copy", async () => {
     try {
-      await navigator.clipboard.writeText([heading, ...body.querySelectorAll("dt, h3, p, li, .leader")].map(lineOf).join("\n"));
+      await navigator.clipboard.writeText([heading, ...body.querySelectorAll("dt, h3, p, .leader, .frame")].map(lineOf).join("\n"));
       copy.textContent = "Copied";
     } catch {
       // A page that comes over plain HTTP may not write to the clipboard.

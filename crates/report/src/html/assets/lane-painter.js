@@ -11,7 +11,7 @@ const BOX_HEIGHT = LANE_HEIGHT - 3;
 /** A slice of fewer pixels only adds to the busy time of its columns. */
 const NARROW_PIXELS = 2;
 
-const HOST_COLOURS = new Map(Object.entries({ wait: "#c5cbd6", compile: "#f08b7e", "submit-call": "#8fcbb0", "cpu-zone": "#c4bce6" }));
+const HOST_COLOURS = new Map(Object.entries({ wait: "#c5cbd6", compile: "#f08b7e", "submit-call": "#8fcbb0", "cpu-zone": "#c4bce6", running: "#e3cf7f", blocked: "#d5d9e1" }));
 
 export class LanePainter {
   /**
@@ -96,8 +96,8 @@ export class LanePainter {
         if (names.length) fitText(pen, this.tracks.texts[names[index]], x + 4, top + LANE_HEIGHT / 2, size - 8);
         continue;
       }
-      // A match must be seen, however short it is.
-      const bonus = this.matching?.[names[index]] ? 1 : 0;
+      // A match must be seen however short it is, and so must a sample, which is one instant.
+      const bonus = this.matching?.[names[index]] || lane.track.role === "samples" ? 1 : 0;
       for (let column = Math.floor(x); column <= x + size; column++) {
         const part = Math.min(column + 1, x + size) - Math.max(column, x) + bonus;
         busy[column] += part;
@@ -122,7 +122,7 @@ export class LanePainter {
     if (role === "gpu") return this.surface.theme.accent;
     if (this.isDimmed(lane, index)) return this.surface.theme.line;
     if (role === "work" || role === "inner") return colourOf(texts[lane.names[index]]);
-    return role === "zones" ? ZONE_COLOUR : (role === "host" && HOST_COLOURS.get(texts[lane.details[index]])) || NEUTRAL;
+    return role === "zones" ? ZONE_COLOUR : (HOST_COLOURS.get(texts[lane.details[index]].split("\n", 1)[0]) ?? NEUTRAL);
   }
 
   /** @param {{start: number, end: number}} interval @param {number} top */

@@ -1,7 +1,7 @@
 // The timeline's data, as tracks of lanes in which nothing overlaps.
 
 /**
- * @typedef {{process: number, processName: string, queue: number | null, name: string}} Owner
+ * @typedef {{process: number, processName: string, queue: number | null, thread?: number | null, name: string}} Owner
  * @typedef {Owner & {role: string, slices: number[]}} TrackData
  * @typedef {{start: number, width: number, omitted: number, queues: (Owner & {load: number[]})[]}} Overview
  * @typedef {{reason: string, start: number, end: number, isWhole: boolean}} Stretch
@@ -21,6 +21,7 @@
  * @property {number[]} ends
  * @property {number[]} names
  * @property {number[]} details
+ * @property {number[]} stacks as `stackView` takes them
  * @property {number[]} launches what a submitting call shares with its work, or 0
  *
  * @typedef {object} TrackParts
@@ -33,7 +34,7 @@
  * @typedef {{lane: Lane, index: number}} Slice
  */
 
-const NUMBERS_A_SLICE = 5;
+const NUMBERS_A_SLICE = 6;
 
 /** Past this, slices share the last lane of their track. */
 const MOST_LANES = 24;
@@ -66,15 +67,15 @@ export class Tracks {
     if (steps?.noun === "step" && main) {
       const track = this.add({ ...main, queue: null, name: "steps" }, "steps");
       for (const { number, start, ns, state } of steps.list) {
-        placeSlice(track, [start, ns, this.texts.push(`step ${number}`) - 1, this.texts.push(`step\nstate\t${state}`) - 1, 0]);
+        placeSlice(track, [start, ns, this.texts.push(`step ${number}`) - 1, this.texts.push(`step\nstate\t${state}`) - 1, 0, 0]);
       }
     }
   }
 
   /** @param {Owner} owner @param {string} role */
-  add({ process, processName, queue, name }, role) {
+  add({ process, processName, queue, thread, name }, role) {
     /** @type {Track} */
-    const track = { id: this.list.length, process, processName, queue, name, role, lanes: [] };
+    const track = { id: this.list.length, process, processName, queue, thread, name, role, lanes: [] };
     addLane(track);
     this.list.push(track);
     return track;
@@ -82,7 +83,7 @@ export class Tracks {
 
   /** @param {TrackData[]} threads */
   addBrief(threads) {
-    const track = this.add({ ...threads[0], ...(threads.length > 1 && { name: `${threads.length} brief threads` }) }, "host");
+    const track = this.add({ ...threads[0], ...(threads.length > 1 && { thread: null, name: `${threads.length} brief threads` }) }, "host");
     /** @type {number[][]} */
     const all = [];
     threads.forEach((thread) => decodeSlices(thread, (slice) => all.push(slice)));
@@ -142,7 +143,7 @@ export class Tracks {
 
   /** @param {string} name @param {number} start @param {number} ns @returns {Slice | undefined} */
   findCall(name, start, ns) {
-    const lanes = this.list.filter(({ role }) => role !== "host" && role !== "gpu").flatMap(({ lanes }) => lanes);
+    const lanes = this.list.filter(({ role }) => !["host", "samples", "gpu"].includes(role)).flatMap(({ lanes }) => lanes);
     const isIt = (/** @type {Slice} */ slice) => slice.lane.starts[slice.index] === start && lengthOf(slice) === ns && this.nameOf(slice) === name;
     return slicesWithin(lanes, start, start).find(isIt);
   }
@@ -163,24 +164,25 @@ export class Tracks {
 function decodeSlices({ slices }, take) {
   for (let at = 0, start = 0, launch = 0; at < slices.length; at += NUMBERS_A_SLICE) {
     start += slices[at];
-    if (slices[at + 4]) launch += (slices[at + 4] - 1) / 2;
-    take([start, slices[at + 1], slices[at + 2], slices[at + 3], slices[at + 4] && launch]);
+    if (slices[at + 5]) launch += (slices[at + 5] - 1) / 2;
+    take([start, slices[at + 1], slices[at + 2], slices[at + 3], slices[at + 4], slices[at + 5] && launch]);
   }
 }
 
 /** @param {Track} track */
 function addLane(track) {
-  return track.lanes[track.lanes.push({ track, starts: [], ends: [], names: [], details: [], launches: [] }) - 1];
+  return track.lanes[track.lanes.push({ track, starts: [], ends: [], names: [], details: [], stacks: [], launches: [] }) - 1];
 }
 
 /** @param {Track} track @param {number[]} slice */
-function placeSlice(track, [start, ns, name, details, launch]) {
+function placeSlice(track, [start, ns, name, details, stack, launch]) {
   const free = track.lanes.find(({ ends }) => !(ends[ends.length - 1] > start));
   const lane = free ?? track.lanes[MOST_LANES - 1] ?? addLane(track);
   lane.starts.push(start);
   lane.ends.push(start + ns);
   lane.names.push(name);
   lane.details.push(details);
+  lane.stacks.push(stack);
   lane.launches.push(launch);
 }
 

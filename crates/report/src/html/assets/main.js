@@ -1,4 +1,5 @@
 // Puts the page together: the findings at once, and the rest when its data has been read.
+import { callersSection } from "./callers.js";
 import { countersSection } from "./counters.js";
 import { el, readBlock, section } from "./dom.js";
 import { findingsSection } from "./findings.js";
@@ -6,6 +7,8 @@ import { flameGraph } from "./flame.js";
 import { Frame } from "./frame.js";
 import { kernelsSection } from "./kernels.js";
 import { Tracks } from "./lanes.js";
+import { memorySection } from "./memory.js";
+import { sourceSection } from "./source.js";
 import { stepsSection } from "./steps.js";
 import { Timeline } from "./timeline.js";
 
@@ -15,6 +18,9 @@ import { Timeline } from "./timeline.js";
  * @property {import("./flame.js").Flame} flame
  * @property {import("./counters.js").Roofline | null} roofline
  * @property {Record<"kernels" | "zones", import("./kernels.js").Rows> & TablesBeside} tables
+ * @property {import("./callers.js").Callers | null} callers
+ * @property {import("./source.js").Sources | null} source
+ * @property {import("./memory.js").Memory | null} memory
  * @property {Plots} plots
  * @property {import("./lanes.js").TimelineData} timeline
  *
@@ -46,18 +52,25 @@ function laterSections({ partNames }) {
   const tracks = new Tracks(readData("timeline"), plots.steps);
   /** @param {string} name */
   const tableOf = (name) => Object.entries({ kernels, zones }).find(([, { rows }]) => rows.some((row) => row.name === name))?.[0];
-  /** @type {import("./kernels.js").HoldsCall} */
-  const holdsCall = (name, start, ns) => Boolean(tracks.findCall(name, start, ns));
+  const [callers, source, memory] = [readData("callers"), readData("source"), readData("memory")];
+  /** @type {import("./kernels.js").Elsewhere} */
+  const elsewhere = {
+    holdsCall: (name, start, ns) => Boolean(tracks.findCall(name, start, ns)),
+    hasSource: (name) => Boolean(source?.kernels.some((kernel) => kernel.name === name)),
+  };
   const opening = openingOf(plots, tracks);
   const zoneGraph = flame.nodes.length > 0 && flameGraph("flame", flame, "Zones, and under each the work inside it; a gap is time in which that zone ran nothing.");
   const hasCounters = plots.tracks.tracks.length + counters.length > 0;
   return [
     plots.steps && stepsSection(plots.steps, partNames, tracks),
     opening && new Timeline(tracks, plots.range, opening, tableOf).element,
-    kernels.rows.length > 0 && kernelsSection("kernels", "Kernels and passes", kernels, holdsCall),
-    ...runs.map((rows, index) => kernelsSection(`run-${index}`, "Whole run", rows, holdsCall)),
-    zones.rows.length > 0 && kernelsSection("zones", "Zones", zones, holdsCall),
+    kernels.rows.length > 0 && kernelsSection("kernels", "Kernels and passes", kernels, elsewhere),
+    ...runs.map((rows, index) => kernelsSection(`run-${index}`, "Whole run", rows, elsewhere)),
+    source && sourceSection(source),
+    callers && callersSection(callers),
+    zones.rows.length > 0 && kernelsSection("zones", "Zones", zones, elsewhere),
     zoneGraph && section("flame", "Flame graph", zoneGraph.tools, ...zoneGraph.parts),
+    memory && memorySection(memory),
     hasCounters && countersSection(plots.tracks, plots.range, counters, kernels.rows, readData("roofline")),
   ].flatMap((part) => part || []);
 }

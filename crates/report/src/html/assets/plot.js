@@ -5,7 +5,7 @@ import { el } from "./dom.js";
 /** @typedef {{pen: CanvasRenderingContext2D, width: number, height: number, theme: Theme}} Surface */
 
 /** All are light enough for dark text, in either theme. */
-const PALETTE = ["#6ea3f7", "#f5a55a", "#5fc79a", "#e98197", "#b197f0", "#58c4d8", "#dcc353", "#c9a088"];
+export const PALETTE = ["#6ea3f7", "#f5a55a", "#5fc79a", "#e98197", "#b197f0", "#58c4d8", "#dcc353", "#c9a088"];
 export const NEUTRAL = "#a9b3c3";
 export const ZONE_COLOUR = "#b4c6e8";
 export const ON_COLOUR = "#10141b";
@@ -97,6 +97,11 @@ export function ticks(low, high, count) {
 }
 
 /** @typedef {{low: number, high: number, text: (value: number, step: number) => string, log?: boolean, unit?: number}} Axis */
+
+/** The unit in which an axis of bytes has round ticks. @param {number} most */
+export function byteUnit(most) {
+  return 1024 ** Math.max(0, Math.floor(Math.log2(Math.abs(most)) / 10));
+}
 
 /** @param {Axis} axis @param {number} from @param {number} to @param {number} spacing */
 function scaleOf({ low, high, log, unit = 1 }, from, to, spacing) {

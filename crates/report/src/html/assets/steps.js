@@ -2,7 +2,7 @@
 import { followAddress, linkTo, remember, setting } from "./address.js";
 import { button, el, section } from "./dom.js";
 import { capitalised, duration, grouped, moment, roundDuration } from "./format.js";
-import { timeByName } from "./inspector.js";
+import { timeByName } from "./meanwhile.js";
 import { LANE_HEIGHT, LanePainter } from "./lane-painter.js";
 import { NEUTRAL, axes, nearest, plot } from "./plot.js";
 import { partsBar } from "./shares.js";
@@ -105,7 +105,7 @@ function timesPlot({ noun, list, slow, medianNs }, chosen, choose) {
  * @param {import("./lanes.js").Tracks} tracks @param {number} process @param {() => Step} chosen */
 function stepStrip(tracks, process, chosen) {
   const { leading } = ranked(tracks.list.filter((track) => track.process === process));
-  const shown = ["gpu", "zones", "work", "host"].flatMap((role) => leading.find((track) => track.role === role) ?? []);
+  const shown = ["gpu", "zones", "work", "host", "samples"].flatMap((role) => leading.find((track) => track.role === role) ?? []);
   return shown.map((track) => {
     const lanes = track.lanes.slice(0, STRIP_LANES);
     const { canvas, redraw } = plot(track.name, LANE_HEIGHT * lanes.length, (surface) => {

@@ -1,5 +1,5 @@
 // A table that sorts, searches and opens its rows, all of which the address holds.
-import { followAddress, remember, setting } from "./address.js";
+import { followAddress, linkTo, remember, setting } from "./address.js";
 import { button, el, matcher, searchBox, section } from "./dom.js";
 import { grouped } from "./format.js";
 
@@ -27,7 +27,13 @@ import { grouped } from "./format.js";
  * @property {(row: Row) => Child} [details]
  * @property {string} note on the rows that the page lacks
  * @property {number} [firstRows]
+ * @property {() => void} [changed] after any change of its view
  */
+
+/** A link that opens a row. @param {string} text @param {string} section @param {string} key */
+export function rowLink(text, section, key) {
+  return linkTo({ text, section, settings: { [`${section}.row`]: key, [`${section}.find`]: "" } });
+}
 
 /** @template Row @param {Table<Row>} table @param {Child[]} above */
 export function tableSection(table, ...above) {
@@ -79,6 +85,7 @@ export function tableSection(table, ...above) {
     shown.textContent = `${sorted.length ? `${grouped(Math.min(limit, sorted.length))} of ${grouped(sorted.length)} rows.` : "No name matches."} ${note} `;
     more.hidden = sorted.length <= limit;
     footer.hidden = sorted.length > 0 && more.hidden && !note;
+    table.changed?.();
   }
 
   const shown = el("span");

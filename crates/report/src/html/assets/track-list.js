@@ -26,10 +26,11 @@ export function ranked(tracks) {
   const notable = Math.min(LEADING, weighed.filter(({ ns }) => ns >= weighed[0].ns / 50).length);
   // The thread that drives the GPU makes many calls, and its zones and waits cover much of the time.
   const scored = withRole("host").map((track) => ({ track, score: timeOf(track) * sizeOf(track) }));
-  const threads = scored.sort((a, b) => b.score - a.score).map(({ track }) => track);
+  const busiestThreads = [...scored.sort((a, b) => b.score - a.score).map(({ track }) => track), ...withRole("samples")];
+  const threads = [...Map.groupBy(busiestThreads, ({ thread }) => thread).values()];
   const [first, ...next] = busiest.slice(0, notable);
-  const leading = [...withRole("steps", "gpu"), ...(first ?? []), ...threads.slice(0, 1), ...next.flat(), ...threads.slice(1, LEADING)];
-  return { leading, rest: [...busiest.slice(notable).flat(), ...threads.slice(LEADING)] };
+  const leading = [...withRole("steps", "gpu"), ...(first ?? []), ...(threads[0] ?? []), ...next.flat(), ...threads.slice(1, LEADING).flat()];
+  return { leading, rest: [...busiest.slice(notable).flat(), ...threads.slice(LEADING).flat()] };
 }
 
 export class TrackList {
