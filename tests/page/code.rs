@@ -2,10 +2,11 @@
 
 use crate::support::marked::Marked;
 use crate::support::trial::{self, Trial};
-use crate::support::{python, source};
+use crate::support::{example, python, run, source};
 use crate::traces::{self, Fixture, Program};
 use crate::{assert_shows, browse, export, export_with, report};
 use serde_json::json;
+use std::process::Command;
 use warpglass_trace::*;
 
 const MIB: u64 = 1 << 20;
@@ -133,9 +134,22 @@ fn the_source_of_a_shader_has_the_shares_of_report_and_a_link_marks_its_line() {
         assert_eq!([&seen["marked"][0], &seen["marked"][3]], [&share, &hot]);
         assert_shows(&seen["marked"][4], "// simulated");
         assert_shows(&seen["text"], "A share is not a saving");
-        // Which kernel or pass is longest depends on the machine.
-        for led_to in seen["dominant-kernel"].as_array().into_iter().flatten() {
-            assert!(!led_to.as_str().unwrap().is_empty());
-        }
+    }
+}
+
+#[test]
+fn a_finding_leads_to_the_costliest_line_of_its_kernel() {
+    let (shader, record) = (
+        Marked::new("tests/lines/programs/planted.comp"),
+        trial::on_lavapipe(example("vulkan-shaders")),
+    );
+    let mut compiler = Command::new("glslangValidator");
+    compiler.args(["-V", "-g", "-o"]).arg(record.folder().join("subject.spv")).arg(&shader.path);
+    run(&mut compiler).assert_success();
+    let record = record.args(["file", "subject.spv", "16", "4000", "10"]).options(["--lines"]);
+    let outcome = Trial::of(record, trial::DEFAULT).newer().run();
+    for [seen] in browse("evidence", [export(&[&outcome.trace])]) {
+        assert_shows(&seen["dominant-kernel"][0], &format!("4,000100%{}", shader.line("hot")));
+        assert_shows(&seen["dominant-kernel"][0], "// hot");
     }
 }

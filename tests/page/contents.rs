@@ -119,7 +119,7 @@ fn the_page_shows_estimates_overlap_partial_counters_and_the_whole_run() {
         assert_shows(&overlap, "120 µs\t40.0%\t60.0 µs\t2.0");
         assert_shows(&overlap, "Barriers leave the GPU running one small kernel at a time");
         assert_shows(&counters, "~9.77 KiB");
-        assert_shows(&flight, "early\tdispatch\t87.5%\t7.00 µs");
+        assert_shows(&flight, "early\n\tdispatch\t\n87.5%\t7.00 µs");
     }
 }
 
@@ -182,7 +182,13 @@ fn a_huge_trace_keeps_its_slowest_stretch_and_says_so_within_20_mb() {
     let wordy = Fixture::of(|program| {
         for at in (0..6000).map(|step| step * 1000) {
             let name = format!("{at}{}", "<".repeat(300));
-            program.zone(&name, at, at + 900, |program| program.dispatch(&name, at, at + 900));
+            let line = SourceLine { function: name.clone(), file: name.clone(), line: 1 };
+            let stack = program.stream.stack(vec![StackFrame::Python(line)], None).unwrap();
+            program.zone(&name, at, at + 900, |program| {
+                let mut span = program.span(Kind::Dispatch, &name, at, at + 900);
+                span.caller = Some(Caller { stack, thread: 77 });
+                program.write(span);
+            });
         }
     });
     let pages = [export(&[&many]), export(&[&wordy])];

@@ -64,6 +64,7 @@ fn in_a_real_training_run_findings_lead_to_their_evidence_and_rows_to_their_long
     let report = report(&trace);
     let work = report["rows"].as_array().unwrap().iter().filter(|row| row["kind"] != "zone");
     for [seen] in browse("training", [export_with(&[&trace], &[], &folder.path().join("a.html"))]) {
+        assert_eq!(seen["title"], "train-zones.wgt · warpglass");
         assert_shows(&seen["text"], "a typical step");
         for part in [
             "GPU idle for ",
@@ -116,8 +117,15 @@ fn a_filter_is_named_and_neither_what_it_hides_nor_a_pause_passes_for_idle_time(
     let filtered = export_with(&[&trace], &options, &trace.with_file_name("filtered.html"));
     let (between, folder) =
         (source("tests/reports/fixtures/between.wgt"), tempfile::tempdir().unwrap());
-    let paused = export_with(&[&between], &[], &folder.path().join("a.html"));
-    for [filtered, paused] in browse("clickAGap", [filtered, paused]) {
+    let unmarked = export_with(&[&between], &[], &folder.path().join("a.html"));
+    let paused = Fixture::of(|program| {
+        program.dispatch("before", 0, 1000);
+        program.stream.pause(program.interval(2000, 8000));
+        program.dispatch("after", 9000, 10_000);
+    });
+    for [filtered, unmarked, paused] in
+        browse("clickAGap", [filtered, unmarked, export(&[&paused])])
+    {
         assert_shows(&filtered["text"], "what the filter keeps: --name ra* --to 1s");
         assert_shows(&filtered["text"], "frame 5\t10.0 ms\t10.0×\tthe filter leaves work out");
         let text = filtered["text"].as_str().unwrap();
@@ -126,6 +134,7 @@ fn a_filter_is_named_and_neither_what_it_hides_nor_a_pause_passes_for_idle_time(
             "{text}"
         );
         assert_shows(&filtered["gap"], "may not be idlea filter on names or zones leaves work out");
+        assert_shows(&unmarked["gap"], "may not be idlethe work or the recording paused here");
         assert_shows(&paused["gap"], "may not be idlethe recording was paused here");
     }
 }

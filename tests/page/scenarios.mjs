@@ -189,7 +189,7 @@ export async function training(reader) {
 /** For `code::training`. */
 export async function ownCode(reader) {
   const seen = { callers: await reader.table("#callers"), owners: await reader.table("#memory") };
-  assert.deepEqual(await reader.tips("#callers canvas", [0.6]).then((tips) => tips.map((tip) => tip.split("time")[0])), ["everything", "fit.py:90 in main", "fit.py:40 in backward", "gemm"]);
+  assert.deepEqual(await reader.tips("#callers canvas", [0.2]).then((tips) => tips.map((tip) => tip.split("time")[0])), ["everything", "fit.py:90 in main", "fit.py:40 in backward", "gemm"]);
   await reader.click("#kernels tr.row", "gemm");
   await reader.sees("#kernels .related", "fit.py:20 in forward30 calls60.0 ms", "fit.py:40 in backward30 calls45.0 ms");
   await reader.click("#kernels .related a", "backward");
@@ -225,7 +225,7 @@ export async function ownCode(reader) {
 
 /** For `tests/lines/programs/scene.py`. */
 export async function source(reader) {
-  await reader.click("#kernels tr.row", "fence");
+  await reader.click("#kernels tr.row:has([title=fence])");
   await reader.sees("#kernels .details", "no linesmeasuring it would switch off early depth tests");
   await reader.click("#kernels tr.row:has([title=simulate])");
   await reader.click("#kernels .details a", "Show its lines");

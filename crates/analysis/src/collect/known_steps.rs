@@ -78,12 +78,16 @@ pub fn adopt(
     let plain = known.plain;
     (summary.steps, summary.no_steps) = (plain.steps, plain.no_steps);
     summary.memory = plain.memory;
-    if let Some(steps) =
-        summary.steps.as_mut().filter(|_| matches!(by, GroupBy::Name | GroupBy::Shape))
+    if let Some(steps) = summary
+        .steps
+        .as_mut()
+        .filter(|_| matches!(by, GroupBy::Name | GroupBy::Shape | GroupBy::Caller))
     {
         // Shares are of the work that the filters keep.
-        let commands =
-            summary.rows.iter().filter(|row| row.kind != Kind::Zone && row.inside_pass_ns == 0);
+        let counts = |row: &&Row| {
+            by == GroupBy::Caller || (row.kind != Kind::Zone && row.inside_pass_ns == 0)
+        };
+        let commands = summary.rows.iter().filter(counts);
         steps.total_ns =
             commands.filter_map(|row| row.per_step).map(|own| own.ns).fold(0, u64::saturating_add);
     }

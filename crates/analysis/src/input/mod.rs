@@ -24,7 +24,7 @@ use name_limit::NameLimit;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::cell::OnceCell;
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 use stream::StreamInfo;
 use stream_reader::StreamReader;
@@ -47,6 +47,7 @@ const DEVICE_INDEX: &str = "index";
 #[derive(Default)]
 pub struct Input {
     traces: Vec<Trace>,
+    paths: Vec<PathBuf>,
     infos: Vec<StreamInfo>,
     processes: Vec<ProcessInfo>,
     devices: Vec<Device>,
@@ -96,11 +97,17 @@ impl Input {
         let mut input = Self { filter, time_filter, ..Self::default() };
         input.join(&traces);
         input.traces = traces;
+        input.paths = paths.iter().map(|path| path.as_ref().to_owned()).collect();
         input.supersede_labels();
         input.select_processes()?;
         input.select_kernels();
         input.list_pids();
         Ok(input)
+    }
+
+    /// The files that were opened.
+    pub fn paths(&self) -> &[PathBuf] {
+        &self.paths
     }
 
     /// Has `progress` told of each part of [`Self::event_bytes`] that a visit has read.

@@ -33,8 +33,7 @@ impl Callers {
         if stream.catalog().stacks().all().is_empty() {
             return;
         }
-        let (Ok(time), Some(kernel), calls @ 1..) = (span.time, span.kernel, calls_by_place(span))
-        else {
+        let (Ok(time), Some(kernel), 1..) = (span.time, span.kernel, calls_by_place(span)) else {
             return;
         };
         let key = (stream.index(), span.caller.map(|caller| caller.stack), kernel);
@@ -43,7 +42,7 @@ impl Callers {
             true => self.sums.entry(key).or_default(),
             false => &mut self.overflow,
         };
-        sums.add(Sums::of(time.duration_ns(), calls, span.chance));
+        sums.add(Sums::of(time.duration_ns(), span.calls(), span.chance));
     }
 
     /// `rows` are those by name. The table takes a summary of its own, that of `--by caller`.

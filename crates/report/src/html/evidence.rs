@@ -69,6 +69,10 @@ pub fn links(summary: &Summary, finding: &Finding, origin: u64) -> Vec<Link> {
         let view = within.clone().filter(|_| !is_short).unwrap_or_default();
         let selection = match selection {
             "" => String::new(),
+            "longest-gap" if finding.at.is_some() => {
+                let at = finding.at.as_ref().map(|at| label(&at.to_string())).unwrap_or_default();
+                format!("{selection},{},{at}", within.unwrap_or(",".into()))
+            }
             _ => format!("{selection},{}", within.unwrap_or_default()),
         };
         links.push(timeline_link(text, selection, view));

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use warpglass_analysis::steps::{Part, StepSource};
 use warpglass_analysis::summary::Finding;
 use warpglass_analysis::text::{bytes, count, counted, duration, fitted, percent};
-use warpglass_analysis::{Filter, Row, Summary};
+use warpglass_analysis::{Filter, Input, Row, Summary};
 use warpglass_trace::Kind;
 
 /// How many rows the bar of shares names.
@@ -20,17 +20,26 @@ const VERDICTS: usize = 4;
 const SENTENCES: usize = 100;
 const SENTENCE_COLUMNS: usize = 600;
 
-/// The name of the script, or else of the program.
-pub fn heading(summary: &Summary) -> String {
+/// The name of the script, or else of the program. Python's name tells nothing, so the trace's stands in.
+pub fn heading(summary: &Summary, input: &Input) -> String {
     let run = summary.runs.first();
     let script = run.and_then(|run| run.script.as_deref());
     let own = summary.processes.first().map(|entry| entry.process.program.as_str());
     let typed = run.and_then(|run| run.program.rsplit('/').next());
-    let mut names = [script, own, typed].into_iter().flatten();
+    let programs = [own, typed].map(|name| name.filter(|name| !is_python(name)));
+    let is_nameless = [own, typed].into_iter().flatten().any(is_python);
+    let trace = input.paths().first().and_then(|path| path.file_name()?.to_str());
+    let mut names =
+        [script].into_iter().chain(programs).chain([trace.filter(|_| is_nameless)]).flatten();
     label(names.find(|name| !name.is_empty()).unwrap_or("GPU trace"))
 }
 
-pub fn of(summary: &Summary, filter: &Filter, origin: u64) -> Value {
+fn is_python(program: &str) -> bool {
+    program.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.') == "python"
+}
+
+pub fn of(summary: &Summary, input: &Input, origin: u64) -> Value {
+    let filter = input.filter();
     let mut work: Vec<_> = summary.rows.iter().filter(|row| row.kind != Kind::Zone).collect();
     let calls = work.iter().map(|row| row.commands()).fold(0, u64::saturating_add);
     let own_ns = |row: &Row| match summary.step_total_ns() {
@@ -64,7 +73,7 @@ pub fn of(summary: &Summary, filter: &Filter, origin: u64) -> Value {
     let split = steps.and_then(|steps| steps.split).filter(|_| !filter.picks_work());
     let found = summary.findings.iter().map(|finding| describe(summary, finding, origin));
     json!({
-        "heading": heading(summary),
+        "heading": heading(summary, input),
         "context": Vec::from_iter(context.map(|line| label(&line))),
         "filter": super::filter::options(filter),
         "hasVerdict": summary.verdict.is_some(),
@@ -188,6 +197,8 @@ fn facts(summary: &Summary, filter: &Filter, work: &[&Row]) -> Vec<(&'static str
         idle.first().map(|spread| ("Idle", format!("{spread}."))),
         idle.get(1).map(|gap| ("Longest gap", format!("{gap}."))),
         table::host_time(summary).map(|text| ("Host", format!("{text}."))),
+        (summary.memory.as_ref().and_then(|memory| memory.no_owners))
+            .map(|reason| ("Memory", format!("Its owners are not known: {reason}."))),
         summary.whole_run.first().map(|run| ("Run", format!("For {}.", modes::whole_run(run)))),
     ];
     let verdicts = work.iter().filter_map(|row| {

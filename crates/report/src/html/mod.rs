@@ -91,8 +91,8 @@ pub fn page(input: &Input, mut out: impl Write) -> Result<(), Error> {
     let origin = if input.start().0 == 0 { range.start.0 } else { input.start().0 };
 
     // The findings come before all else, so that the browser paints them while it reads on.
-    write_head(&mut out, &findings::heading(&summary))?;
-    write_data(&mut out, "findings", &findings::of(&summary, input.filter(), origin))?;
+    write_head(&mut out, &findings::heading(&summary, input))?;
+    write_data(&mut out, "findings", &findings::of(&summary, input, origin))?;
     write_script(&mut out, SCRIPTS)?;
     write_data(&mut out, "flame", &flame.finish(input, SizeLimit::kilobytes(700)))?;
     write_data(&mut out, "roofline", &roofline::of(&summary))?;

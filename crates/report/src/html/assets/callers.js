@@ -10,6 +10,9 @@ import { tableSection } from "./table.js";
  * @typedef {{table: import("./kernels.js").Table<Caller>, flame: import("./flame.js").Flame}} Callers
  */
 
+/** One line may launch quite different kernels, so these figures would mean little. */
+const OF_ONE_CALL = ["mean", "p50", "p99", "max"];
+
 /** @param {Callers} data */
 export function callersSection({ table, flame }) {
   const figures = figureTable(table, () => "var(--accent)");
@@ -22,7 +25,7 @@ export function callersSection({ table, flame }) {
     ...figures,
     id: "callers",
     title: "Callers",
-    columns: [{ heading: "line of your code", className: "title", value: ({ name }) => name, cell: ({ name }) => nameLabel(name) }, ...figures.columns],
+    columns: [{ heading: "line of your code", className: "title", value: ({ name }) => name, cell: ({ name }) => nameLabel(name) }, ...figures.columns.filter(({ heading }) => !OF_ONE_CALL.includes(heading))],
     text: ({ name, path }) => `${name} ${path ?? ""}`,
     details,
     firstRows: 8,

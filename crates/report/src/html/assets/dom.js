@@ -61,7 +61,7 @@ export function meter(fraction, colour) {
 
 /** One of our own sentences, with what is in backticks as code. @param {string} text */
 export function withCode(text) {
-  return text.split("`").map((part, index) => (index % 2 ? el("code", "", part) : part));
+  return text.split(/`([^`]+)`/).map((part, index) => (index % 2 ? el("code", "", part) : part));
 }
 
 /** @param {string} id */

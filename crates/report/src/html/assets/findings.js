@@ -45,9 +45,13 @@ export function findingsSection(data) {
   const filter = data.filter.length > 0 && el("p", "notice filter", "This page shows only what the filter keeps: ", el("code", "", data.filter.join(" ")));
   const nothing = data.hasVerdict && data.findings.length === 0 && el("p", "card padded faint", "No finding: none of the known problems takes a notable part of the time.");
   const facts = data.facts.length > 0 && el("div", "card padded facts", factList(data.facts));
-  const left = [...data.findings.map(findingCard), nothing, data.findings.length < 3 && facts];
   const parts = data.parts && el("div", "card padded parts", el("h3", "", `What fills a steady ${data.noun}`), ...partsBar(data.parts, data.partNames));
-  const right = [parts, data.leaders.length > 0 && leadersCard(data), data.findings.length >= 3 && facts];
+  const leaders = data.leaders.length > 0 && leadersCard(data);
+  // The two columns should come out about equally long.
+  const leadersGoLeft = parts && data.findings.length < 2;
+  const factsGoLeft = !leadersGoLeft && data.findings.length < 4;
+  const left = [...data.findings.map(findingCard), nothing, leadersGoLeft && leaders, factsGoLeft && facts];
+  const right = [parts, !leadersGoLeft && leaders, !factsGoLeft && facts];
   const columns = [left, right].filter((cards) => cards.some(Boolean)).map((cards) => el("div", "stack", ...cards));
   const section = el(
     "section",
@@ -58,7 +62,7 @@ export function findingsSection(data) {
     ...data.cautions.map((text) => el("p", "notice caution", text)),
     el("div", "tiles", ...tiles),
     el("div", "grid opening", ...columns),
-    el("ul", "notes", ...data.notes.map((text) => el("li", "", text))),
+    el("ul", "notes", ...data.notes.map((text) => el("li", "", ...withCode(text)))),
   );
   section.dataset.title = "Findings";
   return Object.assign(section, { id: "findings", tabIndex: -1 });

@@ -48,7 +48,8 @@ export function inspect(tracks, selected, zoom, tableOf) {
     lists.push(timeByName(tracks, "work", process, start, end));
   }
   if (selected.kind !== "box" || role === "steps") {
-    lists.push(timeByName(tracks, "host", process, start, end), ...whereThreadWas(tracks, process, selected.kind === "gap" ? threadOf(tracks, selected) : null, start, end));
+    const { samples, stack } = whereThreadWas(tracks, process, selected.kind === "gap" ? threadOf(tracks, selected) : null, start, end);
+    lists.push(el("div", "stack", samples, timeByName(tracks, "host", process, start, end)), stack);
   } else {
     lists.push(stackView(["host", "samples"].includes(role) ? "Its stack" : "The stack that launched it", selected.lane.stacks[selected.index] ?? 0));
   }

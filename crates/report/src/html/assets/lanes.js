@@ -50,6 +50,7 @@ export class Tracks {
   constructor(data, steps) {
     this.data = data;
     this.texts = data.texts;
+    this.pausedSteps = steps?.list.filter(({ state }) => state === "pause") ?? [];
     const isBrief = (/** @type {TrackData} */ track) => track.role === "host" && track.slices.length <= NUMBERS_A_SLICE * BRIEF_SLICES;
     for (const track of data.tracks.filter((track) => !isBrief(track))) {
       const own = this.add(track, track.role);
@@ -138,7 +139,10 @@ export class Tracks {
   doubtAbout(process, start, end) {
     if (!this.holds(start, end)) return "the page does not hold all events of this time";
     const isPaused = this.data.unobserved.some(([own, from, to]) => own === process && from < end && to > start);
-    return isPaused ? "the recording was paused here, or it dropped events" : this.data.doubt;
+    if (isPaused) return "the recording was paused here, or it dropped events";
+    // Older traces do not say when they were paused.
+    const fillsAStep = this.pausedSteps.some((step) => Math.min(end, step.start + step.ns) - Math.max(start, step.start) > step.ns / 2);
+    return fillsAStep ? "the work or the recording paused here" : this.data.doubt;
   }
 
   /** @param {string} name @param {number} start @param {number} ns @returns {Slice | undefined} */

@@ -45,9 +45,9 @@ function heaviestFirst(items, key, weight) {
 
 /** Where one thread was in a time: the places of its samples, and the stack that accounts for most of it.
  * @param {Tracks} tracks @param {number} process @param {number | null | undefined} thread by default, all
- * @param {number} start @param {number} end */
+ * @param {number} start @param {number} end @returns {{samples?: HTMLElement, stack?: HTMLElement}} */
 export function whereThreadWas(tracks, process, thread, start, end) {
-  if (!tracks.holds(start, end)) return [];
+  if (!tracks.holds(start, end)) return {};
   const slicesOf = (/** @type {string} */ role) => slicesWithin(tracks.lanesOf(role, process).filter(({ track }) => track.thread === (thread ?? track.thread)), start, end);
   const stackOf = (/** @type {Slice} */ { lane, index }) => lane.stacks[index];
   const taken = (/** @type {Slice} */ run) => samplesWithin(tracks, run, start, end);
@@ -55,7 +55,7 @@ export function whereThreadWas(tracks, process, thread, start, end) {
   if (places.length === 0) {
     const calls = slicesOf("host").filter((slice) => stackOf(slice) && tracks.detailsOf(slice).kind !== "cpu-zone");
     const [longest] = heaviestFirst(calls, stackOf, (slice) => lengthOf(slice, start, end));
-    return [longest && stackView(`The stack of ${tracks.nameOf(longest.same[0])}`, stackOf(longest.same[0]))];
+    return { stack: longest && stackView(`The stack of ${tracks.nameOf(longest.same[0])}`, stackOf(longest.same[0])) };
   }
   const all = places.reduce((total, { sum }) => total + sum, 0);
   const lines = places.slice(0, LISTED_NAMES).map(({ same: [run], sum }) => {
@@ -64,5 +64,5 @@ export function whereThreadWas(tracks, process, thread, start, end) {
   });
   const [commonest] = heaviestFirst(places[0].same, stackOf, taken);
   const samples = el("div", "sampled", el("h3", "", `Samples of ${thread ? `thread ${thread}` : "the threads"} in this time`), ...lines);
-  return [samples, stackView("The commonest stack of the first", stackOf(commonest.same[0]))];
+  return { samples, stack: stackView(`The commonest stack at ${tracks.nameOf(commonest.same[0])}`, stackOf(commonest.same[0])) };
 }

@@ -47,7 +47,8 @@ export function memorySection(memory) {
     return owners.some(({ figures }) => figures[place]) ? [{ heading, className: "figure", value: ({ figures }) => figures[place]?.[0], cell }] : [];
   });
   const words = /** @type {("kind" | "heap")[]} */ (heaps.length > 1 ? ["kind", "heap"] : ["kind"]);
-  const legend = `Each plot stacks what the owners held at ${memory.periods} moments, so it may miss a brief peak. Open a row to pick its owner out.`;
+  const plain = owners.some(({ kind }) => kind === "memory") ? " The kind “memory” is a plain allocation, or the part of one that holds no buffer, image or tensor." : "";
+  const legend = `The plot stacks what the owners held at ${memory.periods} moments, so it may miss a brief peak. Open a row to pick its owner out.${plain}`;
   return tableSection(
     {
       id: "memory",
@@ -87,10 +88,12 @@ function heldBy(owners, periods) {
 function heapPlot({ start, width, periods, peakBytes, failedAt }, heap, owners, colours) {
   const [total, peak] = [heldBy(owners, periods), heap === "device" ? peakBytes : null];
   const timeOf = (/** @type {number} */ period) => start + period * width;
+  // What an allocator has taken and not yet handed out shrinks as the others grow, so it lies on top.
+  const lowestFirst = owners.toSorted((a, b) => Number(a.kind === "memory") - Number(b.kind === "memory"));
   /** From the bottom. The owner whose row is open lies lowest, where its shape can be read. @returns {Band[]} */
   const bands = () => {
     const chosen = owners.find(({ number }) => String(number) === setting("memory.row"));
-    const named = [...new Set([...(chosen ? [chosen] : []), ...owners.filter((owner) => colours.has(owner))])];
+    const named = [...new Set([...(chosen ? [chosen] : []), ...lowestFirst.filter((owner) => colours.has(owner))])];
     const rest = { name: "others", colour: NEUTRAL, held: heldBy(owners.filter((owner) => !named.includes(owner)), periods), isChosen: false };
     return [...named.map((owner) => ({ name: owner.name, colour: colours.get(owner) ?? NEUTRAL, held: heldBy([owner], periods), isChosen: owner === chosen })), rest];
   };

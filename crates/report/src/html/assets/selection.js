@@ -75,7 +75,8 @@ export function decodeSelection(tracks, text) {
   return findEvidence(tracks, kind, start, end, name) ?? (isBounded ? rangeOf(start, end) : undefined);
 }
 
-/** @param {Tracks} tracks @param {string} kind @param {number} start @param {number} end @param {string} name */
+/** @param {Tracks} tracks @param {string} kind @param {number} start @param {number} end @param {string} name
+ * @returns {(Selected & Slice) | undefined} */
 function findEvidence(tracks, kind, start, end, name) {
   const [process, busy] = [tracks.mainProcess, tracks.busyLane()];
   /** @param {(Selected & Slice)[]} all */
@@ -91,8 +92,15 @@ function findEvidence(tracks, kind, start, end, name) {
       return longestFirst(boxes("work").filter((slice) => tracks.nameOf(slice) === name).map(boxOf))[0];
     case "compile":
       return longestFirst(boxes("host").filter((slice) => tracks.detailsOf(slice).kind === "compile").map(boxOf))[0];
-    case "longest-gap":
-      return gaps()[0];
+    case "longest-gap": {
+      // With a name, it should be a gap in which a thread was sampled there, if need be at another time.
+      const samples = tracks.lanesOf("samples", process);
+      const isNamed = (/** @type {Selected} */ gap) => slicesWithin(samples, gap.start, gap.end).some((run) => tracks.nameOf(run) === name);
+      const [own, isAll] = [gaps(), start === -Infinity];
+      if (!name || samples.length === 0 || isAll) return (name && own.find(isNamed)) || own[0];
+      const named = own.find(isNamed) ?? findEvidence(tracks, kind, -Infinity, Infinity, name);
+      return named && isNamed(named) ? named : own[0];
+    }
     case "sync-gap":
     case "launch-gap": {
       const [host, work] = [tracks.lanesOf("host", process), tracks.lanesOf("work", process)];

@@ -43,7 +43,9 @@ export function sourceSection({ kernels, omitted }) {
     picker.value = kernel.name;
     Object.assign(toggle, { hidden: !kernel.disassembly, ariaPressed: String(view === kernel.disassembly) });
     const notes = el("ul", "notes", ...view.notes.map((note) => el("li", "", ...withCode(note))));
-    body.replaceChildren(overviewCard(kernel), ...view.listings.map(listingCard), notes);
+    const listing = Object.assign(el("div", "card listing", el("table", "", ...view.listings.map(listingRows))), { tabIndex: 0 });
+    body.replaceChildren(overviewCard(kernel), listing, notes);
+    requestAnimationFrame(() => scrollToLine(listing));
   }
   followAddress(refresh);
   const left = omitted > 0 && el("p", "faint", `The page has no room for ${grouped(omitted)} shorter kernels.`);
@@ -61,18 +63,29 @@ function overviewCard({ name, heading, facts, cautions, top }) {
   return el("div", "card padded facts", title, ...cautions.map((text) => el("p", "notice caution", text)), el("div", "grid", factList(facts), costliest));
 }
 
+/** Puts the line that the address names in the middle, or else the costliest. @param {HTMLElement} listing */
+function scrollToLine(listing) {
+  const rows = [...listing.querySelectorAll("tr")];
+  const fractionOf = (/** @type {HTMLElement} */ row) => Number(row.dataset.fraction ?? 0);
+  const row = rows.find((own) => own.matches(".marked")) ?? rows.reduce((best, own) => (fractionOf(own) > fractionOf(best) ? own : best), rows[0]);
+  if (!row) return;
+  listing.scrollTop = row.offsetTop - listing.clientHeight / 2;
+  if (row.contains(document.activeElement)) row.scrollIntoView({ block: "nearest" });
+}
+
 /** @param {Listing} listing */
-function listingCard({ name, shader, lines }) {
+function listingRows({ name, shader, lines }) {
   const file = name.split(/[/\\]/).at(-1) || "<source>";
   const rows = lines.map((line) => {
     const [number, text, fraction, cells] = line ?? [null, "⋯", 0, null];
     const [share, ...others] = cells ?? ["", "", ""];
     const figures = [...others, String(number ?? "")].map((cell) => el("td", "figure faint", cell));
     const row = el("tr", cells ? "" : "idle", el("td", "figure share", fraction >= 0.005 && meter(fraction, HOT_COLOUR), share), ...figures, el("td", "code", text));
+    row.dataset.fraction = String(fraction);
     row.style.background = `color-mix(in srgb, ${HOT_COLOUR} ${Math.round(35 * fraction)}%, transparent)`;
     if (setting("source.line") === `${file}:${number}`) Object.assign(row, { className: "marked takes-focus", tabIndex: -1 });
     return row;
   });
   const headings = [...["share", "runs", "active", "line"].map((text) => el("th", "figure", text)), el("th", "code", shader ? `${name}, in ${shader}` : name)];
-  return el("div", "card listing", el("table", "", el("thead", "", el("tr", "", ...headings)), el("tbody", "", ...rows)));
+  return el("tbody", "", el("tr", "", ...headings), ...rows);
 }

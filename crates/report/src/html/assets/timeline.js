@@ -64,7 +64,8 @@ export class Timeline {
     const selected = decodeSelection(this.tracks, asked);
     // A link to evidence names an interval, round which there should be some room.
     const isLink = asked !== encodeSelection(selected);
-    if (length > 0 && Number.isFinite(start)) this.view.reveal({ start, end: start + length }, isLink ? 0.15 : 0);
+    const isElsewhere = isLink && selected && (selected.end < start || selected.start > start + length);
+    if (length > 0 && Number.isFinite(start) && !isElsewhere) this.view.reveal({ start, end: start + length }, isLink ? 0.15 : 0);
     else if (selected) this.view.reveal(selected, /^(sync|launch)-gap/.test(asked) && selected.kind === "gap" ? 12 : 0.5);
     else this.view.show(this.opening[0], this.opening[1] - this.opening[0]);
     this.search.find(setting("find"));
