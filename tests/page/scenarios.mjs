@@ -120,7 +120,7 @@ export async function keys(reader) {
 }
 
 async function fitsTheWindow({ page }) {
-  const overflowing = await page.$$eval("html, main .card", (all) => all.filter((own) => own.scrollWidth > own.clientWidth).map((own) => own.textContent.slice(0, 60)));
+  const overflowing = await page.$$eval("html, nav .links, main .card", (all) => all.filter((own) => own.scrollWidth > own.clientWidth).map((own) => own.textContent.slice(0, 60)));
   assert.deepEqual(overflowing, []);
 }
 
@@ -234,12 +234,14 @@ export async function source(reader) {
   assert(await reader.isInSight("tr.marked"));
   const marked = await reader.texts("tr.marked td");
   await reader.click("#source button", "Instructions");
-  await reader.sees(".listing", /= FMul|= FAdd/);
+  await reader.sees(".listing", "= Sin f32");
   await reader.page.select("#source select", "wall");
   await reader.click("#source button", "Instructions");
   await reader.sees(".listing", /1,500.*\/\/ shaded/);
-  await reader.open("");
-  return { marked, ...(await evidence(reader)) };
+  await reader.page.setViewport({ width: 800, height: 700 });
+  await reader.painted();
+  await fitsTheWindow(reader);
+  return { marked };
 }
 
 /** For each row, what its details say of its longest call. The first few links are followed. */

@@ -52,6 +52,7 @@ fn the_name_of_the_output_gives_the_format_unless_the_option_does() {
 fn an_option_that_cannot_work_is_refused_before_the_program_starts() {
     for (options, reason) in [
         (&["--api=vulkan", "--counters=why"][..], "no device here has why"),
+        (&["--api=opencl", "--detail=shader"], "--detail shader is for Vulkan"),
         (&["--api=opencl", "--counters=compute-invocations"], "no device here has"),
         (&["--api=vulkan", "--torch-ops"], "--torch-ops is for CUDA"),
         (&["--replay"], "--counters, which is not given"),

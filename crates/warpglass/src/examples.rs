@@ -21,6 +21,7 @@ const EXAMPLES: &[(&str, &[[&str; 2]])] = &[
             ["record --start-after 30s --duration 10s -- ./game", "Record ten seconds of it"],
             ["record --repeat 5 -o base.wgt -- ./bench", "Record five runs, for diff"],
             ["record --counters why --only '*gemm*' -- ./app", "Ask what limits a CUDA kernel"],
+            ["record --lines -- ./game", "Measure the lines of Vulkan shaders"],
             ["record --keep-last 30s -- ./server", "Keep only the last 30 seconds"],
         ],
     ),
@@ -29,9 +30,17 @@ const EXAMPLES: &[(&str, &[[&str; 2]])] = &[
         &[
             ["report run.wgt", "The step, the verdict and the findings"],
             ["report run.wgt --by step", "A row for each step or frame"],
+            ["report run.wgt --by caller", "A row for each line that launches work"],
             ["report run.wgt --frames 26", "One slow frame"],
             ["report run.wgt --name '*gemm*' --by shape", "Some kernels, split by launch size"],
             ["report run.wgt --format json", "Everything, for a script"],
+        ],
+    ),
+    (
+        "annotate",
+        &[
+            ["annotate run.wgt", "The lines of the longest shader"],
+            ["annotate run.wgt 'blur*' --disassembly", "The instructions of some others"],
         ],
     ),
     (
@@ -54,6 +63,7 @@ const EXAMPLES: &[(&str, &[[&str; 2]])] = &[
         &[
             ["export run.wgt -o run.html", "A page to keep or share"],
             ["export run.wgt -o run.pftrace", "For ui.perfetto.dev"],
+            ["export run.wgt -o run.pb.gz", "A flame graph for pprof or speedscope"],
             ["export run.wgt -o events.parquet", "For DuckDB, pandas or Spark"],
             ["export run.wgt --format jsonl -o -", "To standard output"],
         ],
@@ -62,6 +72,7 @@ const EXAMPLES: &[(&str, &[[&str; 2]])] = &[
     ("snapshot", &[["snapshot server.wgt", "Save what a running recording holds now"]]),
     ("watch", &[["watch server.wgt --keep-last 30s", "Trim a recording that `env` started"]]),
     ("top", &[["top run.wgt", "Watch a recording while it runs"]]),
+    ("env", &[["env -o game.wgt --format plain", "For a container's env file"]]),
     ("counters", &[["counters", "List the counters of every device"]]),
     ("doctor", &[["doctor --self-test", "Also record a known program through each API"]]),
     ("completions", &[["completions bash", "For ~/.local/share/bash-completion/completions"]]),

@@ -45,7 +45,7 @@ impl LaneGroup {
             Self::Submissions { queue } => format!("{} submissions", name_of(queue)),
             Self::Frames { .. } => "frames".to_owned(),
             Self::Thread { thread, .. } => format!("thread {thread}"),
-            Self::ThreadSamples { thread, .. } => format!("thread {thread} samples"),
+            Self::ThreadSamples { thread, .. } => format!("samples of {thread}"),
         }
     }
 }

@@ -40,7 +40,7 @@ pub fn of(summary: &Summary, end: HostNs, origin: u64, mut size_limit: SizeLimit
     let noun = summary.steps.as_ref().map_or("step", |steps| steps.source.noun());
     let process = memory.process.as_ref().filter(|_| summary.processes.len() > 1);
     Some(json!({
-        "headings": ["at the peak", "at the failure", "at exit", "most", format!("more a {noun}")],
+        "headings": ["at the peak", "at the failure", "at exit", "at most", format!("more a {noun}")],
         "process": process.map(|process| label(&process.label())),
         "start": since(origin, bins.start),
         "width": bins.width,

@@ -9,7 +9,7 @@ function themeButton() {
   const dark = matchMedia("(prefers-color-scheme: dark)");
   const announce = () => dispatchEvent(new Event("themechange"));
   dark.onchange = announce;
-  return button("Light / dark", () => {
+  return button("Theme", () => {
     const { dataset } = document.documentElement;
     dataset.theme = (dataset.theme ? dataset.theme === "dark" : dark.matches) ? "light" : "dark";
     announce();

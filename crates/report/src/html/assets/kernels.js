@@ -64,7 +64,9 @@ export function kernelsSection(id, title, data, elsewhere) {
   if (id !== "zones") columns.unshift({ heading: "kind", className: "text faint minor", value: (row) => row.kind, cell: (row) => row.kind });
   columns.unshift({ heading: "name", className: "title", value: (row) => row.name, cell: (row) => nameLabel(row.name, colour(row)) });
   columns.push({ heading: "durations", className: "spread minor", cell: (row) => row.histogram && sparkline(row.histogram) });
-  return tableSection({ ...figures, id, title, text: (row) => `${row.name} ${row.fullName ?? ""}`, details: (row) => rowDetails(row, elsewhere) });
+  const table = tableSection({ ...figures, id, title, text: (row) => `${row.name} ${row.fullName ?? ""}`, details: (row) => rowDetails(row, elsewhere) });
+  if (id === "kernels") table.dataset.title = "Kernels";
+  return table;
 }
 
 /** Links to rows of another table. @param {string} title @param {string} section @param {Related} related */

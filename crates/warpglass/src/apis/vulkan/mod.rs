@@ -67,11 +67,15 @@ const LOADER_FILTER: &str = "VK_LOADER_LAYERS_DISABLE";
 /// Variables that make well-known programs name their pipelines, and change nothing else.
 const NAMING_SWITCHES: [&str; 1] = ["GGML_VK_DEBUG_MARKERS"];
 
-/// A query round each command needs that command's own timestamps, in every submission.
 fn prepare_options(options: &Options, _: &mut Variables) -> Result<()> {
+    if !options.records(Api::Vulkan) && options.flags.get(settings::DETAIL) == Some(Detail::Shader)
+    {
+        bail!("--detail shader is for Vulkan, which --api leaves out");
+    }
     if !options.records(Api::Vulkan) || options.counters()?.is_empty() {
         return Ok(());
     }
+    // A query round each command needs that command's own timestamps, in every submission.
     let place = "on a Vulkan device that counts each command";
     if let Some(detail @ (Detail::Submit | Detail::Shader)) = options.flags.get(settings::DETAIL) {
         warn(&format!("--counters overrides --detail {} with auto, {place}", detail.as_str()));
