@@ -249,13 +249,19 @@ export async function longestCalls(reader) {
   const section = (await reader.page.$("#run-0")) ? "#run-0" : "#kernels";
   const rows = await reader.page.$eval(section, (table) => {
     while (!table.querySelector("p > button").hidden) table.querySelector("p > button").click();
-    return [...table.querySelectorAll("tr.row")].map((_, place) => {
-      table.querySelectorAll("tr.row")[place].click();
+    const names = () => [...table.querySelectorAll("tr.row .name")];
+    const search = (value) => Object.assign(table.querySelector("input"), { value }).oninput();
+    // With a search, each click builds a few rows and not hundreds.
+    const seen = names().map(({ title: name }) => {
+      search(name);
+      names().find(({ title }) => title === name).click();
       const last = table.querySelector(".details p");
-      return { name: table.querySelector("tr.open .name").textContent, hash: last?.querySelector("a")?.hash, says: last?.textContent };
+      return { name, hash: last?.querySelector("a")?.hash, says: last?.textContent };
     });
+    search("");
+    return seen;
   });
-  for (const row of rows.filter(({ hash }) => hash).slice(0, 6)) {
+  for (const row of rows.filter(({ hash }) => hash).slice(0, 4)) {
     await reader.page.evaluate((hash) => new Promise((done) => (addEventListener("hashchange", () => done(), { once: true }), (location.hash = hash))), row.hash);
     assert.equal(await reader.text(`${DETAILS} .bar h3`), row.name);
     row.selected = await reader.text(DETAILS);

@@ -26,12 +26,10 @@ pub fn heading(summary: &Summary, input: &Input) -> String {
     let script = run.and_then(|run| run.script.as_deref());
     let own = summary.processes.first().map(|entry| entry.process.program.as_str());
     let typed = run.and_then(|run| run.program.rsplit('/').next());
-    let programs = [own, typed].map(|name| name.filter(|name| !is_python(name)));
-    let is_nameless = [own, typed].into_iter().flatten().any(is_python);
-    let trace = input.paths().first().and_then(|path| path.file_name()?.to_str());
-    let mut names =
-        [script].into_iter().chain(programs).chain([trace.filter(|_| is_nameless)]).flatten();
-    label(names.find(|name| !name.is_empty()).unwrap_or("GPU trace"))
+    let name = [script, own, typed].into_iter().flatten().find(|name| !name.is_empty());
+    let trace = || input.paths().first()?.file_name()?.to_str();
+    let name = name.and_then(|name| if is_python(name) { trace() } else { Some(name) });
+    label(name.unwrap_or("GPU trace"))
 }
 
 fn is_python(program: &str) -> bool {
