@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from . import gate, inference, launches
+from . import gate, inference, launches, opengl
 from .rig import ROOT, Failed, Rig, Unavailable, succeeds
 
 Part = Callable[[Rig], None]
@@ -74,6 +74,7 @@ PARTS: dict[str, Part] = {
     "cuda-switching": cuda("switching"),
     "cuda-counters": cuda("why_cost"),
     "cuda-checks": cuda("verdicts", "matrix_product", "ten_million"),
+    "opengl": opengl.opengl,
     "opencl": launches.opencl,
     "level-zero": launches.level_zero,
     "zones": zones,

@@ -1,11 +1,10 @@
 //! Triggered captures of Vulkan programs on lavapipe, by the real RenderDoc.
 
-mod renderdoc;
 use warpglass_tests as support;
 
-use renderdoc::{Capture, isolated};
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
+use support::renderdoc::{Capture, isolated};
 use support::{Record, Recording, example, run, warpglass};
 
 /// Plays submissions that are separated by `|`; see the program for their words.

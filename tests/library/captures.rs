@@ -1,12 +1,8 @@
 //! Triggers in the library, with the real RenderDoc.
 
-#[path = "../capture/renderdoc.rs"]
-#[allow(dead_code, reason = "the capture tests use the rest")]
-mod renderdoc;
-
+use crate::support::renderdoc::{Capture, isolated};
 use crate::support::{Record, example, run};
 use crate::{Counted, program};
-use renderdoc::{Capture, isolated};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 

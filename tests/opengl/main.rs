@@ -2,7 +2,10 @@
 
 #![cfg(target_os = "linux")]
 
+mod captures;
+mod containers;
 mod contexts;
+mod features;
 mod preload;
 mod programs;
 mod traps;
@@ -23,6 +26,9 @@ enum Driver {
 
 const DRIVERS: [Driver; 2] = [Driver::Llvmpipe, Driver::Zink];
 
+static SCENARIOS: LazyLock<PathBuf> =
+    LazyLock::new(|| compile("scenarios", "scenarios", &["-g", "-lEGL", "-lGL", "-lpthread"]));
+
 impl Driver {
     fn record(self, program: impl AsRef<OsStr>) -> Record {
         let record = Record::new(program).on_lavapipe().env("LIBGL_ALWAYS_SOFTWARE", "1");
@@ -36,9 +42,7 @@ impl Driver {
 
     /// Records a scenario of `programs/scenarios.c`.
     fn scenario(self, arguments: &str) -> Record {
-        static PROGRAM: LazyLock<PathBuf> =
-            LazyLock::new(|| compile("scenarios", "scenarios", &["-lEGL", "-lGL", "-lpthread"]));
-        self.record(&*PROGRAM).args(arguments.split(' '))
+        self.record(&*SCENARIOS).args(arguments.split(' '))
     }
 }
 

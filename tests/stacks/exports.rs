@@ -48,8 +48,9 @@ fn flame_graphs_and_perfetto_lead_from_main_to_the_kernel_and_add_up_to_the_repo
     let events =
         Vec::from_iter(lines.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()));
     let bytes = |kind: &str| {
-        let of_kind =
-            events.iter().filter(|it| it["kind"] == kind && marked.is_at(it, "allocates with opencl"));
+        let of_kind = events
+            .iter()
+            .filter(|it| it["kind"] == kind && marked.is_at(it, "allocates with opencl"));
         of_kind.map(|event| event["work"].as_u64().unwrap()).sum::<u64>()
     };
     assert_eq!((bytes("allocation"), bytes("release")), (90 * MIB, 30 * MIB));

@@ -115,7 +115,10 @@ fn after_a_failed_allocation_the_owners_at_that_moment_are_named() {
     source.assert_at(&failure["at"], "takes memory");
     let text = report.finding("out-of-memory")["text"].as_str().unwrap();
     assert!(
-        text.contains(&format!("60.0 MiB by decal # (planted.c:{})", source.line("allocates with vulkan"))),
+        text.contains(&format!(
+            "60.0 MiB by decal # (planted.c:{})",
+            source.line("allocates with vulkan")
+        )),
         "{text}"
     );
 }

@@ -3,6 +3,7 @@
 pub mod marked;
 mod output;
 mod process;
+pub mod renderdoc;
 pub mod standby;
 pub mod subject;
 pub mod traces;

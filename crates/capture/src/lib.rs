@@ -24,14 +24,15 @@
 
 mod capturer;
 mod engine;
+mod monitor;
 mod outcome;
 mod renderdoc;
 mod request;
 mod seen;
-pub mod vulkan;
 
 pub use capturer::{Capturer, Tool};
 pub use engine::{Action, Engine, Operation, Timed};
+pub use monitor::{Monitor, Submission, instance_created};
 pub use outcome::Outcome;
 pub use renderdoc::RenderDoc;
 pub use request::Request;

@@ -32,6 +32,8 @@ pub struct RenderDoc {
 impl RenderDoc {
     /// The variable that makes the Vulkan loader load RenderDoc's layer.
     pub const ENABLE: &str = "ENABLE_VULKAN_RENDERDOC_CAPTURE";
+    /// The file name of its library.
+    pub const LIBRARY: &str = if cfg!(windows) { "renderdoc.dll" } else { "librenderdoc.so" };
     /// The extension of its captures.
     pub const EXTENSION: &str = "rdc";
 
@@ -53,14 +55,10 @@ impl RenderDoc {
     ///
     /// RenderDoc opens a control port on every network interface as it loads. On Linux this closes it.
     pub fn find() -> Result<Self, String> {
-        let library =
-            Library::loaded(if cfg!(windows) { "renderdoc.dll" } else { "librenderdoc.so" })
-                .ok_or_else(|| {
-                    let enable = Self::ENABLE;
-                    format!(
-                        "RenderDoc is not in this process: install it, and start with {enable}=1"
-                    )
-                })?;
+        let library = Library::loaded(Self::LIBRARY).ok_or_else(|| {
+            let enable = Self::ENABLE;
+            format!("RenderDoc is not in this process: install it, and start with {enable}=1")
+        })?;
         type GetApi = unsafe extern "C" fn(u32, *mut *const Api) -> i32;
         let mut api = ptr::null();
         // SAFETY: this is the function's documented type. On success it gives a table that lives as
@@ -137,7 +135,7 @@ impl Tool for RenderDoc {
         }
         if !self.is_busy() {
             self.leave_nothing(path);
-            return Err("RenderDoc does not know this Vulkan device".to_owned());
+            return Err("RenderDoc does not know this device or context".to_owned());
         }
         Ok(())
     }

@@ -53,14 +53,12 @@ fn program(
     executable: Option<PathBuf>,
 ) -> String {
     let name = |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-    let claimed = name(first_argument.unwrap_or_default().as_ref());
+    let first_argument = first_argument.unwrap_or_default();
+    let claimed = name(first_argument.as_ref());
     let [started_as, executable] =
         [started_as, executable].map(|path| name(&path.unwrap_or_default()));
-    // Wine's loader puts the Windows program in its own place.
-    let of_wine =
-        claimed.to_ascii_lowercase().find(".exe").filter(|_| executable.starts_with("wine"));
-    match of_wine {
-        Some(at) => claimed[..at + ".exe".len()].to_owned(),
+    match windows_path(&first_argument.to_string_lossy(), &executable) {
+        Some(path) => path.rsplit(['/', '\\']).next().unwrap_or(path).to_owned(),
         None if !claimed.is_empty()
             && (claimed == started_as || executable.starts_with(&claimed)) =>
         {
@@ -69,6 +67,33 @@ fn program(
         None if executable.is_empty() => started_as,
         None => executable,
     }
+}
+
+/// The path of the Windows program, which Wine's loader puts in its own place.
+fn windows_path<'a>(first_argument: &'a str, executable: &str) -> Option<&'a str> {
+    let at = first_argument.to_ascii_lowercase().find(".exe")?;
+    executable.starts_with("wine").then(|| &first_argument[..at + ".exe".len()])
+}
+
+/// Whether this process is one that Wine or Proton runs beside every program. Some try out the GPU.
+pub(crate) fn is_wine_helper() -> bool {
+    const HELPERS: [&str; 10] = [
+        "conhost",
+        "explorer",
+        "plugplay",
+        "rpcss",
+        "rundll32",
+        "services",
+        "svchost",
+        "tabtip",
+        "wineboot",
+        "winedevice",
+    ];
+    let Some(first_argument) = env::args_os().next() else { return false };
+    let first_argument = first_argument.to_string_lossy().to_ascii_lowercase();
+    let name =
+        first_argument.strip_prefix(r"c:\windows\").and_then(|path| path.rsplit('\\').next());
+    name.and_then(|name| name.strip_suffix(".exe")).is_some_and(|name| HELPERS.contains(&name))
 }
 
 /// The path that was given to `exec`. The kernel keeps it apart from the arguments.
@@ -111,6 +136,7 @@ mod tests {
             ("./link", "./link", "/opt/real", "link"),
             ("/opt/chrome --key=a/secret", "/proc/self/exe", "/opt/chrome", "chrome"),
             ("server: user secret", "/bin/server", "", "server"),
+            (r"C:\My Games\a.exe /key", "/bin/wine", "/bin/wine64", "a.exe"),
             ("game.exe -key secret", "/bin/wine", "/bin/wine64-preloader", "game.exe"),
         ] {
             let name =

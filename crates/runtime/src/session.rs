@@ -2,12 +2,12 @@
 
 use crate::collector::Collectors;
 use crate::exit_hooks::{self, Departure};
-use crate::process::this_process;
+use crate::process::{is_wine_helper, this_process};
 use crate::thread::COLLECTOR;
 use crate::{Collector, PerProcess, Settings, platform, settings, standby, stderr, warn};
 use std::path::Path;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, LazyLock};
 use std::{fs, io};
 use warpglass_trace::{Api, Origin, Stream, Trimmer};
 
@@ -29,7 +29,8 @@ impl Session {
     /// The session of an injected back end, or `None` if this process is not to record `api`.
     pub fn for_api(api: Api) -> Option<&'static Self> {
         let settings = Settings::from_env();
-        let is_served = !settings.stands_by() || standby::serves(api);
+        static IS_HELPER: LazyLock<bool> = LazyLock::new(is_wine_helper);
+        let is_served = (!settings.stands_by() || standby::serves(api)) && !*IS_HELPER;
         let session =
             (is_served && settings.records(api)).then(|| Self::open(settings, Origin::Agent))??;
         session.apis.fetch_or(1 << api as u32, Ordering::Relaxed);

@@ -35,6 +35,9 @@ impl Code {
     pub const TOTALS: &str = "lines-totals";
     /// The attribute of a kernel that says why nothing was measured inside it.
     pub const REFUSAL: &str = "lines-refusal";
+    /// The attribute of a kernel that was not measured, which lists the [`Self::hash`] of each of its
+    /// shaders, with spaces between. Their bytes are text.
+    pub const SOURCES: &str = "lines-sources";
     /// The code of the note which says that `--lines` was given.
     pub const NOTE: &str = "lines";
 }
@@ -186,6 +189,11 @@ impl MeasuredCode {
     /// Whether the stream holds no code.
     pub fn is_empty(&self) -> bool {
         self.code.is_empty()
+    }
+
+    /// The code with this hash.
+    pub fn with_hash(&self, hash: u64) -> Option<&Arc<Code>> {
+        self.code.get(&hash)
     }
 
     /// The totals with this id, and their code.

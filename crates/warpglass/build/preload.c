@@ -142,8 +142,8 @@ struct Libraries {
 };
 
 static int add_if_opengl(struct dl_phdr_info *object, size_t size, void *data) {
-    static const char names[][16] = {"libGL",  "libGLX",    "libOpenGL",
-                                     "libEGL", "libGLESv2", "libGLESv1_CM"};
+    static const char names[][16] = {"libGL",     "libGLX",       "libOpenGL",   "libEGL",
+                                     "libGLESv2", "libGLESv1_CM", "librenderdoc"};
     struct Libraries *libraries = data;
     const char *file = object->dlpi_name, *rest;
     for (const char *at = file; *at; at++)

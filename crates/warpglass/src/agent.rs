@@ -60,6 +60,26 @@ impl Agent {
         }
     }
 
+    /// A copy in our own folder.
+    pub fn copied(self) -> Result<Self> {
+        let folder = self.install_file(FILE_NAME, &fs::read(&self.library)?)?;
+        Ok(Self { library: folder.join(FILE_NAME) })
+    }
+
+    /// The folders in which [`Self::install`] has stored anything.
+    pub fn folders(&self) -> Vec<PathBuf> {
+        let used =
+            |root: PathBuf| (root.is_dir() && claim(&root).is_ok()).then(|| root.join(self.key()));
+        roots().filter_map(used).filter(|folder| folder.is_dir()).collect()
+    }
+
+    /// Tells this installation from others.
+    fn key(&self) -> String {
+        let mut hasher = DefaultHasher::new();
+        self.library.hash(&mut hasher);
+        format!("{:016x}", hasher.finish())
+    }
+
     /// The library's absolute path.
     pub fn library(&self) -> &Path {
         &self.library
@@ -97,24 +117,10 @@ impl Agent {
         separators: &[char],
         make: impl Fn(&Path) -> io::Result<()>,
     ) -> Result<PathBuf> {
-        let mut hasher = DefaultHasher::new();
-        self.library.hash(&mut hasher);
-        // SAFETY: this call cannot fail.
-        let user = unsafe { libc::geteuid() };
-        let private = format!("warpglass-{user}");
-        let candidates = [
-            crate::platform::cache_folder().map(|cache| cache.join("warpglass")),
-            Some(env::temp_dir().join(&private)),
-            Some(Path::new("/dev/shm").join(&private)),
-        ];
         let mut last_error = io::Error::from(io::ErrorKind::NotFound);
-        for root in candidates
-            .into_iter()
-            .flatten()
-            .filter(|root| root.is_absolute() && !root.to_string_lossy().contains(separators))
-        {
-            let folder = root.join(format!("{:016x}", hasher.finish()));
-            match claim(&root, user).and_then(|()| make(&folder.join(relative))) {
+        for root in roots().filter(|root| !root.to_string_lossy().contains(separators)) {
+            let folder = root.join(self.key());
+            match claim(&root).and_then(|()| make(&folder.join(relative))) {
                 Ok(()) => return Ok(folder),
                 Err(error) => last_error = error,
             }
@@ -125,11 +131,24 @@ impl Agent {
     }
 }
 
+fn user() -> u32 {
+    // SAFETY: this call cannot fail.
+    unsafe { libc::geteuid() }
+}
+
+/// Where the folders of installations may lie, the best place first.
+fn roots() -> impl Iterator<Item = PathBuf> {
+    let private = format!("warpglass-{}", user());
+    let cache = crate::platform::cache_folder().map(|cache| cache.join("warpglass"));
+    let others = [env::temp_dir().join(&private), Path::new("/dev/shm").join(&private)];
+    cache.into_iter().chain(others).filter(|root| root.is_absolute())
+}
+
 /// Makes `folder`, and checks that no other user can change what loaders find there.
-fn claim(folder: &Path, user: u32) -> io::Result<()> {
+fn claim(folder: &Path) -> io::Result<()> {
     create_private_folder(folder)?;
     let metadata = fs::symlink_metadata(folder)?;
-    let is_ours = metadata.is_dir() && metadata.uid() == user && metadata.mode() & 0o022 == 0;
+    let is_ours = metadata.is_dir() && metadata.uid() == user() && metadata.mode() & 0o022 == 0;
     if is_ours {
         Ok(())
     } else {

@@ -21,7 +21,8 @@ const NAME_COLUMNS: usize = 60;
 /// Show a shader's source with each line's share of its time
 ///
 /// It reads a trace that `record --lines` made. A shader without debug information is shown as
-/// disassembly. Only Vulkan shaders have lines; CUDA kernels get none.
+/// disassembly. Only Vulkan shaders are measured. An OpenGL program is shown as its GLSL, without
+/// shares, and CUDA kernels get nothing.
 #[derive(clap::Args)]
 pub struct Annotate {
     /// What `record --lines` saved
@@ -53,7 +54,7 @@ impl Annotate {
         }
         if self.pattern.is_none() {
             // A longer kernel without lines is shown too, so that no one takes the next for the top.
-            let top = rows.iter().position(|row| row.inside.is_some()).unwrap_or(0);
+            let top = rows.iter().position(|row| has_code(row)).unwrap_or(0);
             rows = BTreeSet::from([0, top]).into_iter().map(|index| rows[index]).collect();
         }
         let annotation = Annotation { disassembly: self.disassembly, is_whole: self.all };
@@ -62,7 +63,7 @@ impl Annotate {
         Ok(ExitCode::SUCCESS)
     }
 
-    /// The kernels that fit the pattern, longest first. At least one has a profile.
+    /// The kernels that fit the pattern, longest first. At least one has code.
     fn matching<'a>(&self, summary: &'a Summary) -> Result<Vec<&'a Row>> {
         let is_kernel = |row: &&Row| row.inside.is_some() || row.no_lines.is_some();
         let mut rows = Vec::from_iter(summary.rows.iter().filter(is_kernel));
@@ -92,12 +93,16 @@ impl Annotate {
             );
         }
         match &rows[0].no_lines {
-            Some(reason) if rows.iter().all(|row| row.inside.is_none()) => {
+            Some(reason) if !rows.iter().any(|row| has_code(row)) => {
                 bail!("{} has no lines: {}", name(rows[0]), printable(reason))
             }
             _ => Ok(rows),
         }
     }
+}
+
+fn has_code(row: &Row) -> bool {
+    row.inside.is_some() || !row.sources.is_empty()
 }
 
 /// Writes each different shader as `NAME-HASH.STAGE.FORMAT`.
@@ -110,7 +115,8 @@ fn save(rows: &[&Row], folder: &Path) -> Result<()> {
     };
     let mut paths = BTreeSet::new();
     for row in rows {
-        for code in row.inside.iter().flat_map(|inside| &inside.shaders).map(|it| &it.code) {
+        let measured = row.inside.iter().flat_map(|inside| &inside.shaders).map(|it| &it.code);
+        for code in measured.chain(&row.sources) {
             let [name, stage, format] =
                 [&row.short_name, &code.stage, &code.format].map(|it| plain(it));
             let path = folder.join(format!("{name}-{:08x}.{stage}.{format}", code.hash >> 32));

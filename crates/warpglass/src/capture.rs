@@ -106,14 +106,16 @@ fn choose_tool(options: &Options) -> Result<&'static CaptureTool> {
     }
     let path = options.flags.get(settings::CAPTURE_TO);
     let extension = path.as_deref().and_then(Path::extension).unwrap_or_default();
-    if let Some((api, tool)) = tools().find(|(_, it)| extension.eq_ignore_ascii_case(it.extension))
-    {
+    let writers = tools().filter(|(_, it)| extension.eq_ignore_ascii_case(it.extension));
+    if let Some((api, tool)) = writers.min_by_key(|&(api, _)| !options.records(api)) {
         let own = tool.extension;
         ensure!(options.records(api), "a .{own} file is a capture of {api}, which --api omits");
         return Ok(tool);
     }
     let is_candidate = |api| options.records(api) && apis::find(api).is_some();
-    let allowed: Vec<_> = tools().filter(|&(api, _)| is_candidate(api)).collect();
+    let mut allowed: Vec<_> = tools().filter(|&(api, _)| is_candidate(api)).collect();
+    // A tool that serves several APIs takes the first.
+    allowed.dedup_by_key(|(_, tool)| tool.name);
     let installed: Vec<_> =
         allowed.iter().copied().filter(|(_, tool)| (tool.is_installed)()).collect();
     let flags =

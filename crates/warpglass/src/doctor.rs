@@ -64,6 +64,9 @@ impl Doctor {
                 "\n{api}: cannot be recorded\n  there is no back end for it on this system"
             )?;
         }
+        for (launcher, advice) in crate::record::containers::describe() {
+            writeln!(out, "\n{launcher}: installed\n  {advice}")?;
+        }
         let obstacles = warpglass_recorder::stacks::sampling_obstacles();
         writeln!(
             out,

@@ -47,7 +47,7 @@ fn check_lines(options: &Options) -> Result<()> {
     if !options.flags.is_on(settings::LINES) {
         return Ok(());
     }
-    if !options.records(Api::Vulkan) {
+    if !options.records(Api::Vulkan) && !options.records(Api::OpenGl) {
         bail!(
             "--lines measures only Vulkan shaders; CUDA kernels and those of other APIs get no lines"
         );

@@ -19,7 +19,7 @@ static EGLDisplay display;
 static EGLConfig config;
 static EGLSurface surface;
 static EGLContext context;
-static int is_es;
+static int is_es, is_core;
 
 static void report(GLenum source, GLenum type, GLuint id, GLenum severity, GLsizei length,
                    const char *message, const void *data) {
@@ -29,7 +29,13 @@ static void report(GLenum source, GLenum type, GLuint id, GLenum severity, GLsiz
 static void check(const char *place) { printf("%s: error %#x\n", place, glGetError()); }
 
 static EGLContext new_context(EGLContext sibling) {
-    EGLint attributes[] = {EGL_CONTEXT_MAJOR_VERSION, 3, EGL_CONTEXT_OPENGL_DEBUG, 1, EGL_NONE};
+    EGLint attributes[] = {EGL_CONTEXT_MAJOR_VERSION,
+                           3,
+                           EGL_CONTEXT_MINOR_VERSION,
+                           is_core ? 3 : 0,
+                           EGL_CONTEXT_OPENGL_DEBUG,
+                           1,
+                           EGL_NONE};
     eglBindAPI(is_es ? EGL_OPENGL_ES_API : EGL_OPENGL_API);
     return eglCreateContext(display, config, sibling, attributes);
 }
@@ -51,6 +57,8 @@ static void set_up(void) {
     EGLint size[] = {EGL_WIDTH, SIDE, EGL_HEIGHT, SIDE, EGL_NONE};
     surface = eglCreatePbufferSurface(display, config, size);
     use(context = new_context(NULL), surface);
+    GLuint vertices;
+    if (is_core) glGenVertexArrays(1, &vertices), glBindVertexArray(vertices);
 }
 
 static void attach(GLuint program, GLenum stage, const char *body) {
@@ -64,7 +72,7 @@ static void attach(GLuint program, GLenum stage, const char *body) {
 }
 
 static GLuint finish_program(GLuint program, const char *label) {
-    glLinkProgram(program);
+    glLinkProgram(program); // links
     if (label) glObjectLabel(GL_PROGRAM, program, -1, label);
     return program;
 }
@@ -348,6 +356,60 @@ static void memory(void) {
     glClear(GL_COLOR_BUFFER_BIT), glFinish();
 }
 
+/* Mesa refuses both without trying. */
+static void refused(void) {
+    GLuint texture;
+    glDebugMessageCallback(NULL, NULL);
+    buffer(GL_ARRAY_BUFFER, 64 << 20, NULL);
+    glGenTextures(1, &texture), glBindTexture(GL_TEXTURE_2D, texture);
+    glTexImage2D(GL_TEXTURE_2D, 0, GL_RGBA8, 1 << 20, 1 << 10, 0, GL_RGBA, GL_UNSIGNED_BYTE, NULL);
+    check("texture");
+    buffer(GL_ARRAY_BUFFER, 1ul << 40, NULL), check("buffer");
+    glClear(GL_COLOR_BUFFER_BIT), glFinish();
+}
+
+/* Each frame gives one buffer new storage, leaks another, and waits. */
+static void planted(void) {
+    GLuint stream, leaked;
+    glUseProgram(painter("sky", 1));
+    glGenBuffers(1, &stream), glBindBuffer(GL_ARRAY_BUFFER, stream);
+    glObjectLabel(GL_BUFFER, stream, -1, "stream");
+    for (int i = 0; i < 60; i++) {
+        glBindBuffer(GL_ARRAY_BUFFER, stream);
+        glBufferData(GL_ARRAY_BUFFER, 1000, NULL, GL_STREAM_DRAW); // streams
+        glGenBuffers(1, &leaked), glBindBuffer(GL_ARRAY_BUFFER, leaked);
+        glBufferData(GL_ARRAY_BUFFER, 1 << 20, NULL, GL_STATIC_DRAW); // allocates
+        glObjectLabel(GL_BUFFER, leaked, -1, "decal");
+        glBufferSubData(GL_ARRAY_BUFFER, 0, sizeof i, &i);
+        glDrawArrays(GL_TRIANGLES, 0, 3); // draws
+        glFinish();                       // waits
+        eglSwapBuffers(display, surface);
+    }
+}
+
+/* For each number that it reads, it makes so many frames of two draws. After a 0 it leaves a pass open. */
+static void serves(void) {
+    glUseProgram(painter("sky", 1));
+    for (int frames, line = 1; scanf("%d", &frames) == 1; line++) {
+        if (!frames) draw(7);
+        while (frames--)
+            push("frame"), draw(2), glPopDebugGroup(), eglSwapBuffers(display, surface), glFinish();
+        printf("done %d\n", line);
+    }
+}
+
+/* A draw's number of vertices is three times its frame's number. */
+static void numbered(void) {
+    GLuint sky = painter("sky", 1), grass = painter("grass", 2);
+    for (int frame = 1; frame <= 4; frame++) {
+        glUseProgram(sky), glDrawArrays(GL_TRIANGLES, 0, 3 * frame);
+        push("ground"), glUseProgram(grass);
+        glDrawArrays(GL_TRIANGLES, 0, 3 * frame), glDrawArrays(GL_TRIANGLES, 0, 3 * frame);
+        glPopDebugGroup(), eglSwapBuffers(display, surface), glFinish();
+    }
+    print_pixel();
+}
+
 static void pipelines(void) {
     const char *vertex = "#version 430\nout gl_PerVertex { vec4 gl_Position; }; void main() { "
                          "gl_Position = vec4(0); }";
@@ -401,9 +463,11 @@ int main(int count, char **arguments) {
         SCENARIO(own_errors), SCENARIO(threads),      SCENARIO(unflushed), SCENARIO(destroyed),
         SCENARIO(terminated), SCENARIO(abrupt),       SCENARIO(forks),     SCENARIO(never_flushes),
         SCENARIO(memory),     SCENARIO(pipelines),    SCENARIO(disjoint),  SCENARIO(lost),
+        SCENARIO(refused),    SCENARIO(planted),      SCENARIO(serves),    SCENARIO(numbered),
     };
     setvbuf(stdout, NULL, _IOLBF, 0);
     is_es = count > 2 && !strcmp(arguments[2], "es");
+    is_core = count > 2 && !strcmp(arguments[2], "core");
     for (size_t i = 0; count > 1 && i < sizeof scenarios / sizeof *scenarios; i++) {
         if (strcmp(arguments[1], scenarios[i].name)) continue;
         set_up();

@@ -29,7 +29,13 @@ pub fn untimed_work(summary: &Summary) -> Option<&'static str> {
     let rows = rows
         .filter(|row| ![Kind::Zone, Kind::Draw, Kind::Submit].iter().any(|kind| row.kind == *kind));
     let (calls, missing) = rows.fold((0_u64, 0_u64), |(calls, missing), row| {
-        (calls.saturating_add(row.calls), missing.saturating_add(row.missing))
+        // A driver that moves the bytes inside the program's call hides no work of the GPU in a gap.
+        let on_host =
+            if row.kind == Kind::Copy && row.work.is_some() { row.unbracketed } else { 0 };
+        (
+            calls.saturating_add(row.calls),
+            missing.saturating_add(row.missing.saturating_sub(on_host)),
+        )
     });
     let reasons = [
         (summary.estimate.is_some(), "a budget left most GPU work untimed"),

@@ -32,6 +32,7 @@ struct Found<'a> {
     totals: BTreeMap<(usize, u32), (&'a Arc<Code>, &'a CodeTotals)>,
     refusals: BTreeSet<&'a str>,
     is_rewritten: bool,
+    sources: Vec<&'a Arc<Code>>,
 }
 
 impl Summary {
@@ -50,9 +51,9 @@ pub(crate) fn attach(input: &Input, summary: &mut Summary) {
     for stream in input.streams() {
         let catalog = stream.catalog();
         for (id, kernel) in (0..).map(KernelId).zip(catalog.kernels()) {
-            let [totals, refusal] =
-                [Code::TOTALS, Code::REFUSAL].map(|it| kernel.attributes.get(it));
-            if totals.or(refusal).is_some() {
+            let [totals, refusal, sources] =
+                [Code::TOTALS, Code::REFUSAL, Code::SOURCES].map(|it| kernel.attributes.get(it));
+            if totals.or(refusal).or(sources).is_some() {
                 let variant = (summary.by == GroupBy::Shape).then_some(kernel.variant.as_str());
                 let own = found.entry((kernel.kind, stream.kernel_name(id), variant)).or_default();
                 let id = totals.and_then(|id| id.parse().ok());
@@ -61,6 +62,12 @@ pub(crate) fn attach(input: &Input, summary: &mut Summary) {
                 own.totals.extend(measured);
                 own.refusals.extend(refusal.map(String::as_str));
                 own.is_rewritten |= totals.is_some();
+                let hashes = sources.iter().flat_map(|list| list.split(' '));
+                for code in hashes.filter_map(|hash| catalog.code().with_hash(hash.parse().ok()?)) {
+                    if own.sources.iter().all(|known| known.hash != code.hash) {
+                        own.sources.push(code);
+                    }
+                }
             }
         }
     }
@@ -69,7 +76,11 @@ pub(crate) fn attach(input: &Input, summary: &mut Summary) {
         let Some(kind) = kinds.into_iter().find(|kind| row.kind == *kind) else { continue };
         let own = found.get(&(kind, row.name.as_str(), row.variant.as_deref()));
         let outcome = profile_of(row, own.filter(|_| row.api == Api::Vulkan));
-        row.attributes.retain(|key, _| key != Code::TOTALS && key != Code::REFUSAL);
+        row.attributes
+            .retain(|key, _| ![Code::TOTALS, Code::REFUSAL, Code::SOURCES].contains(&&**key));
+        let sources =
+            own.filter(|_| row.api == Api::OpenGl).into_iter().flat_map(|own| &own.sources);
+        row.sources = sources.map(|&code| Arc::clone(code)).collect();
         match outcome {
             Ok(profile) => row.inside = Some(Arc::new(profile)),
             Err(reason) => row.no_lines = Some(reason),
@@ -81,6 +92,9 @@ fn profile_of(row: &Row, found: Option<&Found>) -> Result<Profile, String> {
     let Some(found) = found else {
         return Err(match row.api {
             Api::Vulkan => "only the compute and fragment shaders of pipelines are measured".into(),
+            Api::OpenGl => {
+                "--lines measures only Vulkan shaders; of OpenGL's it keeps the GLSL".into()
+            }
             Api::Cuda => "CUDA kernels get no lines; --lines measures only Vulkan shaders".into(),
             _ => "--lines measures only Vulkan shaders".into(),
         });

@@ -291,6 +291,8 @@ pub struct Row {
     pub straggler: Option<Straggler>,
     /// Facts such as a register count, on which all its kernels agree.
     pub attributes: Attributes,
+    /// Those of its missing executions that the driver runs inside the program's call.
+    pub unbracketed: u64,
     /// Those of its missing executions that a budget left out.
     pub unsampled: u64,
     /// What its total would be without the budget, unless it is exact or it was never timed.
@@ -303,6 +305,8 @@ pub struct Row {
     pub inside: Option<std::sync::Arc<crate::lines::Profile>>,
     /// Under `record --lines`, why it has no such profile.
     pub no_lines: Option<String>,
+    /// Under `record --lines`, the text of its shaders, if they were stored but not measured.
+    pub sources: Vec<std::sync::Arc<warpglass_trace::code::Code>>,
     /// For each counter, how many executions were measured.
     pub measured: BTreeMap<String, u64>,
     /// For each counter whose measured executions all have a time, that time.

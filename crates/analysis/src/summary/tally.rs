@@ -136,6 +136,7 @@ impl Tally {
     /// Notes that executions which were counted have no time.
     pub fn miss(&mut self, calls: u64, reason: Option<Missing>) {
         self.row.missing += calls;
+        self.row.unbracketed += if reason == Some(Missing::NotBracketed) { calls } else { 0 };
         self.row.unsampled += if reason == Some(Missing::NotSampled) { calls } else { 0 };
     }
 

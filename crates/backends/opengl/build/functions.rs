@@ -53,6 +53,7 @@ const ROLES: &[(&str, &str)] = &[
     ("Sync(UseQuery)", "gl(BeginQuery(Indexed)?|QueryCounter|IsQuery)"),
     ("Sync(DeleteQueries)", "glDeleteQueries"),
     ("Sync(Get)", "glGet(Boolean|Integer|Integer64|Float)v"),
+    ("Sync(Error)", "glGetError"),
     ("Sync(ResetStatus)", "glGetGraphicsResetStatus"),
     ("State(BindFramebuffer)", "glBindFramebuffer"),
     ("State(Attach)", "gl(Named)?Framebuffer(Texture.*|Renderbuffer)"),

@@ -1,7 +1,7 @@
 //! Redirecting the functions of the OpenGL libraries that a program has loaded.
 
 use crate::functions::FUNCTIONS;
-use crate::thunks;
+use crate::{capture, thunks};
 use std::ffi::{OsStr, c_char, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::sync::OnceLock;
@@ -24,12 +24,15 @@ static KEEP_DLERROR: OnceLock<KeepDlerror> = OnceLock::new();
 pub unsafe fn attach(paths: &[*const c_char], keep_dlerror: KeepDlerror) -> bool {
     let attach = || {
         let settings = Settings::from_env();
-        if settings.output.is_none() || !settings.records(Api::OpenGl) {
+        if !settings.has_destination() || !settings.records(Api::OpenGl) {
             return false;
         }
         KEEP_DLERROR.get_or_init(|| keep_dlerror);
         // SAFETY: as the caller promises.
         let paths = paths.iter().map(|&path| OsStr::from_bytes(unsafe { bytes(path) }));
+        // RenderDoc stands in for the other libraries, and its own calls to them are not the program's.
+        let has_renderdoc = capture::is_preloaded();
+        let paths = paths.filter(|path| capture::is_renderdoc(path) == has_renderdoc);
         for (path, library) in paths.filter_map(|path| Some((path, Library::loaded(path)?))) {
             if !redirect_all(&library) {
                 warn(&format!(

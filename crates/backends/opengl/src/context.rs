@@ -1,7 +1,7 @@
 //! One OpenGL context: dividing its commands into passes, and putting timestamps round them.
 
 use crate::driver::Driver;
-use crate::log::{Begin, Op, Pass, Timing};
+use crate::log::{Begin, Op, Origin, Pass, Timing};
 use crate::memory::Memory;
 use crate::programs::{Bindings, Programs};
 use crate::recorder::Recorder;
@@ -9,10 +9,12 @@ use crate::timer::Timer;
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use warpglass_recorder::HostCall;
+use warpglass_recorder::ranges::python;
+use warpglass_recorder::{HostCall, stacks};
 use warpglass_runtime::Detail;
 use warpglass_trace::{
-    ClockId, HostKind, HostNs, Interval, KernelId, Kind, Launch, Member, Missing, QueueId, Zones,
+    ClockId, HostKind, HostNs, Interval, KernelId, Kind, Launch, Member, Missing, QueueId, StackId,
+    Zones,
 };
 
 /// A timestamp that ended some work also starts the next, if the program issues that within this time.
@@ -58,8 +60,8 @@ pub enum Grouping {
 #[derive(Clone, Copy)]
 pub struct Unfinished {
     started: HostNs,
-    /// Set if the command has begun some work.
-    submission: Option<u64>,
+    /// Set if the command has begun some work, with the call's stack.
+    submission: Option<(u64, Option<StackId>)>,
     ends: bool,
     splits: bool,
 }
@@ -68,6 +70,8 @@ pub struct Unfinished {
 struct Open {
     is_pass: bool,
     timing: Timing,
+    /// Work lies wholly inside or outside each of Python's zones.
+    python_changes: u32,
     /// On llvmpipe: when it began, and how long its calls have taken.
     busy: Option<(HostNs, u64)>,
 }
@@ -75,6 +79,7 @@ struct Open {
 /// The context's thread holds this only inside our part of a hook, and the collector only to empty it.
 pub struct Context {
     pub recorder: &'static Recorder,
+    pub handle: usize,
     pub driver: Driver,
     pub shared: Arc<ShareGroup>,
     /// Defined by its first work, since toolkits make contexts only to ask what the driver offers.
@@ -91,7 +96,11 @@ pub struct Context {
     pub primitive: Option<Option<Unfinished>>,
     /// The lists that leave a `glBegin` open (true) or close one (false).
     pub unbalanced_lists: FxHashMap<u32, bool>,
+    /// Its window, while it is one in which Wine only tests the driver.
+    pub tested_on: Option<usize>,
     pub is_lost: bool,
+    /// The size of the last storage that the driver refused, until the program has read why.
+    pub refused_bytes: Option<u64>,
     /// How often its release has waited for results.
     pub release_waits: u32,
     /// Commands that found no room in the log.
@@ -106,9 +115,15 @@ pub struct Context {
 }
 
 impl Context {
-    pub fn new(recorder: &'static Recorder, driver: Driver, shared: Arc<ShareGroup>) -> Self {
+    pub fn new(
+        recorder: &'static Recorder,
+        handle: usize,
+        driver: Driver,
+        shared: Arc<ShareGroup>,
+    ) -> Self {
         Self {
             recorder,
+            handle,
             driver,
             shared,
             ids: None,
@@ -121,7 +136,9 @@ impl Context {
             list: None,
             primitive: None,
             unbalanced_lists: FxHashMap::default(),
+            tested_on: None,
             is_lost: false,
+            refused_bytes: None,
             release_waits: 0,
             dropped: 0,
             open: None,
@@ -146,7 +163,8 @@ impl Context {
     #[inline]
     pub fn before(&mut self, command: Command) -> Option<Unfinished> {
         let times_each = self.recorder.detail == Detail::Command;
-        let joins = self.open.as_ref().is_some_and(|open| match command.grouping {
+        let open = self.open.as_ref().filter(|open| open.python_changes == python::changes());
+        let joins = open.is_some_and(|open| match command.grouping {
             Grouping::Draw | Grouping::Clear => open.is_pass,
             Grouping::Small => true,
             Grouping::Alone => false,
@@ -184,9 +202,9 @@ impl Context {
         if let Some(Open { busy: Some((_, ns)), .. }) = &mut self.open {
             *ns += time.duration_ns();
         }
-        if let Some(submission) = command.submission {
-            let queue = self.queue();
-            self.recorder.add_submission(HostCall::new(kind, function, time), queue, submission);
+        if let Some((submission, stack)) = command.submission {
+            let (call, queue) = (HostCall::with_stack(kind, function, time, stack), self.queue());
+            self.recorder.add_submission(call, queue, submission);
         }
         if command.splits {
             self.stamp();
@@ -200,17 +218,19 @@ impl Context {
         }
     }
 
-    /// Begins the work that `command` is the first of, and gives its number unless it is ignored.
-    fn begin(&mut self, command: &Command) -> Option<u64> {
+    /// Begins the work that `command` is the first of, and gives its number and stack unless it is ignored.
+    fn begin(&mut self, command: &Command) -> Option<(u64, Option<StackId>)> {
         self.end();
         let (now, is_pass) = (HostNs::now(), command.grouping == Grouping::Draw);
         let is_rasterised = is_pass || command.grouping == Grouping::Clear;
         let timing = self.choose(now, is_rasterised || !self.driver.is_llvmpipe);
         let busy = (is_pass && self.driver.is_llvmpipe && timing.is_timed()).then_some((now, 0));
-        self.open = Some(Open { is_pass, timing, busy });
+        self.open = Some(Open { is_pass, timing, python_changes: python::changes(), busy });
         if timing == Timing::Ignored {
             return None;
         }
+        let (caller, zones) = (stacks::launcher(), python::launch());
+        self.recorder.budget.inspect(|budget| budget.charge_fixed(HostNs::now().since(now)));
         if std::mem::take(&mut self.zone_is_new) || timing.is_timed() {
             self.start_stamp();
         }
@@ -222,11 +242,15 @@ impl Context {
         });
         let (submission, frame) =
             (self.recorder.next_submission(now), self.recorder.frames.current());
-        self.log.push(Op::Begin(Begin { pass, timing, submission, frame, at: now }));
-        Some(submission)
+        let origin = Origin { timing, at: now, zones };
+        self.log.push(Op::Begin(Begin { pass, origin, submission, frame, caller }));
+        Some((submission, caller.map(|caller| caller.stack)))
     }
 
     fn choose(&mut self, now: HostNs, is_bracketed: bool) -> Timing {
+        if self.tested_on.is_some() {
+            return Timing::Ignored;
+        }
         self.queue();
         if !self.recorder.session.settings().in_window(now) {
             Timing::Ignored
@@ -271,9 +295,13 @@ impl Context {
         self.log.push(Op::End);
     }
 
+    pub fn is_in_pass(&self) -> bool {
+        self.open.as_ref().is_some_and(|open| open.is_pass)
+    }
+
     /// Ends the open pass, if there is one, because its framebuffer changes.
     pub fn end_pass(&mut self) {
-        if self.open.as_ref().is_some_and(|open| open.is_pass) {
+        if self.is_in_pass() {
             self.end();
         }
     }
@@ -343,11 +371,12 @@ impl Context {
 
     pub fn open_zone(&mut self, name: &str) {
         self.end();
-        let is_kept = self.zones.len() < Zones::MAX_DEPTH;
-        let timing = if is_kept { self.choose(HostNs::now(), true) } else { Timing::Ignored };
+        let (is_kept, at) = (self.zones.len() < Zones::MAX_DEPTH, HostNs::now());
+        let timing = if is_kept { self.choose(at, true) } else { Timing::Ignored };
         self.zone_is_new |= timing.is_timed();
+        let zones = if timing == Timing::Ignored { None } else { python::launch() };
         // A zone that is not recorded still names the work inside it that is.
-        self.log.extend(is_kept.then(|| Op::OpenZone(name.into(), timing)));
+        self.log.extend(is_kept.then(|| Op::OpenZone(name.into(), Origin { timing, at, zones })));
         self.zones.push(timing);
     }
 

@@ -1,6 +1,7 @@
 //! The calls that we make ourselves, and what a context allows. None of them may raise an error,
 //! which the program's `glGetError` would collect.
 
+use crate::memory::Type;
 use std::ffi::{CString, c_char};
 use warpglass_runtime::library::text;
 use warpglass_trace::{Clock, Device};
@@ -18,6 +19,9 @@ const EXTENSIONS: u32 = 0x1F03;
 const NUM_EXTENSIONS: u32 = 0x821D;
 const DEVICE_UUID: u32 = 0x9597;
 const VIEWPORT: u32 = 0x0BA2;
+const BUFFER_SIZE: u32 = 0x8764;
+const TEXTURE_WIDTH: u32 = 0x1000;
+const RENDERBUFFER_WIDTH: u32 = 0x8D42;
 const LINK_STATUS: u32 = 0x8B82;
 const COMPUTE_WORK_GROUP_SIZE: u32 = 0x8267;
 
@@ -42,6 +46,8 @@ pub struct Driver {
     pub has_pixel_buffers: bool,
     /// llvmpipe stamps the time when it rasterises, and does all other work inside the program's call.
     pub is_llvmpipe: bool,
+    tells_extents: bool,
+    get: GetProcAddress,
     get_integer: unsafe extern "C" fn(u32, *mut i32),
     get_program: Option<unsafe extern "C" fn(u32, u32, *mut i32)>,
     flush: unsafe extern "C" fn(),
@@ -97,6 +103,8 @@ impl Driver {
                 has_pixel_buffers: version >= if is_es { (3, 0) } else { (2, 1) },
                 is_llvmpipe: name.starts_with("llvmpipe"),
                 device: Device { name, driver, uuid, ..Device::default() },
+                tells_extents: version >= if is_es { (3, 1) } else { (3, 2) },
+                get,
                 get_integer,
                 get_program: function(get, "glGetProgramiv"),
                 flush: function(get, "glFlush")?,
@@ -134,6 +142,40 @@ impl Driver {
             (is_linked != 0).then(|| get(program, COMPUTE_WORK_GROUP_SIZE, size.as_mut_ptr()))?;
         }
         (size[0] > 0).then(|| size.map(|side| side as u32))
+    }
+
+    /// A buffer's size or an image's width, if the context can tell. `object` is a name that exists, or
+    /// else a target.
+    pub fn extent(&self, kind: Type, is_name: bool, object: u32, level: u32) -> Option<u64> {
+        let (name, parameter) = match (kind, is_name) {
+            _ if !self.tells_extents => return None,
+            (Type::Buffer, false) => ("glGetBufferParameteri64v", BUFFER_SIZE),
+            (Type::Buffer, true) => ("glGetNamedBufferParameteri64v", BUFFER_SIZE),
+            (Type::Texture, false) => ("glGetTexLevelParameteriv", TEXTURE_WIDTH),
+            (Type::Texture, true) => ("glGetTextureLevelParameteriv", TEXTURE_WIDTH),
+            (Type::Renderbuffer, false) => ("glGetRenderbufferParameteriv", RENDERBUFFER_WIDTH),
+            (Type::Renderbuffer, true) => ("glGetNamedRenderbufferParameteriv", RENDERBUFFER_WIDTH),
+        };
+        let mut extent = 0u64;
+        // SAFETY: the context is current, and each function has that signature. On these little-endian
+        // processors an answer of 32 bits fills the lower half.
+        unsafe {
+            if kind == Type::Texture {
+                function::<unsafe extern "C" fn(u32, u32, u32, *mut u64)>(self.get, name)?(
+                    object,
+                    level,
+                    parameter,
+                    &mut extent,
+                );
+            } else {
+                function::<unsafe extern "C" fn(u32, u32, *mut u64)>(self.get, name)?(
+                    object,
+                    parameter,
+                    &mut extent,
+                );
+            }
+        }
+        Some(extent)
     }
 
     pub fn flush(&self) {

@@ -85,6 +85,7 @@ pub enum Sync {
     UseQuery,
     DeleteQueries,
     Get,
+    Error,
     ResetStatus,
 }
 

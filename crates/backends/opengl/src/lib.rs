@@ -11,6 +11,7 @@
 #![cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 
 mod attach;
+mod capture;
 pub mod client;
 mod context;
 mod driver;
@@ -22,8 +23,10 @@ mod memory;
 mod names;
 mod programs;
 mod recorder;
+mod sources;
 mod thunks;
 mod timer;
+mod wine;
 mod writer;
 
 pub use attach::{KeepDlerror, attach};

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 use warpglass_recorder::clock::{Reading, Schedule};
-use warpglass_trace::{HostNs, Interval, KernelId, Kind, Member, Missing};
+use warpglass_recorder::ranges::python::InZones;
+use warpglass_runtime::Settings;
+use warpglass_trace::{Caller, HostNs, Interval, KernelId, Kind, Member, Missing};
 
 /// One entry of a context's log.
 pub enum Op {
@@ -19,17 +21,33 @@ pub enum Op {
     /// What began ends at the last timestamp.
     End,
     /// A zone starts with the next work.
-    OpenZone(Box<str>, Timing),
+    OpenZone(Box<str>, Origin),
     CloseZone,
 }
 
 /// What is known of some work as it begins.
 pub struct Begin {
     pub pass: Option<Pass>,
-    pub timing: Timing,
+    pub origin: Origin,
     pub submission: u64,
     pub frame: Option<u64>,
+    pub caller: Option<Caller>,
+}
+
+/// How and when some work or a zone began.
+#[derive(Clone, Copy)]
+pub struct Origin {
+    pub timing: Timing,
     pub at: HostNs,
+    /// The Python zones round it.
+    pub zones: Option<InZones>,
+}
+
+impl Origin {
+    /// Whether it belongs in the trace that is being written.
+    pub fn is_wanted(&self, settings: &Settings) -> bool {
+        self.timing != Timing::Ignored && !settings.stood_by_at(self.at)
+    }
 }
 
 /// What a pass can be named by.

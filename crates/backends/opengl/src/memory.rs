@@ -8,6 +8,10 @@ use rustc_hash::FxHashMap;
 use std::sync::Mutex;
 use warpglass_recorder::Allocations;
 use warpglass_runtime::{Session, lock};
+use warpglass_trace::{Heap, MemoryKind};
+
+/// From this size on, the driver is asked whether it has made the storage.
+const CHECKED_BYTES: u64 = 64 << 20;
 
 const TEXTURE_3D: u32 = 0x806F;
 const TEXTURE_1D_ARRAY: u32 = 0x8C18;
@@ -27,48 +31,111 @@ type Image = (u32, u32);
 
 pub struct Memory {
     allocations: Allocations,
-    /// The bytes of each face and level of the textures that are given image by image.
-    images: Mutex<FxHashMap<u32, FxHashMap<Image, u64>>>,
+    objects: Mutex<FxHashMap<u64, Object>>,
+}
+
+/// A label may come before the storage, and outlasts it.
+#[derive(Default)]
+struct Object {
+    label: String,
+    bytes: u64,
+    /// Of a texture that is given image by image.
+    images: FxHashMap<Image, u64>,
 }
 
 impl Memory {
     pub fn new(session: &'static Session) -> Self {
-        Self { allocations: Allocations::new(session), images: Mutex::default() }
+        Self { allocations: Allocations::new(session), objects: Mutex::default() }
     }
 
     /// Counts the storage that `call` has given to a buffer or a renderbuffer, or to all of a texture.
-    pub fn set_storage(&self, driver: &Driver, kind: Type, call: &Call<'_>) {
+    /// Gives its size if the driver has refused it.
+    pub fn set_storage(&self, driver: &Driver, kind: Type, call: &Call<'_>) -> Option<u64> {
         let bytes =
             if kind == Type::Buffer { transferred_bytes(call) } else { storage_bytes(call) };
-        if let Some((name, bytes)) = object(driver, call).zip(bytes) {
-            self.allocations.add(key(kind, name), bytes);
-        }
+        self.resize(driver, kind, call, bytes?, |_, bytes| bytes)
     }
 
-    /// Counts one image of a texture.
-    pub fn set_image(&self, driver: &Driver, call: &Call<'_>) {
-        let bytes = storage_bytes(call).or_else(|| transferred_bytes(call));
-        let Some((name, bytes)) = object(driver, call).zip(bytes) else { return };
+    /// As [`Self::set_storage`], for one image of a texture.
+    pub fn set_image(&self, driver: &Driver, call: &Call<'_>) -> Option<u64> {
+        let bytes = storage_bytes(call).or_else(|| transferred_bytes(call))?;
         let place = [Parameter::Target, Parameter::Level].map(|it| call.int_of(it).unwrap_or(0));
-        let mut images = lock(&self.images);
-        let images = images.entry(name).or_default();
-        images.insert(place.into(), bytes);
-        self.allocations.add(
-            key(Type::Texture, name),
-            images.values().fold(0, |all, &one| one.saturating_add(all)),
-        );
+        self.resize(driver, Type::Texture, call, bytes, |texture, bytes| {
+            texture.images.insert(place.into(), bytes);
+            texture.images.values().fold(0, |all, &one| one.saturating_add(all))
+        })
+    }
+
+    fn resize(
+        &self,
+        driver: &Driver,
+        kind: Type,
+        call: &Call<'_>,
+        asked: u64,
+        total: impl FnOnce(&mut Object, u64) -> u64,
+    ) -> Option<u64> {
+        let name = object(driver, call).filter(|&name| name != 0 || kind == Type::Texture)?;
+        if asked >= CHECKED_BYTES && driver.is_refused(kind, call) {
+            return Some(asked);
+        }
+        let mut objects = lock(&self.objects);
+        let object = objects.entry(key(kind, name)).or_default();
+        let bytes = total(object, asked);
+        // Programs give a buffer new storage of the same size in every frame.
+        if std::mem::replace(&mut object.bytes, bytes) != bytes {
+            let described =
+                if kind == Type::Buffer { MemoryKind::Buffer } else { MemoryKind::Image };
+            self.allocations.add_named(
+                key(kind, name),
+                bytes,
+                described,
+                Heap::Device,
+                &object.label,
+            );
+        }
+        None
+    }
+
+    pub fn set_label(&self, kind: Type, name: u32, label: String) {
+        self.allocations.name(key(kind, name), &label);
+        lock(&self.objects).entry(key(kind, name)).or_default().label = label;
+    }
+
+    /// Records that there was no room for so many bytes.
+    pub fn fail(&self, bytes: u64) {
+        self.allocations.fail(bytes);
     }
 
     pub fn delete(&self, kind: Type, name: u32) {
-        if kind == Type::Texture {
-            lock(&self.images).remove(&name);
-        }
+        lock(&self.objects).remove(&key(kind, name));
         self.allocations.release(key(kind, name));
     }
 }
 
 fn key(kind: Type, name: u32) -> u64 {
     (kind as u64) << 32 | u64::from(name)
+}
+
+impl Driver {
+    /// Whether the object that `call` was to give storage to is known to lack it. A refusal is an error,
+    /// which only the program may read.
+    fn is_refused(&self, kind: Type, call: &Call<'_>) -> bool {
+        let (name, target) = (call.int_of(Parameter::Object), call.int_of(Parameter::Target));
+        let asked = match kind {
+            Type::Buffer => call.word_of(Parameter::Size).map(|size| size as u64),
+            _ => call.int_of(Parameter::Width).map(u64::from),
+        };
+        let level = call.int_of(Parameter::Level).unwrap_or(0);
+        let found = match (name, target) {
+            (Some(_), _) if call.function.name.ends_with("EXT") => None,
+            (Some(name), _) => self.extent(kind, true, name, level),
+            // A whole cube has no size, but each of its faces does.
+            (_, Some(TEXTURE_CUBE_MAP)) => self.extent(kind, false, *CUBE_FACES.start(), level),
+            (_, target) => target.and_then(|target| self.extent(kind, false, target, level)),
+        };
+        // A driver may leave out a texture's border.
+        found.zip(asked).is_some_and(|(found, asked)| found.abs_diff(asked) > 2)
+    }
 }
 
 /// The object that `call` names or has bound. The driver is asked, since vertex arrays, display lists

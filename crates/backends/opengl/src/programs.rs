@@ -3,24 +3,25 @@
 //! They are followed through the program's calls. Asking the driver would make it finish compiling.
 
 use crate::context::Context;
+use crate::sources;
 use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 use warpglass_runtime::lock;
 use warpglass_trace::{Kernel, KernelId, Kind, NameSource};
 
 const COMPUTE_SHADER: u32 = 0x91B9;
-/// Each stage's type and its bit for `glUseProgramStages`, in the order of the pipeline.
-const STAGES: [(u32, u32); 8] = [
-    (0x955A, 0x80),
-    (0x9559, 0x40),
-    (0x8B31, 0x01),
-    (0x8E88, 0x08),
-    (0x8E87, 0x10),
-    (0x8DD9, 0x04),
-    (0x8B30, 0x02),
-    (COMPUTE_SHADER, 0x20),
+/// Each stage's type, its bit for `glUseProgramStages` and its name, in the order of the pipeline.
+const STAGES: [(u32, u32, &str); 8] = [
+    (0x955A, 0x80, "task"),
+    (0x9559, 0x40, "mesh"),
+    (0x8B31, 0x01, "vertex"),
+    (0x8E88, 0x08, "tessellation control"),
+    (0x8E87, 0x10, "tessellation evaluation"),
+    (0x8DD9, 0x04, "geometry"),
+    (0x8B30, 0x02, "fragment"),
+    (COMPUTE_SHADER, 0x20, "compute"),
 ];
 
 /// A deleted object lives on while it is attached or in use, so this many are remembered.
@@ -54,6 +55,8 @@ pub struct Object {
     /// What a program had when it was linked: its shaders' labels, and whether it may be for compute.
     pub shader_labels: Vec<String>,
     pub may_compute: bool,
+    /// Under `--lines`, a shader's type and text, or those of the shaders that a program was linked from.
+    sources: Vec<(u32, Arc<[u8]>)>,
     is_deleted: bool,
 }
 
@@ -62,7 +65,7 @@ impl Object {
     pub fn set_code<'a>(&mut self, parts: impl IntoIterator<Item = &'a [u8]>) {
         const VARIABLE: &[u8] = b"local_size_variable";
         let mut hasher = crc32fast::Hasher::new();
-        self.has_variable_size = false;
+        (self.has_variable_size, self.sources) = Default::default();
         for part in parts {
             hasher.update(part);
             self.has_variable_size |= self.stage == COMPUTE_SHADER
@@ -71,15 +74,27 @@ impl Object {
         self.hash = hasher.finalize();
     }
 
+    /// As [`Self::set_code`], for GLSL.
+    pub fn set_source<'a>(&mut self, parts: impl Iterator<Item = &'a [u8]>, is_kept: bool) {
+        let parts = Vec::from_iter(parts);
+        self.set_code(parts.iter().copied());
+        self.sources.extend(is_kept.then(|| (self.stage, parts.concat().into())));
+    }
+
     /// Makes this program the result of linking `shaders`.
     pub fn link(&mut self, mut shaders: Vec<Self>) {
         shaders
-            .sort_by_key(|it| (STAGES.iter().position(|&(stage, _)| stage == it.stage), it.hash));
+            .sort_by_key(|it| (STAGES.iter().position(|&(stage, ..)| stage == it.stage), it.hash));
         self.hash = combined(shaders.iter().map(|shader| shader.hash));
         self.may_compute = shaders.iter().any(|shader| shader.stage == COMPUTE_SHADER);
         self.has_variable_size = shaders.iter().any(|shader| shader.has_variable_size);
+        self.sources = shaders.iter().flat_map(|shader| shader.sources.clone()).collect();
         self.shader_labels = shaders.into_iter().filter_map(|shader| shader.label).collect();
     }
+}
+
+fn stage_name(stage: u32) -> &'static str {
+    STAGES.iter().find(|known| known.0 == stage).map_or("unknown", |known| known.2)
 }
 
 fn combined(hashes: impl Iterator<Item = u32>) -> u32 {
@@ -135,7 +150,7 @@ pub struct Pipeline {
 impl Pipeline {
     pub fn use_stages(&mut self, bits: u32, program: u32) {
         let stages = self.programs.iter_mut().zip(STAGES);
-        stages.filter(|(_, (_, bit))| bits & bit != 0).for_each(|(slot, _)| *slot = program);
+        stages.filter(|(_, (_, bit, _))| bits & bit != 0).for_each(|(slot, _)| *slot = program);
     }
 }
 
@@ -216,10 +231,14 @@ impl Context {
                 (format!("program {hash}{size}"), NameSource::Hash)
             };
         let variant = if programs.is_empty() { String::new() } else { hash };
-        (
-            self.recorder.names.define(Kernel { variant, ..Kernel::new(kind, name, name_source) }),
-            block,
-        )
+        let mut kernel = Kernel { variant, ..Kernel::new(kind, name, name_source) };
+        let texts = programs.iter().flat_map(|program| &program.sources);
+        sources::write(
+            self.recorder,
+            &mut kernel,
+            texts.map(|(stage, text)| (stage_name(*stage), &**text)),
+        );
+        (self.recorder.names.define(kernel), block)
     }
 
     /// The kernel of a copy or a clear, which goes by its function.

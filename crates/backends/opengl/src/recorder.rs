@@ -1,8 +1,10 @@
 //! The recording of one process: its contexts, and the collector that empties them.
 
 use crate::attach::keeping_dlerror;
+use crate::capture;
 use crate::context::{Context, ShareGroup};
 use crate::driver::Driver;
+use crate::hooks;
 use crate::memory::Memory;
 use crate::names::Names;
 use crate::programs::Programs;
@@ -10,10 +12,12 @@ use crate::writer::Writer;
 use rustc_hash::FxHashMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
+use warpglass_capture::Monitor;
 use warpglass_recorder::budget::Budget;
 use warpglass_recorder::frames::{Frames, Mode, Presented, SwapchainKey};
+use warpglass_recorder::lines::CodeWriter;
 use warpglass_recorder::{HostCall, Inbox};
-use warpglass_runtime::{Collector, Detail, Generation, PerProcess, Session, lock};
+use warpglass_runtime::{Collector, Detail, Generation, PerProcess, Session, lock, settings};
 use warpglass_trace::{
     Api, ClockId, EventWriter, Frame, HostKind, HostNs, Interval, Missing, Queue, QueueId,
 };
@@ -30,6 +34,9 @@ pub struct Recorder {
     pub generation: Generation,
     pub detail: Detail,
     pub budget: Option<&'static Budget>,
+    pub monitor: Option<&'static Monitor>,
+    /// Under `--lines`, the shaders' sources that have been written.
+    pub sources: Option<Mutex<CodeWriter>>,
     pub frames: &'static Frames,
     pub names: Names,
     /// By the handle of each context that has not been destroyed.
@@ -80,6 +87,9 @@ impl Recorder {
             generation: Generation::current(),
             detail: session.settings().detail,
             budget: Budget::from_env(),
+            monitor: capture::monitor(session),
+            sources: (settings::LINES.get() == Some(true))
+                .then(|| Mutex::new(CodeWriter::new(session.settings(), HostNs::now()))),
             frames: Frames::of_process(),
             names: Names::new(session.stream()),
             contexts: Mutex::default(),
@@ -123,7 +133,7 @@ impl Recorder {
         };
         let driver = driver()?;
         let (clock, context) =
-            (driver.clock(), Arc::new(Mutex::new(Context::new(self, driver, shared))));
+            (driver.clock(), Arc::new(Mutex::new(Context::new(self, handle, driver, shared))));
         lock(&self.contexts)
             .entry(handle)
             .and_modify(|known| known.context = Some(Arc::clone(&context)));
@@ -173,6 +183,7 @@ impl Recorder {
             self.frames.present(self.session.stream(), window, mode, now);
         if let Some(queue) = queue.or_else(|| lock(&self.queues).1)
             && self.session.settings().in_window(now)
+            && !self.session.settings().stood_by_at(started)
         {
             let time = Interval::new(started, now);
             self.host_events.push(HostEvent::Frame(Frame { queue, swapchain, index, time }));
@@ -225,5 +236,10 @@ impl Collector for Recorder {
         writers.iter_mut().for_each(|writer| writer.close_zones(events));
         events.flush();
         self.budget.inspect(|budget| budget.note(self.session.stream()));
+        self.monitor.inspect(|monitor| hooks::unrecorded(|| monitor.finish()));
+    }
+
+    fn has_pending(&self) -> bool {
+        lock(&self.collection).writers.iter().any(Writer::has_pending)
     }
 }

@@ -1,10 +1,12 @@
 //! Turning a context's log into spans, on the collector thread. Nothing here calls the driver.
 
-use crate::log::{Begin, Op, Stamp, Timing};
+use crate::capture;
+use crate::log::{Begin, Op, Origin, Stamp, Timing};
 use crate::names::PassNames;
 use crate::recorder::{Recorder, SharedContext};
 use std::collections::VecDeque;
 use warpglass_recorder::clock::{Reading, Schedule};
+use warpglass_recorder::ranges::python;
 use warpglass_recorder::{GroupNames, Tally};
 use warpglass_runtime::lock;
 use warpglass_trace::clock::LiveClock;
@@ -24,6 +26,7 @@ pub struct Writer {
     /// The context gives these ids with its first work.
     queue: QueueId,
     clock: (ClockId, LiveClock),
+    has_worked: bool,
     /// Whether a timestamp has agreed with the clock's readings. If the first does not, they are unused.
     readings_agree: Option<bool>,
     /// The log from the first entry whose timestamp has not been read.
@@ -52,7 +55,7 @@ struct Open {
 }
 
 struct Zone {
-    timing: Timing,
+    origin: Origin,
     /// The start, submission and frame of its first work.
     first: Option<(Time, u64, Option<u64>)>,
     commands: u32,
@@ -68,6 +71,7 @@ impl Writer {
             recorder,
             queue: QueueId::default(),
             clock: (ClockId::default(), LiveClock::new(clock)),
+            has_worked: false,
             readings_agree: None,
             ops: VecDeque::new(),
             stamps: VecDeque::new(),
@@ -92,9 +96,13 @@ impl Writer {
         while let Some(op) = self.ops.front() {
             let wrapped = match op {
                 Op::Stamp if self.stamps.is_empty() => break,
-                Op::Begin(Begin { pass: Some(_), at, frame, .. }) => {
+                Op::Begin(Begin { pass: Some(_), origin, frame, .. }) => {
                     match self.is_alone_in_zone(*frame) {
-                        None if !is_final && HostNs::now().since(*at) < NAMING_PATIENCE_NS => break,
+                        None if !is_final
+                            && HostNs::now().since(origin.at) < NAMING_PATIENCE_NS =>
+                        {
+                            break;
+                        }
                         answer => answer == Some(true),
                     }
                 }
@@ -107,6 +115,39 @@ impl Writer {
         if has_changed {
             self.list_pending(events);
         }
+        if self.has_worked && self.ops.is_empty() && self.open.is_none() {
+            python::write_finished(self.queue, events);
+        }
+    }
+
+    /// Whether work of the trace that is being written has no span yet.
+    pub fn has_pending(&self) -> bool {
+        let waiting = self
+            .ops
+            .iter()
+            .filter_map(|op| if let Op::Begin(begin) = op { Some(begin) } else { None });
+        let mut all = self.open.iter().map(|open| &open.begin).chain(waiting);
+        all.any(|begin| self.is_wanted(&begin.origin))
+    }
+
+    fn is_wanted(&self, origin: &Origin) -> bool {
+        origin.is_wanted(self.recorder.session.settings())
+    }
+
+    fn write_span(&self, events: &mut EventWriter, origin: &Origin, span: &Span<'_, Ticks>) {
+        match origin.zones {
+            _ if !self.is_wanted(origin) => return,
+            Some(zones) => zones.write(span, events),
+            None => events.span(span),
+        }
+        let monitor =
+            self.recorder.monitor.filter(|it| it.needs_times() && span.kind != Kind::Zone);
+        monitor.inspect(|monitor| capture::measured(monitor, &self.recorder.names, span));
+    }
+
+    /// Comes after the last span of some work or of a zone.
+    fn leave(&self, events: &mut EventWriter, origin: &Origin) {
+        origin.zones.inspect(|zones| zones.end(self.queue, events));
     }
 
     /// Empties the context, and says whether it had anything new.
@@ -115,6 +156,7 @@ impl Writer {
         let (schedule, dropped) = {
             let context = &mut *lock(&self.context);
             (self.queue, self.clock.0) = context.ids.unwrap_or_default();
+            self.has_worked = context.ids.is_some();
             std::mem::swap(&mut context.log, &mut ops);
             std::mem::swap(&mut context.timer.times.stamps, &mut stamps);
             std::mem::swap(&mut context.timer.times.readings, &mut readings);
@@ -192,11 +234,11 @@ impl Writer {
             Op::Split => self.split(events),
             Op::NotBefore(host) => self.delay_start(host),
             Op::End => self.end(events),
-            Op::OpenZone(name, timing) => {
+            Op::OpenZone(name, origin) => {
                 self.share_zone();
                 self.path.push(&name);
                 self.zones.push(Zone {
-                    timing,
+                    origin,
                     first: None,
                     commands: 0,
                     is_shared: false,
@@ -224,7 +266,7 @@ impl Writer {
         }
         for zone in &mut self.zones {
             zone.first.get_or_insert((self.now, begin.submission, begin.frame));
-            zone.is_bracketed |= begin.timing != Timing::Counted(Missing::NotBracketed);
+            zone.is_bracketed |= begin.origin.timing != Timing::Counted(Missing::NotBracketed);
         }
         self.open = Some(Open { begin, pass, start: self.now, commands: 0 });
     }
@@ -245,7 +287,8 @@ impl Writer {
         kind: Kind,
         time: Result<Interval<Ticks>, Missing>,
     ) -> Span<'a, Ticks> {
-        let mut span = timed_span(self.queue, kind, open.begin.timing, time);
+        let mut span = timed_span(self.queue, kind, open.begin.origin.timing, time);
+        span.caller = open.begin.caller;
         (span.submission, span.frame) = (Some(open.begin.submission), open.begin.frame);
         span
     }
@@ -260,7 +303,7 @@ impl Writer {
                     (Some(kernel), launch, self.recent.count());
                 span.marks = Marks::INSIDE_PASS.with_if(Marks::SERIALISED, true);
                 span.zones = &self.path;
-                events.span(&span);
+                self.write_span(events, &open.begin.origin, &span);
                 self.recent.clear();
             }
             None => self.recent.move_to(&mut self.members),
@@ -286,8 +329,9 @@ impl Writer {
             }
         }
         if open.commands > 0 {
-            events.span(&span);
+            self.write_span(events, &open.begin.origin, &span);
         }
+        self.leave(events, &open.begin.origin);
         self.members.clear();
         self.zones
             .iter_mut()
@@ -302,16 +346,15 @@ impl Writer {
             Some(_) if !zone.is_bracketed => Err(Missing::NotBracketed),
             Some((start, ..)) => between(start, end),
         };
-        let mut span = timed_span(self.queue, Kind::Zone, zone.timing, time);
+        let mut span = timed_span(self.queue, Kind::Zone, zone.origin.timing, time);
         (span.count, span.zones) = (zone.commands, &self.path);
         if let Some((_, submission, frame)) = zone.first {
             // Under a budget the zone was chosen apart from its work, so it is a sample of its own.
             (span.submission, span.frame) =
                 (Some(submission).filter(|_| span.chance >= 1.0), frame);
         }
-        if zone.timing != Timing::Ignored {
-            events.span(&span);
-        }
+        self.write_span(events, &zone.origin, &span);
+        self.leave(events, &zone.origin);
         self.path.truncate(self.zones.len());
     }
 
@@ -328,8 +371,17 @@ impl Writer {
         let mut pending = self.members.clone();
         self.recent.members().iter().for_each(|&member| pending.add(member));
         self.open.iter().filter_map(|open| open.pass).for_each(|pass| pending.add(single(pass)));
+        let mut is_wanted =
+            self.open.as_ref().is_some_and(|open| self.is_wanted(&open.begin.origin));
+        if !is_wanted {
+            pending.clear();
+        }
         for op in &self.ops {
+            if let Op::Begin(begin) = op {
+                is_wanted = self.is_wanted(&begin.origin);
+            }
             match op {
+                _ if !is_wanted => {}
                 Op::Begin(Begin { pass: Some(pass), .. }) => {
                     pending.add(single(self.passes.provisional(&self.recorder.names, pass)));
                 }

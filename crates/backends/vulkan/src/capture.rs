@@ -5,8 +5,7 @@ use crate::queue::{Queue, Run};
 use crate::recording::Op;
 use ash::vk::Handle;
 use std::time::Duration;
-use warpglass_capture::vulkan::{Monitor, Submission};
-use warpglass_capture::{Operation, Timed};
+use warpglass_capture::{Monitor, Operation, Submission, Timed};
 use warpglass_trace::{Kind, Span, Ticks};
 
 /// A device's link to the process's monitor.

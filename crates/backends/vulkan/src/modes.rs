@@ -6,7 +6,7 @@ use crate::gpu::Gpu;
 use crate::sampler::Sampler;
 use crate::shader_clocks::ShaderClocks;
 use std::sync::Arc;
-use warpglass_capture::vulkan::Monitor;
+use warpglass_capture::Monitor;
 use warpglass_recorder::budget::Budget;
 use warpglass_runtime::{Collector, Detail, PerProcess, Session};
 

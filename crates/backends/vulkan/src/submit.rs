@@ -76,7 +76,7 @@ impl<'a> Submission<'a> {
     }
 
     /// Starts a capture, if this holds its target.
-    pub fn begin_capture(&mut self) -> Option<warpglass_capture::vulkan::Submission<'static>> {
+    pub fn begin_capture(&mut self) -> Option<warpglass_capture::Submission<'static>> {
         let Submitter { runs, pass_order, .. } = &mut *self.submitter;
         self.profiler.capture.as_ref()?.before(&self.profiler.names, self.queue, runs, pass_order)
     }

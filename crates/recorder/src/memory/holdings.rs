@@ -61,6 +61,11 @@ struct Held {
     owed: u64,
 }
 
+/// As much of a name as an owner keeps.
+pub fn clipped(name: &str) -> String {
+    name.chars().take(MAX_NAME_CHARACTERS).collect()
+}
+
 impl Holdings {
     pub fn owner_id(&mut self, mut owner: Owner) -> OwnerId {
         if let Some(&id) = self.ids.get(&owner) {
@@ -146,7 +151,7 @@ impl Holdings {
 
     pub fn rename(&mut self, key: Key, name: &str) -> Option<()> {
         let from = self.objects.get(&key)?.owner;
-        let name = name.chars().take(MAX_NAME_CHARACTERS).collect();
+        let name = clipped(name);
         let owner = self.owner_id(Owner { name, ..self.owners[from.0 as usize].0.clone() });
         let held = self.objects.get_mut(&key)?;
         held.owner = owner;

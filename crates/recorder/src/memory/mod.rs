@@ -6,10 +6,10 @@ mod writer;
 pub use holdings::Object;
 
 use crate::stacks;
-use holdings::{Holdings, described};
+use holdings::{Holdings, clipped, described};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use warpglass_runtime::{Generation, Session};
-use warpglass_trace::{Heap, MemoryKind, StackId};
+use warpglass_trace::{Heap, MemoryKind, Owner, StackId};
 use writer::ProcessMemory;
 
 /// The allocations of one device or context. They count towards the process's total until they are
@@ -38,7 +38,12 @@ impl Allocations {
 
     /// As [`Self::add`], for a buffer or an image that has memory of its own, or for the host's memory.
     pub fn add_as(&self, handle: u64, bytes: u64, kind: MemoryKind, heap: Heap) {
-        let owner = described(kind, heap, stacks::here());
+        self.add_named(handle, bytes, kind, heap, "");
+    }
+
+    /// As [`Self::add_as`], for an object that the program has named already.
+    pub fn add_named(&self, handle: u64, bytes: u64, kind: MemoryKind, heap: Heap, name: &str) {
+        let owner = Owner { name: clipped(name), ..described(kind, heap, stacks::here()) };
         self.process.change(|all| all.add((self.set, handle.into()), bytes, owner));
     }
 

@@ -7,6 +7,7 @@
 use super::attribution::{Executed, Extent, Ranges};
 use super::log::{HostLog, Key, Thread, start_range};
 use crate::budget::Budget;
+use std::cell::Cell;
 use std::num::NonZeroU64;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -17,6 +18,8 @@ use warpglass_trace::{
 
 /// Whether the program has ever opened a zone. One that has not pays a load for each launch.
 static IS_USED: AtomicBool = AtomicBool::new(false);
+
+thread_local!(static CHANGES: Cell<u32> = const { Cell::new(0) });
 
 /// Launches are ended by their back ends, and never expire.
 const NEVER: HostNs = HostNs(u64::MAX);
@@ -52,13 +55,22 @@ fn session() -> Option<&'static Session> {
 pub fn open(name: &[u8]) -> u64 {
     let (id, name) = (start_range(&[name]), String::from_utf8_lossy(name));
     IS_USED.store(true, Relaxed);
+    CHANGES.set(changes().wrapping_add(1));
     guard(|| state().ranges.open(thread_id(), Key::Unique(id), &name, HostNs::now()));
     id
 }
 
 /// Closes a zone that [`open`] gave, on any thread.
 pub fn close(id: u64) {
+    CHANGES.set(changes().wrapping_add(1));
     guard(|| close_range(Key::Unique(id)));
+}
+
+/// How often this thread has opened or closed a zone. A back end that joins several calls into one
+/// launch begins another when this changes.
+#[inline]
+pub fn changes() -> u32 {
+    if IS_USED.load(Relaxed) { CHANGES.get() } else { 0 }
 }
 
 fn close_range(key: Key) {

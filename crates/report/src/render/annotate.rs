@@ -42,6 +42,16 @@ pub fn annotate(
         if let Some(reason) = &row.no_lines {
             page.paragraph("", Tone::Warning, &format!("It has no lines. Why: {reason}."))?;
         }
+        for code in &row.sources {
+            page.blank()?;
+            page.line(
+                Tone::Heading,
+                &format!("{:>5}  {} shader {:08x}", "line", code.stage, code.hash >> 32),
+            )?;
+            for (number, text) in (1..).zip(String::from_utf8_lossy(&code.bytes).lines()) {
+                page.line(Tone::Plain, &format!("{number:>5}  {}", text.replace('\t', "    ")))?;
+            }
+        }
         if let Some(profile) = &row.inside {
             for (topic, texts) in facts(row, profile) {
                 labelled(&mut page, topic, &texts)?;

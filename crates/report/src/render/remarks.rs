@@ -261,10 +261,19 @@ fn empty(summary: &Summary) -> Option<String> {
 }
 
 fn unnamed(summary: &Summary) -> Option<String> {
-    let is_unnamed =
-        |row: &&Row| row.api == Api::Vulkan && row.name_source == Some(NameSource::Hash);
-    let rows = summary.rows.iter().filter(is_unnamed).count() as u64;
-    (rows > 0).then(|| format!("A hash of the code stands for the name of {}; vkSetDebugUtilsObjectNameEXT gives a better one.", counted(rows, "row")))
+    let of_api = |(api, function)| {
+        let is_unnamed = |row: &&Row| row.api == api && row.name_source == Some(NameSource::Hash);
+        let rows = summary.rows.iter().filter(is_unnamed).count() as u64;
+        (rows > 0).then(|| {
+            format!(
+                "A hash of the code stands for the name of {}; {function} gives a better one.",
+                counted(rows, "row")
+            )
+        })
+    };
+    [(Api::Vulkan, "vkSetDebugUtilsObjectNameEXT"), (Api::OpenGl, "glObjectLabel")]
+        .into_iter()
+        .find_map(of_api)
 }
 
 fn alignment(summary: &Summary) -> Option<String> {

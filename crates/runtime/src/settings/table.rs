@@ -47,7 +47,8 @@ table! {
     NO_STACKS: bool = "WARPGLASS_NO_STACKS", parse_switch, Form::switch(Program, "no-stacks");
 
     /// Also measure inside Vulkan compute and fragment shaders, and store their code and source, for
-    /// `warpglass annotate`. CUDA kernels and those of other APIs get no lines.
+    /// `warpglass annotate`. Of OpenGL programs, store the GLSL. CUDA kernels and those of other APIs
+    /// get no lines.
     LINES: bool = "WARPGLASS_LINES", parse_switch, Form::switch(Program, "lines");
 
     /// Hardware counters to read: portable names, the driver's names, or sets such as why. With

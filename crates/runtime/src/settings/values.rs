@@ -168,6 +168,6 @@ mod tests {
     #[test]
     fn a_list_of_apis_ignores_case_and_spaces_and_names_the_wrong_one() {
         assert_eq!(parse_apis("Vulkan, level_zero,"), Ok(vec![Api::Vulkan, Api::LevelZero]));
-        assert!(parse_apis("vulkan,opengl").unwrap_err().contains("opengl"));
+        assert!(parse_apis("vulkan,glide").unwrap_err().contains("glide"));
     }
 }

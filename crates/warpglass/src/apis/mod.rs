@@ -9,6 +9,7 @@ mod metal;
 mod opencl;
 #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 mod opengl;
+mod renderdoc;
 mod vulkan;
 
 use crate::back_end::BackEnd;

@@ -2,6 +2,7 @@
 
 mod child;
 mod command;
+pub mod containers;
 mod demo;
 mod destination;
 mod group_signal_probe;

@@ -1,6 +1,7 @@
 //! One recording, from the claim on its path to the summary.
 
 use super::child::{self, Child};
+use super::containers;
 use super::destination::Destination;
 use super::live::{Listener, Live, Printer};
 use super::rescue::Held;
@@ -71,8 +72,8 @@ impl Recorder {
         }
         signals::survive_file_size_limit();
         let keep = self.flight.keep()?;
-        let agent = Agent::locate()?;
-        let variables = injection::variables(&self.options, &agent)?;
+        let agent = containers::reachable(Agent::locate()?, command)?;
+        let mut variables = injection::variables(&self.options, &agent)?;
         let mut destination = Destination::claim(&self.options, program)?;
         let mut run = Run {
             program: program.to_owned(),
@@ -88,12 +89,14 @@ impl Recorder {
         let metrics =
             metrics.map(|file| MetricsWriter::start(destination.path(), file)).transpose()?;
 
-        command
-            .envs(variables.iter())
-            .env(settings::STDERR, warpglass_runtime::stderr::identity())
-            .env(settings::OUTPUT, settings::escape_placeholders(destination.path()));
         let started = HostNs::now();
-        let child = match Child::spawn(command.env(settings::STARTED_NS, started.0.to_string())) {
+        variables.set(settings::STDERR, warpglass_runtime::stderr::identity());
+        variables.set(settings::OUTPUT, settings::escape_placeholders(destination.path()));
+        variables.set(settings::STARTED_NS, started.0.to_string());
+        if cfg!(target_os = "linux") {
+            containers::share(&agent, destination.path(), &mut variables, command);
+        }
+        let child = match Child::spawn(command.envs(variables.iter())) {
             Ok(child) => child,
             Err(error) => return Ok(not_started(program, &error)),
         };

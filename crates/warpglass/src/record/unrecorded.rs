@@ -30,7 +30,7 @@ const PAUSE_PER_COST: u32 = 100;
 /// What a process needs in order to be recorded.
 pub struct Requirements<'a> {
     pub back_ends: Vec<&'static BackEnd>,
-    /// The variables that the program was given, all but the trace's path.
+    /// The variables that the program was given.
     pub variables: &'a Variables,
     /// The injected library.
     pub library: &'a Path,
@@ -179,8 +179,8 @@ impl Requirements<'_> {
         let apis: Vec<_> = self.back_ends.iter().map(|back_end| back_end.api.as_str()).collect();
         let general = format!(
             "No process opened a GPU through an API that was being recorded ({}), or none that \
-             warpglass can reach. It cannot reach a 32-bit or setuid program, one in a container, \
-             or one whose launcher clears the environment or overwrites a search path such as \
+             warpglass can reach. It cannot reach a 32-bit or setuid program, one in a container \
+             other than Steam's or that of `flatpak run`, or one whose launcher clears the environment or overwrites a search path such as \
              XDG_CONFIG_DIRS. `warpglass doctor` shows what works here.",
             apis.join(", ")
         );

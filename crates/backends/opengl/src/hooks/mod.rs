@@ -15,6 +15,7 @@ use crate::thunks::Call;
 use std::cell::Cell;
 use std::ffi::c_char;
 use std::sync::Mutex;
+use warpglass_capture::Monitor;
 use warpglass_runtime::library::bytes;
 use warpglass_runtime::{guard, lock};
 use warpglass_trace::{HostKind, HostNs, clip_name};
@@ -51,6 +52,21 @@ impl Current {
     #[inline]
     fn with<R>(self, work: impl FnOnce(&mut Context) -> R) -> Option<R> {
         self.always(|context| context.primitive.is_none().then(|| work(context)))?
+    }
+
+    /// Tells the monitor of `--capture`, if there is one. It may start or end a capture.
+    fn tell_monitor(self, tell: impl FnOnce(&'static Monitor, usize)) {
+        if let Some(monitor) = self.recorder.monitor
+            && let Some(handle) = self.always(|context| context.handle)
+        {
+            guard(|| tell(monitor, handle));
+        }
+    }
+
+    /// Comes before the context goes for good, or its thread does.
+    fn close(self) {
+        self.always(Context::drain);
+        self.tell_monitor(Monitor::closing);
     }
 
     /// Passes on a call and records it, if it takes at least `least_ns`.
@@ -111,6 +127,11 @@ pub unsafe fn run(call: &Call<'_>) -> usize {
             _ => call.pass_on(),
         }
     })
+}
+
+/// Runs `work`, whose calls of OpenGL are not the program's.
+pub fn unrecorded(work: impl FnOnce()) {
+    THREAD.with(|thread| thread.enter(work));
 }
 
 /// An array that a call passes. A negative count, which is the driver's to refuse, gives an empty one.

@@ -14,6 +14,12 @@ use warpglass_trace::HostKind;
 const SHADER_OR_PROGRAM: [u32; 4] = [0x82E1, 0x82E2, 0x8B48, 0x8B40];
 const PIPELINE: [u32; 2] = [0x82E4, 0x8A4F];
 const FRAMEBUFFER: u32 = 0x8D40;
+const STORAGE: [(u32, Type); 4] = [
+    (0x82E0, Type::Buffer),
+    (0x9151, Type::Buffer),
+    (0x1702, Type::Texture),
+    (0x8D41, Type::Renderbuffer),
+];
 
 /// # Safety
 /// The call's arguments are valid.
@@ -46,7 +52,10 @@ unsafe fn create(role: Role, call: &Call<'_>, context: &Context, name: u32) {
         let mut shader = Object::default();
         shader.stage = call.int(0);
         // SAFETY: the call passes that many C strings.
-        shader.set_code(unsafe { source(call.word(2), call.int(1), 0) });
+        shader.set_source(
+            unsafe { source(call.word(2), call.int(1), 0) },
+            context.recorder.sources.is_some(),
+        );
         program.link(vec![shader]);
     }
     programs.create(name, program);
@@ -61,7 +70,10 @@ unsafe fn before(role: Role, call: &Call<'_>, context: &mut Context) {
         match role {
             Role::ShaderSource => {
                 programs.edit(first, |shader| {
-                    shader.set_code(source(call.word(2), call.int(1), call.word(3)))
+                    shader.set_source(
+                        source(call.word(2), call.int(1), call.word(3)),
+                        context.recorder.sources.is_some(),
+                    )
                 });
             }
             Role::ShaderBinary => {
@@ -112,6 +124,8 @@ fn set_label(context: &mut Context, kind: u32, name: u32, label: Option<String>)
     } else if kind == FRAMEBUFFER {
         context.framebuffer_labels.remove(&name);
         context.framebuffer_labels.extend(label.map(|label| (name, label.into())));
+    } else if let Some(&(_, kind)) = STORAGE.iter().find(|(other, _)| *other == kind) {
+        context.shared.memory.set_label(kind, name, label.unwrap_or_default());
     }
 }
 

@@ -4,6 +4,7 @@ use super::{Current, array, label};
 use crate::context::Context;
 use crate::functions::{Parameter, State};
 use crate::thunks::Call;
+use warpglass_capture::Operation;
 
 const READ_FRAMEBUFFER: u32 = 0x8CA8;
 const COMPILE: u32 = 0x1300;
@@ -15,7 +16,24 @@ const COMPILE_AND_EXECUTE: u32 = 0x1301;
 pub unsafe fn run(role: State, call: &Call<'_>, current: Current) -> usize {
     // SAFETY: as the caller promises.
     current.with(|context| unsafe { before(role, call, context) });
-    call.pass_on()
+    let result = call.pass_on();
+    if matches!(role, State::PushGroup | State::PopGroup) {
+        current.tell_monitor(|monitor, handle| match role {
+            State::PushGroup => {
+                // SAFETY: as the caller promises.
+                let name = unsafe { group_name(call) };
+                monitor.observe(Operation::OpenZone(handle as u64, &name))
+            }
+            _ => monitor.observe(Operation::CloseZone(handle as u64)),
+        });
+    }
+    result
+}
+
+unsafe fn group_name(call: &Call<'_>) -> String {
+    let (text, length) = (call.word_of(Parameter::Data), call.int_of(Parameter::Length));
+    // SAFETY: the call passes such a text.
+    unsafe { label(call, text.unwrap_or(0), length.unwrap_or(0)) }
 }
 
 #[inline]
@@ -61,11 +79,8 @@ unsafe fn before(role: State, call: &Call<'_>, context: &mut Context) {
                 context.list = None;
             }
         }
-        State::PushGroup => {
-            let (text, length) = (call.word_of(Parameter::Data), call.int_of(Parameter::Length));
-            // SAFETY: the call passes such a text.
-            context.open_zone(&unsafe { label(call, text.unwrap_or(0), length.unwrap_or(0)) });
-        }
+        // SAFETY: as the caller promises.
+        State::PushGroup => context.open_zone(&unsafe { group_name(call) }),
         State::PopGroup => context.close_zone(),
         State::Viewport | State::UseProgram if context.only_compiles() => {}
         State::Viewport => context.viewport = [call.int(2), call.int(3)],

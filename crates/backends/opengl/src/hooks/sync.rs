@@ -8,6 +8,8 @@ use crate::thunks::Call;
 use warpglass_runtime::guard;
 use warpglass_trace::{HostKind, Missing};
 
+const OUT_OF_MEMORY: u32 = 0x0505;
+
 /// # Safety
 /// The call's arguments are valid.
 pub unsafe fn run(role: Sync, call: &Call<'_>, current: Current) -> usize {
@@ -59,6 +61,17 @@ pub unsafe fn run(role: Sync, call: &Call<'_>, current: Current) -> usize {
             if call.int(0) == GPU_DISJOINT && call.word(1) != 0 {
                 // SAFETY: the call passes room for one value of its type.
                 current.with(|context| unsafe { share_disjoint(call, context) });
+            }
+            result
+        }
+        Sync::Error => {
+            let result = call.pass_on();
+            if result as u32 != 0 {
+                current.always(|context| {
+                    let bytes =
+                        context.refused_bytes.take().filter(|_| result as u32 == OUT_OF_MEMORY);
+                    bytes.map(|bytes| context.shared.memory.fail(bytes))
+                });
             }
             result
         }

@@ -6,9 +6,11 @@ use crate::driver::{self, Driver, GetProcAddress};
 use crate::functions::{Function, Parameter, Window};
 use crate::recorder::{Recorder, SharedContext};
 use crate::thunks::{self, Call};
+use crate::wine;
 use rustc_hash::FxHashMap;
 use std::cell::Cell;
 use std::sync::{Arc, Mutex};
+use warpglass_capture::Operation;
 use warpglass_recorder::frames::Mode;
 use warpglass_runtime::library::bytes;
 use warpglass_runtime::{PerProcess, guard, lock};
@@ -46,7 +48,7 @@ impl Drop for ThreadBinding {
             // SAFETY: the function takes no arguments, and its library stays loaded.
             let is_current =
                 || binding.get_current.is_some_and(|get| unsafe { get() } == binding.handle);
-            thread.enter(|| is_current().then(|| current.always(Context::drain)));
+            thread.enter(|| is_current().then(|| current.close()));
             // The program's own exit handlers may still draw, so the main thread keeps its context.
             if warpglass_runtime::thread_id() == std::process::id() {
                 std::mem::forget(binding);
@@ -108,14 +110,14 @@ pub unsafe fn run(role: Window, call: &Call<'_>, thread: &Thread) -> usize {
         Window::DestroyContext => {
             let handle = call.word(1);
             if is_bound(&|binding| binding.handle == handle) {
-                current.and_then(|current| current.always(Context::drain));
+                current.inspect(|current| current.close());
             }
             remove_contexts(|other, _| other == handle);
             call.pass_on()
         }
         Window::Terminate => {
             if is_bound(&|binding| binding.is_egl && binding.display == display) {
-                current.and_then(|current| current.always(Context::drain));
+                current.inspect(|current| current.close());
                 // The driver may be unloaded now.
                 guard(|| set_binding(thread, None));
             }
@@ -208,10 +210,18 @@ fn make_current(call: &Call<'_>, thread: &Thread) -> usize {
             ))
         });
         if let Some((recorder, binding)) = new.as_ref().filter(|_| drawable != 0) {
-            recorder.frames.add_swapchain((display as u64, drawable as u64), drawable as u64, None);
             let context = &mut *lock(&binding.context);
             if context.viewport == [0; 2] && context.primitive.is_none() {
                 context.viewport = context.driver.viewport_size();
+                context.tested_on = wine::is_driver_test(context.viewport).then_some(drawable);
+            }
+            context.tested_on.take_if(|tested_on| *tested_on != drawable);
+            if context.tested_on.is_none() {
+                recorder.frames.add_swapchain(
+                    (display as u64, drawable as u64),
+                    drawable as u64,
+                    None,
+                );
             }
         }
         set_binding(thread, new);
@@ -239,6 +249,7 @@ fn leave(context: &mut Context, released: Option<&Binding>) {
 fn swap(call: &Call<'_>, current: Option<Current>) -> usize {
     let end_work = |context: &mut Context| {
         context.before_flush();
+        context.tested_on = None;
         context.queue()
     };
     let queue = current.and_then(|current| current.always(end_work));
@@ -252,6 +263,7 @@ fn swap(call: &Call<'_>, current: Option<Current>) -> usize {
             recorder.add_frame(window, mode, queue, start);
         }
         current.and_then(|current| current.with(|context| context.poll(true)));
+        recorder.monitor.inspect(|monitor| monitor.observe(Operation::Present));
         recorder.session.after_call();
         Some(())
     });

@@ -6,6 +6,7 @@ use crate::functions::{Parameter, Work};
 use crate::memory::{self, Type, transferred_bytes};
 use crate::thunks::Call;
 use std::cell::Cell;
+use warpglass_capture::{Monitor, Operation, Submission};
 use warpglass_runtime::guard;
 use warpglass_trace::{HostKind, HostNs, Kind, Launch};
 
@@ -25,15 +26,53 @@ const LONGEST_HOOK_NS: u64 = 2_000;
 #[inline]
 pub unsafe fn run(role: Work, call: &Call<'_>, current: Current) -> usize {
     // SAFETY: as the caller promises.
-    let before = || current.always(|context| unsafe { before(role, call, context) }).flatten();
-    let (unfinished, kind) = metered(current, before).unwrap_or((None, HostKind::Submit));
+    let submission =
+        current.recorder.monitor.and_then(|it| unsafe { announce(role, call, current, it) });
+    let before = |context: &mut Context| {
+        // SAFETY: as the caller promises.
+        let command = unsafe { command(role, call, context) }?;
+        context.before(command)
+    };
+    let unfinished = metered(current, || current.always(before)).flatten();
     let result = call.pass_on();
     let is_plain = matches!(role, Work::Draw | Work::MultiDraw | Work::OtherDraw | Work::Upload);
     if unfinished.is_some() || !is_plain {
-        current.always(|context| after(role, call, context, unfinished, kind));
+        current.always(|context| after(role, call, context, unfinished));
         guard(|| current.recorder.session.after_call());
     }
+    if let Some(submission) = submission {
+        guard(|| submission.after());
+    }
     result
+}
+
+/// Tells the monitor of `--capture` of the command, and so starts a capture that is to hold it.
+#[cold]
+unsafe fn announce(
+    role: Work,
+    call: &Call<'_>,
+    current: Current,
+    monitor: &'static Monitor,
+) -> Option<Submission<'static>> {
+    let describe = |context: &mut Context| {
+        // SAFETY: as the caller promises.
+        let command = unsafe { command(role, call, context) }?;
+        let label = context.framebuffer_labels.get(&context.framebuffer).cloned();
+        Some((
+            command,
+            context.handle,
+            label.filter(|_| command.grouping == Grouping::Draw && !context.is_in_pass()),
+        ))
+    };
+    let (command, handle, pass) = current.always(describe)??;
+    guard(|| {
+        let mut submission = monitor.submission(handle)?;
+        pass.inspect(|name| submission.observe(Operation::Pass(name)));
+        submission
+            .observe(Operation::Command(command.kind, &current.recorder.names.of(command.kernel)));
+        submission.before();
+        Some(submission)
+    })?
 }
 
 /// Charges the budget for counting a command. Timestamps are charged for where they are written.
@@ -52,13 +91,9 @@ fn metered<R>(current: Current, work: impl FnOnce() -> R) -> R {
     result
 }
 
-/// Counts the command, if the call issues one, and says what sort of call it is.
+/// The command that the call issues, if it does.
 #[inline]
-unsafe fn before(
-    role: Work,
-    call: &Call<'_>,
-    context: &mut Context,
-) -> Option<(Option<Unfinished>, HostKind)> {
+unsafe fn command(role: Work, call: &Call<'_>, context: &mut Context) -> Option<Command> {
     if context.primitive.is_some() || (context.only_compiles() && goes_into_lists(role, call)) {
         return None;
     }
@@ -69,7 +104,7 @@ unsafe fn before(
         grouping: Grouping::Draw,
     };
     let count = |parameter| call.int_of(parameter).map(|count| (count as i32).max(0) as u32);
-    let command = match role {
+    Some(match role {
         Work::Draw => {
             let (vertices, instances) =
                 (count(Parameter::Count)?, count(Parameter::Instances).unwrap_or(1));
@@ -90,12 +125,7 @@ unsafe fn before(
         Work::OtherDraw | Work::Begin | Work::CallList => draw(context, Launch::default()),
         Work::Dispatch => dispatch(call, context),
         _ => transfer(role, call, context)?,
-    };
-    let stalls = match role {
-        Work::ReadPixels => !has_pixel_buffer(context, PIXEL_PACK_BUFFER_BINDING),
-        role => role == Work::ReadBuffer,
-    };
-    Some((context.before(command), if stalls { HostKind::Wait } else { HostKind::Submit }))
+    })
 }
 
 /// Commands on buffer and framebuffer objects, and those that return something, always run at once.
@@ -149,13 +179,7 @@ fn transfer(role: Work, call: &Call<'_>, context: &mut Context) -> Option<Comman
     Some(Command { kind, kernel, launch: Launch { work: bytes, ..Launch::default() }, grouping })
 }
 
-fn after(
-    role: Work,
-    call: &Call<'_>,
-    context: &mut Context,
-    mut unfinished: Option<Unfinished>,
-    kind: HostKind,
-) {
+fn after(role: Work, call: &Call<'_>, context: &mut Context, mut unfinished: Option<Unfinished>) {
     let opens_primitive = match role {
         Work::Begin => Some(true),
         Work::End => Some(false),
@@ -179,16 +203,21 @@ fn after(
         None if context.primitive.is_some() => return,
         None => {}
     }
+    let stalls = match role {
+        Work::ReadPixels => !has_pixel_buffer(context, PIXEL_PACK_BUFFER_BINDING),
+        role => role == Work::ReadBuffer,
+    };
     if let Some(unfinished) = unfinished {
+        let kind = if stalls { HostKind::Wait } else { HostKind::Submit };
         context.after(name, kind, unfinished);
     }
     let (memory, driver) = (&context.shared.memory, &context.driver);
-    match role {
-        _ if context.is_lost => {}
+    let refused = match role {
+        _ if context.is_lost => None,
         // All that came before the read has finished.
-        _ if kind == HostKind::Wait => {
+        _ if stalls => {
             context.before_flush();
-            context.poll(true);
+            return context.poll(true);
         }
         Work::BufferData => memory.set_storage(driver, Type::Buffer, call),
         Work::TexStorage => memory.set_storage(driver, Type::Texture, call),
@@ -196,6 +225,7 @@ fn after(
         Work::TexImage | Work::CopyTexImage if !context.only_compiles() => {
             memory.set_image(driver, call)
         }
-        _ => {}
-    }
+        _ => None,
+    };
+    context.refused_bytes = refused.or(context.refused_bytes);
 }

@@ -121,7 +121,7 @@ pub unsafe extern "system" fn create(
                 )),
             };
             INSTANCES.insert(*handle, instance);
-            guard(warpglass_capture::vulkan::instance_created);
+            guard(warpglass_capture::instance_created);
         }
         result
     }

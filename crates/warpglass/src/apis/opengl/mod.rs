@@ -2,11 +2,13 @@
 
 mod preload;
 
+use super::renderdoc;
 use crate::agent::Agent;
-use crate::back_end::{BackEnd, Diagnosis, Problem, TestProgram};
+use crate::back_end::{BackEnd, CaptureStart, CaptureTool, Diagnosis, Problem, TestProgram};
 use crate::options::Options;
 use crate::variables::Variables;
 use anyhow::Result;
+use warpglass_capture::RenderDoc;
 use warpglass_opengl::client;
 use warpglass_runtime::settings;
 use warpglass_trace::Api;
@@ -23,7 +25,13 @@ pub const BACK_END: BackEnd = BackEnd {
     after_run: |_, _, _| None,
     keeps_budget: true,
     counters: None,
-    capture: None,
+    capture: Some(CaptureTool {
+        name: "RenderDoc",
+        extension: RenderDoc::EXTENSION,
+        application: None,
+        is_installed: || renderdoc::library().is_some(),
+        start: CaptureStart::Variables(renderdoc::preload),
+    }),
     test_program: TestProgram {
         run: || client::run_known_work().map(|()| 1).map_err(anyhow::Error::msg),
         kernels: &[client::KERNEL],

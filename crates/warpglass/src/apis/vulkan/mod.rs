@@ -1,8 +1,8 @@
 //! Vulkan: an implicit layer that the loader finds through a search path.
 
 mod counters;
-mod renderdoc;
 
+use super::renderdoc;
 use crate::agent::Agent;
 use crate::back_end::{
     BackEnd, CaptureStart, CaptureTool, CounterAccess, Diagnosis, Problem, TestProgram,
@@ -130,7 +130,7 @@ fn enable_captures(variables: &mut Variables) -> Result<()> {
     if let Some(problem) = renderdoc::obstacle() {
         bail!("Vulkan cannot be captured: {problem}");
     }
-    renderdoc::enable(variables);
+    renderdoc::enable_layer(variables);
     Ok(())
 }
 

@@ -102,7 +102,8 @@ impl Stacks {
     #[inline(never)]
     fn take(&self, position: &mut Position, is_launch: bool) -> Option<StackId> {
         let slots = self.slots.iter().cycle().skip(thread_id() as usize % WALKERS).take(WALKERS);
-        let Slot { walker, spare_stack } = &mut *slots.filter_map(|it| it.try_lock().ok()).next()?;
+        let Slot { walker, spare_stack } =
+            &mut *slots.filter_map(|it| it.try_lock().ok()).next()?;
         // A garbage collector that stops a thread expects it on its own stack, so that is left only
         // when it is small, or when the program has already left it for a coroutine's, of unknown size.
         if let Some(own) = own_memory::own_stack(position.registers.sp(), ROOM) {
@@ -139,9 +140,8 @@ impl Stacks {
             python.filter(|_| !raw.python.is_empty()).map(|(interpreter, _)| interpreter);
         let (modules, stop) = (&snapshot.modules, interpreter.map_or(0..0, |it| it.code.clone()));
         if interpreter.is_none() || !ONLY_PYTHON.load(Relaxed) {
-            raw.cut = modules
-                .unwind(position, (&mut stack, cache), &stop, &mut raw.addresses)
-                .err();
+            raw.cut =
+                modules.unwind(position, (&mut stack, cache), &stop, &mut raw.addresses).err();
         }
         let mut memory = Probed::new();
         raw.id(

@@ -142,7 +142,8 @@ mod tests {
         let has_room = || {
             let (local, boxed) = (std::hint::black_box(0_u8), Box::new(0_u8));
             let [local, boxed] = [&local, &*boxed].map(|byte| std::ptr::from_ref(byte) as u64);
-            [(local, 32 << 10), (local, 4 << 20), (boxed, 0)].map(|(at, room)| own_stack(at, room).is_some())
+            [(local, 32 << 10), (local, 4 << 20), (boxed, 0)]
+                .map(|(at, room)| own_stack(at, room).is_some())
         };
         let thread = std::thread::Builder::new().stack_size(128 << 10).spawn(has_room).unwrap();
         assert_eq!(thread.join().unwrap(), [true, false, false]);

@@ -1,6 +1,6 @@
 //! Running RenderDoc where its port reaches nobody, and reading its captures with its own converter.
 
-use crate::support::run;
+use crate::run;
 use std::path::Path;
 use std::process::Command;
 

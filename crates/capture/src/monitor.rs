@@ -1,6 +1,7 @@
-//! The Vulkan layer's way to captures: one engine for all devices, driving RenderDoc.
+//! Captures of Vulkan and OpenGL: one engine for all devices, driving RenderDoc.
 //!
-//! An instance is given by its dispatch key, the first word behind its handle.
+//! An instance is a Vulkan instance's dispatch key, the first word behind its handle, or the handle of
+//! an OpenGL context.
 
 use crate::{Capturer, Engine, Operation, RenderDoc, Request, Timed, Trigger};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -17,7 +18,7 @@ pub fn instance_created() {
     }
 }
 
-/// Watches a process's Vulkan work for the trigger.
+/// Watches a process's work for the trigger.
 pub struct Monitor {
     capturer: Mutex<Capturer<RenderDoc>>,
     is_done: AtomicBool,
@@ -44,7 +45,7 @@ impl Monitor {
         MONITOR.get_or_init(start).as_ref()
     }
 
-    /// Begins one `vkQueueSubmit`, unless the monitor has finished. Other threads' submissions wait until
+    /// Begins one submission, unless the monitor has finished. Other threads' submissions wait until
     /// it is dropped, which keeps them out of its capture.
     pub fn submission(&self, instance: usize) -> Option<Submission<'_>> {
         let mut capturer = self.capturer()?;
@@ -98,7 +99,7 @@ impl Monitor {
     }
 }
 
-/// One `vkQueueSubmit`: its [operations](Self::observe), [`before`](Self::before), the call down the chain,
+/// One `vkQueueSubmit` or OpenGL command: its [operations](Self::observe), [`before`](Self::before), the call down the chain,
 /// and [`after`](Self::after).
 pub struct Submission<'a>(MutexGuard<'a, Capturer<RenderDoc>>);
 

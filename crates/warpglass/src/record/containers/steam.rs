@@ -1,0 +1,30 @@
+//! pressure-vessel, the container of Steam's games and of umu.
+//!
+//! It keeps the environment, and brings in Vulkan's layers and the preloaded libraries by itself.
+
+use crate::variables::Variables;
+use std::env;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+/// Whether the command is a game's, or a launcher that is known to start such containers.
+pub fn may_start(command: &Command) -> bool {
+    const SIGNS: [&str; 5] = ["steam", "pressure-vessel", "umu-run", "lutris", "heroic"];
+    let mut words = [command.get_program()].into_iter().chain(command.get_args());
+    env::var_os("SteamAppId").is_some()
+        || words.any(|word| {
+            let word = word.to_string_lossy().to_lowercase();
+            SIGNS.iter().any(|sign| word.contains(sign))
+        })
+}
+
+/// Nothing else reads these variables, so every program gets them: any script may start a container.
+pub fn share(files: &[PathBuf], trace: &Path, variables: &mut Variables) {
+    let read_only = files.iter().map(|file| ("PRESSURE_VESSEL_FILESYSTEMS_RO", &**file));
+    for (name, path) in read_only.chain([("PRESSURE_VESSEL_FILESYSTEMS_RW", trace)]) {
+        // The parts of a path with a colon would each be mounted.
+        if !path.as_os_str().as_encoded_bytes().contains(&b':') {
+            variables.prepend(name, path, None);
+        }
+    }
+}
