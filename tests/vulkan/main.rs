@@ -14,6 +14,7 @@ mod frames;
 mod graphics;
 mod names;
 mod programs;
+mod sampled_draws;
 mod timing;
 use support::trial;
 mod validation;

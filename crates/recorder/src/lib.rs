@@ -36,11 +36,13 @@
 //! 3. It calls `Session::after_call` at the end of each hook that submits or waits, with none of its
 //!    locks held. That costs one load until the process begins to exit, and flushes from then on.
 //!
-//! The [`budget`], the [`counters`], the [`frames`] and the [`ranges`] have their own introductions.
+//! The [`budget`], the [`counters`], the [`draw_sampler`], the [`frames`], the [`lines`] and the [`ranges`] have
+//! their own introductions.
 
 pub mod budget;
 pub mod clock;
 pub mod counters;
+pub mod draw_sampler;
 pub mod frames;
 mod group;
 mod host_call;

@@ -58,6 +58,8 @@ pub struct Span<'a, T> {
     pub launch: Launch,
     /// The commands that were timed only as part of this span, and have none of their own.
     pub members: &'a [Member],
+    /// For a pass, those of its members' draws that were also timed by chance.
+    pub timed_draws: &'a [TimedDraws],
     /// The enclosing zones. For a zone, the last one is its own name.
     pub zones: &'a Zones,
     /// The [`HostSpan::submission`] that sent it to the GPU.
@@ -95,6 +97,7 @@ impl<T> Span<'_, T> {
             count: 1,
             launch: Launch::default(),
             members: &[],
+            timed_draws: &[],
             zones: Zones::NONE,
             submission: None,
             frame: None,
@@ -172,6 +175,19 @@ pub struct Member {
     pub count: u32,
     /// As [`Span::launch`].
     pub launch: Launch,
+}
+
+/// Draws of one pipeline that followed one another in a pass, and were chosen at random to be timed.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct TimedDraws {
+    /// What ran.
+    pub kernel: KernelId,
+    /// How many times.
+    pub count: u32,
+    /// Their time together.
+    pub ns: u64,
+    /// The probability with which they were chosen: above 0, and at most 1.
+    pub chance: f32,
 }
 
 /// A node of a graph that is built once and launched many times.

@@ -171,6 +171,7 @@ unsafe extern "system" fn begin(
 ) -> vk::Result {
     let device = device_of(buffer);
     device.state().copies.recorded.remove(&buffer);
+    device.state().queries.begin(buffer, info.flags);
     (device.next.fp_v1_0().begin_command_buffer)(buffer, info)
 }
 

@@ -30,6 +30,8 @@ pub struct Faults {
     pub results: Option<Results>,
     /// `tiler`: all timestamps inside one render pass are equal.
     pub tiler: bool,
+    /// `mali`: the vendor is Arm.
+    pub mali: bool,
     /// `pipelined`: as on RADV and ANV, work does not wait for a timestamp. A dispatch that no barrier
     /// holds back has ended by the time of the timestamp before it.
     pub pipelined: bool,
@@ -96,6 +98,7 @@ pub static FAULTS: LazyLock<Faults> = LazyLock::new(|| {
             ("results", "backwards") => faults.results = Some(Results::Backwards),
             ("pipelined", "") => faults.pipelined = true,
             ("suspends", "") => faults.suspends = true,
+            ("mali", "") => faults.mali = true,
             ("tiler", "") => faults.tiler = true,
             ("pools", _) => faults.pools = Some(number() as u32),
             ("no-memory", "") => faults.no_memory = true,

@@ -81,6 +81,9 @@ fn claim_properties(properties: &mut vk::PhysicalDeviceProperties) {
     if FAULTS.discrete || FAULTS.pipelined {
         properties.device_type = vk::PhysicalDeviceType::DISCRETE_GPU;
     }
+    if FAULTS.mali {
+        properties.vendor_id = 0x13b5;
+    }
     if FAULTS.deny_counters {
         properties.vendor_id = 0x8086;
     }

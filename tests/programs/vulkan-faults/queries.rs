@@ -18,6 +18,8 @@ hooks! {
     b"vkCmdWriteTimestamp" => write_timestamp,
     b"vkCmdBeginRenderPass" => begin_pass,
     b"vkCmdEndRenderPass" => end_pass,
+    b"vkCmdBeginRendering" => begin_rendering,
+    b"vkCmdEndRendering" => end_rendering,
 }
 
 const TRIGGER_WIDTH: u32 = 13;
@@ -59,6 +61,14 @@ pub struct Layout {
 }
 
 impl Queries {
+    /// A secondary may lie inside a pass from its start.
+    pub fn begin(&mut self, buffer: vk::CommandBuffer, usage: vk::CommandBufferUsageFlags) {
+        match usage.contains(vk::CommandBufferUsageFlags::RENDER_PASS_CONTINUE) {
+            true => self.passes.insert(buffer, None),
+            false => self.passes.remove(&buffer),
+        };
+    }
+
     pub fn holds_timestamps(&self, pool: vk::QueryPool) -> bool {
         self.kinds.get(&pool) == Some(&vk::QueryType::TIMESTAMP)
     }
@@ -266,4 +276,16 @@ unsafe extern "system" fn end_pass(buffer: vk::CommandBuffer) {
     let device = device_of(buffer);
     device.state().queries.passes.remove(&buffer);
     device.next.cmd_end_render_pass(buffer);
+}
+
+unsafe extern "system" fn begin_rendering(buffer: vk::CommandBuffer, info: &vk::RenderingInfo) {
+    let device = device_of(buffer);
+    device.state().queries.passes.insert(buffer, None);
+    device.next.cmd_begin_rendering(buffer, info);
+}
+
+unsafe extern "system" fn end_rendering(buffer: vk::CommandBuffer) {
+    let device = device_of(buffer);
+    device.state().queries.passes.remove(&buffer);
+    device.next.cmd_end_rendering(buffer);
 }

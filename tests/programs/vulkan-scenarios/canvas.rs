@@ -162,13 +162,23 @@ impl<'a> Canvas<'a> {
         pipeline: vk::Pipeline,
         usage: vk::CommandBufferUsageFlags,
     ) -> Result<vk::CommandBuffer> {
+        self.continued(usage, |commands| _ = commands.draw(pipeline).draw(pipeline))
+    }
+
+    /// A secondary buffer inside the render pass.
+    pub fn continued(
+        &self,
+        usage: vk::CommandBufferUsageFlags,
+        record: impl FnOnce(&Commands),
+    ) -> Result<vk::CommandBuffer> {
         let commands = self.gpu.secondary()?;
         let inherited = vk::CommandBufferInheritanceInfo::default().render_pass(self.pass);
         let info = vk::CommandBufferBeginInfo::default()
             .flags(usage | vk::CommandBufferUsageFlags::RENDER_PASS_CONTINUE)
             .inheritance_info(&inherited);
         unsafe { self.gpu.device.begin_command_buffer(commands.buffer, &info) }?;
-        Ok(commands.draw(pipeline).draw(pipeline).end()?)
+        record(&commands);
+        Ok(commands.end()?)
     }
 
     /// Puts the image in the layout that dynamic rendering expects.
@@ -192,8 +202,8 @@ impl<'a> Canvas<'a> {
         };
     }
 
-    /// Records one piece of a dynamic rendering pass, holding one draw.
-    pub fn piece(&self, commands: &Commands, flags: vk::RenderingFlags, pipeline: vk::Pipeline) {
+    /// Records one piece of a dynamic rendering pass round `inside`.
+    pub fn piece(&self, commands: &Commands, flags: vk::RenderingFlags, inside: impl FnOnce()) {
         let colour = [vk::RenderingAttachmentInfo::default()
             .image_view(self.view)
             .image_layout(LAYOUT)
@@ -204,7 +214,7 @@ impl<'a> Canvas<'a> {
             .layer_count(1)
             .color_attachments(&colour);
         unsafe { self.gpu.device.cmd_begin_rendering(commands.buffer, &info) };
-        commands.draw(pipeline);
+        inside();
         unsafe { self.gpu.device.cmd_end_rendering(commands.buffer) };
     }
 }

@@ -4,6 +4,7 @@ use anyhow::Result;
 use ash::{ext, vk};
 
 use crate::canvas::Canvas;
+use crate::commands::Commands;
 use crate::gpu::Gpu;
 use crate::kit::{self, ONCE, REUSED, SIMULTANEOUS};
 
@@ -95,8 +96,12 @@ pub fn suspended() -> Result<()> {
     canvas.pass = vk::RenderPass::null();
     let pipeline = canvas.triangle("piece")?;
     gpu.once(|commands| canvas.prepare(commands))?;
-    let pieces = [Flags::SUSPENDING, Flags::RESUMING | Flags::SUSPENDING, Flags::RESUMING]
-        .map(|flags| gpu.record(ONCE, |commands| canvas.piece(commands, flags, pipeline)));
+    let pieces =
+        [Flags::SUSPENDING, Flags::RESUMING | Flags::SUSPENDING, Flags::RESUMING].map(|flags| {
+            gpu.record(ONCE, |commands| {
+                canvas.piece(commands, flags, || _ = commands.draw(pipeline))
+            })
+        });
     gpu.bracketed(&pieces.into_iter().collect::<Result<Vec<_>>>()?)
 }
 
@@ -116,6 +121,41 @@ pub fn equal_passes() -> Result<()> {
             }
             commands.barrier().bind(number).dispatch([1, submission, 1]);
         })
+    })
+}
+
+/// 400 passes that are recorded anew, and each draw `heavy` and `light`. They are in turn plain,
+/// multiview, made of a secondary, and suspended across two buffers.
+pub fn many_frames() -> Result<()> {
+    use vk::RenderingFlags as Flags;
+    let mut multiview = vk::PhysicalDeviceMultiviewFeatures::default().multiview(true);
+    let mut dynamic = vk::PhysicalDeviceVulkan13Features::default().dynamic_rendering(true);
+    let info = vk::DeviceCreateInfo::default().push_next(&mut multiview).push_next(&mut dynamic);
+    let gpu = kit::open(vk::API_VERSION_1_3, &[], info)?;
+    let mut canvases = [Canvas::new(&gpu, 1)?, Canvas::new(&gpu, 2)?, Canvas::new(&gpu, 1)?];
+    canvases[2].pass = vk::RenderPass::null();
+    gpu.once(|commands| canvases[2].prepare(commands))?;
+    let pair = |canvas: &Canvas| Ok([canvas.triangle("heavy")?, canvas.triangle("light")?]);
+    let pipelines = canvases.iter().map(pair).collect::<Result<Vec<_>>>()?;
+    let draw = |commands: &Commands, [heavy, light]: [vk::Pipeline; 2]| {
+        commands.bind_graphics(heavy);
+        unsafe { gpu.device.cmd_draw(commands.buffer, 3, 200, 0, 0) };
+        commands.draw(light).draw(light);
+    };
+    (0..100).try_for_each(|_| {
+        for (canvas, &own) in canvases.iter().zip(&pipelines).take(2) {
+            gpu.once(|commands| canvas.in_pass(commands, INLINE, || draw(commands, own)))?;
+        }
+        let secondary = canvases[0].continued(ONCE, |commands| draw(commands, pipelines[0]))?;
+        gpu.once(|commands| {
+            let contents = vk::SubpassContents::SECONDARY_COMMAND_BUFFERS;
+            canvases[0].in_pass(commands, contents, || _ = commands.execute(&[secondary]));
+        })?;
+        let piece = |flags, inside: &dyn Fn(&Commands)| {
+            gpu.record(ONCE, |commands| canvases[2].piece(commands, flags, || inside(commands)))
+        };
+        let first = piece(Flags::SUSPENDING, &|commands| draw(commands, pipelines[2]))?;
+        gpu.bracketed(&[first, piece(Flags::RESUMING, &|it| _ = it.draw(pipelines[2][1]))?])
     })
 }
 

@@ -71,6 +71,7 @@ const SCENARIOS: &[(&str, Scenario)] = &[
     ("multiview", graphics::multiview),
     ("suspended", graphics::suspended),
     ("equal-passes", graphics::equal_passes),
+    ("many-frames", graphics::many_frames),
     ("layout-changes", graphics::layout_changes),
     ("mesh", modern::mesh),
     ("rays", modern::rays),

@@ -276,6 +276,7 @@ impl<'a> Collector<'a> {
                 map = adopt(&mut summary, &mut host_rows, *known, by, filter);
             }
         }
+        crate::summary::pipelines::divide_steps(&mut summary.rows);
         if by == GroupBy::Host {
             self.host_callers.give_to(&mut host_rows, input);
             let steady_steps = summary.steps.as_ref().map(|steps| steps.steady_steps);

@@ -3,7 +3,7 @@
 use super::evidence::{Evidence, finding, name};
 use crate::lines::Profile;
 use crate::steps::is_collective;
-use crate::summary::Finding;
+use crate::summary::{Finding, Row};
 use warpglass_trace::{Api, Kind};
 
 pub fn find(evidence: &Evidence<'_>) -> Option<Finding> {
@@ -21,14 +21,26 @@ pub fn find(evidence: &Evidence<'_>) -> Option<Finding> {
         .as_ref()
         .filter(|why| why.percent_of_peak().is_some())
         .map(|why| format!("; its limit is {}", why.headline()));
+    let pipeline = largest_pipeline(evidence, row);
     let text = format!(
         "{} takes {} in {calls}{}.{}",
         name(row),
         evidence.time(ns),
         limit.unwrap_or_default(),
-        row.inside.as_deref().map(inside).unwrap_or_default()
+        row.inside.as_deref().map(inside).or(pipeline.clone()).unwrap_or_default()
     );
     let advice = match row.api {
+        _ if pipeline.is_some() && evidence.summary.asked_for_lines() => {
+            "`warpglass annotate` shows each line's share."
+        }
+        Api::Vulkan if pipeline.is_some() => {
+            "`record --lines` tells which lines of its fragment shader take the time."
+        }
+        _ if row.kind == Kind::Pass
+            && evidence.summary.rows.iter().any(|it| it.inside_pass_ns > 0) =>
+        {
+            "The rows whose shares are in brackets are the commands inside the passes."
+        }
         _ if row.kind.holds_others() => {
             "`record --detail command` times the commands inside it, where the GPU can."
         }
@@ -60,4 +72,20 @@ fn inside(profile: &Profile) -> String {
         )
     });
     top.into_iter().chain(profile.causes.first().map(|cause| format!(" {}", cause.text))).collect()
+}
+
+/// For a pass, the pipeline that is estimated to take most of it, after a space.
+fn largest_pipeline(evidence: &Evidence<'_>, pass: &Row) -> Option<String> {
+    let rows = &evidence.summary.rows;
+    let parts = Vec::from_iter(rows.iter().filter_map(|row| {
+        let mut fractions = row.in_passes.iter().flat_map(|own| &own.fractions);
+        fractions
+            .find(|(of, _)| std::ptr::eq(&rows[*of as usize], pass))
+            .map(|&(_, part)| (part, row))
+    }));
+    let &(part, row) = parts.iter().max_by(|a, b| a.0.total_cmp(&b.0))?;
+    let top = row.inside.as_deref().map(inside).unwrap_or_default();
+    // What has no estimate might be larger.
+    (part > 1.0 - parts.iter().map(|(part, _)| part).sum::<f64>())
+        .then(|| format!(" About {:.0}% of it is {}.{top}", 100.0 * part, name(row)))
 }

@@ -1,8 +1,8 @@
 //! What a profile shows to waste time. A rule fires only on what was counted.
 
-use super::Place;
 use super::costs::ratio;
 use super::{Cause, Profile};
+use crate::stacks::Place;
 use warpglass_trace::Attributes;
 use warpglass_trace::code::InstructionClass as Class;
 

@@ -7,14 +7,12 @@
 mod causes;
 mod costs;
 mod model;
-mod place;
 mod profile;
 mod shader;
 #[cfg(test)]
 mod tests;
 
 pub use model::*;
-pub use place::Place;
 pub use shader::Shader;
 
 use crate::summary::{Row, Summary};

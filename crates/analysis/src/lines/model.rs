@@ -1,7 +1,7 @@
 //! What is known of the inside of a kernel. Names, paths and source are users' text.
 
-use super::Place;
 use super::Shader;
+use crate::stacks::Place;
 use serde::Serialize;
 use std::collections::BTreeMap;
 use warpglass_trace::code::InstructionClass;

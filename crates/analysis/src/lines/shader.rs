@@ -1,8 +1,8 @@
 //! One piece of code with its figures, by instruction and by line.
 
-use super::Place;
 use super::costs::{Cost, ratio};
 use super::{AnnotatedLine, Figures, Listing};
+use crate::stacks::Place;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use warpglass_trace::code::{Block, Code, Instruction, InstructionClass, SourceLine};

@@ -4,6 +4,7 @@ use super::background::BackgroundSorter;
 use super::barriers::Barriers;
 use super::callers::Callers;
 use super::overlap::Overlaps;
+use super::pipelines::Pipelines;
 use super::ranges::Ranges;
 use super::rows::{KernelRows, NO_ROW, Rows};
 use super::runs::Piece;
@@ -75,6 +76,7 @@ pub struct Counts {
     pub sampling: Sampling,
     pub callers: Callers,
     ranges: Ranges,
+    pipelines: Pipelines,
     /// Present from the first span that a shader timed.
     barriers: Option<Barriers>,
     /// For the current stream, as in [`Ids`].
@@ -204,7 +206,7 @@ impl Counts {
             self.measure(stream, span, row, calls);
         }
         if !span.members.is_empty() {
-            self.count_members(stream, api, span);
+            self.count_members(stream, api, span, row);
         }
         row
     }
@@ -221,7 +223,16 @@ impl Counts {
         row
     }
 
-    fn count_members(&mut self, stream: &impl StreamIds, api: Api, span: &Span<'_, HostNs>) {
+    fn count_members(
+        &mut self,
+        stream: &impl StreamIds,
+        api: Api,
+        span: &Span<'_, HostNs>,
+        holder: u32,
+    ) {
+        let pass_time = span.time.ok().filter(|_| {
+            span.kind == Kind::Pass && matches!(self.summary.by, GroupBy::Name | GroupBy::Shape)
+        });
         for member in span.members {
             let row = self.rows.of_kernel(stream, api, member.kernel, &member.launch);
             let (tally, calls) = (self.rows.tally(row), member.count.into());
@@ -231,7 +242,12 @@ impl Counts {
                 Ok(_) => tally.row.grouped += calls,
                 Err(reason) => tally.miss(calls, Some(reason)),
             }
+            if pass_time.is_some() {
+                self.pipelines.add_draws(holder, row, member.kernel, calls);
+            }
         }
+        pass_time
+            .inspect(|time| self.pipelines.add_pass(holder, time.duration_ns(), span.timed_draws));
     }
 
     /// Here every command is a call, and a group's or pass's time is that of its members.
@@ -462,6 +478,7 @@ impl Counts {
         }
         summary.lone_kernels = self.barriers.unwrap_or_default().finish(&summary.rows);
         summary.fallbacks = fallbacks;
+        self.pipelines.finish(&mut summary.rows);
         self.sampling.finish(&mut summary, sweep.first_start);
         // Work that a budget left out would pass for idle time.
         if summary.estimate.is_none() {

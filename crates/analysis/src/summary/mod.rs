@@ -10,6 +10,7 @@ pub(crate) mod host;
 mod live;
 mod model;
 mod overlap;
+pub(crate) mod pipelines;
 mod ranges;
 mod ratio;
 pub(crate) mod recording;
@@ -27,6 +28,7 @@ pub use counts::calls_by_place;
 pub use live::Live;
 pub use model::*;
 pub use overlap::Overlap;
+pub use pipelines::InPasses;
 pub(crate) use ratio::critical;
 pub use ratio::{Estimate, Estimates};
 pub use whole_run::WholeRun;
@@ -65,11 +67,8 @@ pub fn shorten_rows(rows: &mut [Row]) {
 
 /// What makes a row more important than another.
 pub fn weight(row: &Row) -> (u64, u64, u64) {
-    (
-        row.frame_ns.or(row.step.map(|step| step.duration_ns)).unwrap_or(row.whole_ns()),
-        row.busy_ns,
-        row.calls,
-    )
+    let ns = row.in_passes.as_ref().map_or(row.whole_ns(), |own| own.estimate.ns);
+    (row.frame_ns.or(row.step.map(|step| step.duration_ns)).unwrap_or(ns), row.busy_ns, row.calls)
 }
 
 pub(crate) fn order_rows(rows: &mut Vec<Row>, by: GroupBy) {

@@ -297,6 +297,8 @@ pub struct Row {
     pub unsampled: u64,
     /// What its total would be without the budget, unless it is exact or it was never timed.
     pub estimate: Option<Estimate>,
+    /// For a pipeline whose draws were timed only in passes: what a sample of them says that they took.
+    pub in_passes: Option<super::InPasses>,
     /// How it overlapped with other work, if shaders timed themselves.
     pub overlap: Option<Overlap>,
     /// What limits it, if it has the counters that tell.

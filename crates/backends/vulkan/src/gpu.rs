@@ -28,6 +28,8 @@ pub struct Gpu {
     pub defers_stamps: bool,
     /// Whether later work is known to wait for a timestamp. RADV and ANV let it start at once.
     pub stamps_serialise: bool,
+    /// The most that a timestamp inside a pass is taken to cost, where one is known to time the draws.
+    pub pass_stamp_ns: Option<u64>,
     pub identities: Identities,
     /// At `--detail shader`: what that needs, or why it cannot be had.
     pub shader_clocks: Option<Result<Support, String>>,

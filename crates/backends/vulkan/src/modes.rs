@@ -8,6 +8,7 @@ use crate::shader_clocks::ShaderClocks;
 use std::sync::Arc;
 use warpglass_capture::Monitor;
 use warpglass_recorder::budget::Budget;
+use warpglass_recorder::draw_sampler::DrawSampler;
 use warpglass_runtime::{Collector, Detail, PerProcess, Session};
 
 pub struct Modes {
@@ -15,6 +16,7 @@ pub struct Modes {
     pub shader_clocks: Option<ShaderClocks>,
     pub counters: Option<Box<Counters>>,
     pub sampler: Option<Sampler>,
+    pub draw_sampler: Option<DrawSampler>,
     pub capture: Option<Capture>,
 }
 
@@ -52,7 +54,11 @@ impl Modes {
         let sampler =
             Budget::from_env().filter(|_| !has_queries).map(|budget| Sampler::new(budget, stream));
         let capture = Monitor::get(stream).map(|monitor| Capture { monitor, instance });
-        Self { detail, shader_clocks, counters, sampler, capture }
+        // A budget makes a sample of its own, and counters and captures should see the program's work alone.
+        let is_plain =
+            detail == Detail::Auto && sampler.is_none() && !has_queries && capture.is_none();
+        let draw_sampler = gpu.pass_stamp_ns.filter(|_| is_plain).map(DrawSampler::new);
+        Self { detail, shader_clocks, counters, sampler, draw_sampler, capture }
     }
 }
 

@@ -16,9 +16,10 @@ use crate::shader_clocks::ShaderClocks;
 use ash::vk::{self, Handle};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
+use warpglass_recorder::draw_sampler::DrawSampler;
 use warpglass_recorder::{Allocations, HostCall, Inbox};
 use warpglass_runtime::{Detail, PerProcess, Session, lock};
-use warpglass_trace::{HostKind, HostNs, KernelId};
+use warpglass_trace::{HostNs, KernelId};
 
 /// The collector is woken early when this many host events wait.
 const HOST_BACKLOG: usize = 1 << 12;
@@ -36,6 +37,7 @@ pub struct Profiler {
     pub lines: Option<Lines>,
     pub counters: Option<Box<Counters>>,
     pub sampler: Option<Sampler>,
+    pub draw_sampler: Option<DrawSampler>,
     pub capture: Option<Capture>,
     /// Commands that the collector had no room for, since its last round.
     pub dropped_commands: AtomicU64,
@@ -102,12 +104,13 @@ impl Numbering {
 impl Profiler {
     pub fn new(session: &'static Session, gpu: Gpu, modes: Modes) -> Self {
         static NUMBERING: PerProcess<Numbering> = PerProcess::new();
-        let Modes { detail, shader_clocks, counters, sampler, capture } = modes;
+        let Modes { detail, shader_clocks, counters, sampler, draw_sampler, capture } = modes;
         Self {
             shader_clocks,
             lines: Lines::of(session, &gpu),
             counters,
             sampler,
+            draw_sampler,
             capture,
             dropped_commands: AtomicU64::new(0),
             session,
@@ -155,14 +158,6 @@ impl Profiler {
 
     pub fn queue(&self, handle: vk::Queue) -> Option<Arc<Queue>> {
         self.queues_by_handle.get(handle.as_raw())
-    }
-
-    /// Records a call that began at `started` and has just returned.
-    #[inline]
-    pub fn record_call(&self, kind: HostKind, name: &'static str, started: HostNs) {
-        if let Some(call) = HostCall::returned(self.session, kind, name, started) {
-            self.host_events.push(HostEvent::Call(call));
-        }
     }
 
     /// Destroys our objects.

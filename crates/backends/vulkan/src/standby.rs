@@ -16,16 +16,8 @@ use warpglass_trace::{HostNs, Missing};
 
 impl Profiler {
     /// Prepares a recording that begins now, and gives the reason if it is to be bare.
-    pub fn begin_bare(
-        &self,
-        buffer: &CommandBuffer,
-        recording: &mut Recording,
-        usage: vk::CommandBufferUsageFlags,
-    ) -> Option<Missing> {
+    pub fn begin_bare(&self, buffer: &CommandBuffer, recording: &mut Recording) -> Option<Missing> {
         let settings = Some(self.session.settings()).filter(|settings| settings.stands_by())?;
-        recording.executions = 0.into();
-        recording.is_expected_once = usage.contains(vk::CommandBufferUsageFlags::ONE_TIME_SUBMIT)
-            || buffer.ran_once == Some(true);
         if recording.is_expected_once && !settings.is_standing_by() {
             return None;
         }
@@ -47,10 +39,13 @@ impl Profiler {
         is_alone: bool,
     ) -> Option<Arc<Recording>> {
         let settings = self.session.settings();
+        // A budget counts them as it pays for them.
+        if self.sampler.is_none() {
+            recording.executions.fetch_add(1, Relaxed);
+        }
         if !settings.stands_by() {
             return Some(recording);
         }
-        recording.executions.fetch_add(1, Relaxed);
         let shares_pass = recording.opens_by_resuming || recording.leaves_suspended == Some(true);
         if shares_pass || !recording.slot_ranges.is_empty() {
             Some(recording)

@@ -5,7 +5,8 @@ use super::grid::{Page, Tone};
 use super::table::labelled;
 use std::io::{self, Write};
 use warpglass_analysis::Row;
-use warpglass_analysis::lines::{AnnotatedLine, Figures, Listing, Place, Profile, Shader};
+use warpglass_analysis::lines::{AnnotatedLine, Figures, Listing, Profile, Shader};
+use warpglass_analysis::stacks::Place;
 use warpglass_analysis::text::{count, counted, duration, quantity};
 use warpglass_trace::code::InstructionClass as Class;
 

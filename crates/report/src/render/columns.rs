@@ -146,13 +146,19 @@ pub static COLUMNS: LazyLock<Vec<Column>> = LazyLock::new(|| {
             .on_page(),
         field!(total_ns)
             .lasting()
-            .shown(200, "total", |summary, row| summed(summary, row, row.total_ns))
+            .shown(200, "total", |summary, row| match &row.in_passes {
+                Some(own) => estimated(own.estimate.ns),
+                None => summed(summary, row, row.total_ns),
+            })
             .within(TIMED, 0)
             .within(&[Places, Callers], 1)
             .on_page(),
         field!(mean_ns)
             .lasting()
-            .shown(400, "mean", |_, row| per_call(row, row.mean_ns))
+            .shown(400, "mean", |_, row| match &row.in_passes {
+                Some(own) => estimated(own.estimate.ns.checked_div(own.calls)?),
+                None => per_call(row, row.mean_ns),
+            })
             .within(TIMED, 1)
             .on_page(),
         field!(p50_ns)
@@ -219,7 +225,11 @@ pub static COLUMNS: LazyLock<Vec<Column>> = LazyLock::new(|| {
             .on_page(),
         field!(attributes),
         field!(unsampled).lasting().shown(310, "sampled", sampled).within(ALL, 3).on_page(),
-        field!(estimate).lasting().shown(210, "±", margin).within(ALL, 1).on_page(),
+        field("estimate", figures::estimate)
+            .lasting()
+            .shown(210, "±", margin)
+            .within(ALL, 1)
+            .on_page(),
         field!(overlap).shown(220, "of wall", overlap_of_wall).within(&[Kernels], 1).on_page(),
         field!(measured),
         field!(measured_ns),
@@ -228,7 +238,10 @@ pub static COLUMNS: LazyLock<Vec<Column>> = LazyLock::new(|| {
         field!(percentile_calls),
         field!(estimated_calls),
         field("per_step_ns", |row| row.per_step.map(|own| own.ns))
-            .shown(110, "a step", |_, row| time(row.per_step?.ns))
+            .shown(110, "a step", |_, row| match &row.in_passes {
+                Some(own) => estimated(own.per_step_ns?),
+                None => time(row.per_step?.ns),
+            })
             .within(TIMED, 0)
             .within(&[Callers], 0)
             .on_page(),
@@ -281,6 +294,7 @@ pub static COLUMNS: LazyLock<Vec<Column>> = LazyLock::new(|| {
         field("lines", |row| row.inside.as_ref().map_or(Vec::new(), |inside| inside.lines.clone())),
         field("inside", |row| serde_json::to_value(row.inside.as_deref()).unwrap_or_default()),
         field!(no_lines),
+        field!(in_passes),
     ]
 });
 
@@ -310,6 +324,10 @@ fn nonzero(value: u64) -> Option<Cell> {
 
 fn time(ns: u64) -> Option<Cell> {
     Some(Cell(ns as f64, duration(ns)))
+}
+
+fn estimated(ns: u64) -> Option<Cell> {
+    Some(Cell(ns as f64, marked(true, duration(ns))))
 }
 
 /// A time that grows with the number of calls, and so may be an estimate.
@@ -378,7 +396,7 @@ fn largest_part(summary: &Summary, row: &Row) -> Option<Cell> {
 }
 
 fn margin(_: &Summary, row: &Row) -> Option<Cell> {
-    let estimate = row.estimate?;
+    let estimate = figures::estimate(row)?;
     let part = estimate.margin_ns().unwrap_or(u64::MAX) as f64 / estimate.ns.max(1) as f64;
     Some(Cell(part, figures::margin(estimate)))
 }

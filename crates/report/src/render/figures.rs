@@ -31,14 +31,29 @@ pub fn of_a_call(row: &Row, ns: Option<u64>) -> Option<(u64, String)> {
 /// What rows are ranked by, and what their shares are shares of: a steady step's GPU time, if the
 /// rows have their parts of it, or else the total.
 pub fn ranked_ns(summary: &Summary, row: &Row) -> Option<u64> {
-    if summary.step_total_ns().is_some() { row.per_step.map(|own| own.ns) } else { total(row) }
+    match summary.step_total_ns() {
+        Some(_) => per_step_ns(row),
+        None => row.in_passes.as_ref().map(|own| own.estimate.ns).or(total(row)),
+    }
+}
+
+/// A row's part of a steady step, or the estimate of it.
+pub fn per_step_ns(row: &Row) -> Option<u64> {
+    row.in_passes.as_ref().map_or(row.per_step.map(|own| own.ns), |own| own.per_step_ns)
+}
+
+/// The estimate of a row's total, under a budget or from a sample of its draws.
+pub fn estimate(row: &Row) -> Option<Estimate> {
+    row.in_passes.as_ref().map(|own| own.estimate).or(row.estimate)
 }
 
 /// A row's time and its share. One in brackets is also part of a pass's.
 pub fn share(summary: &Summary, row: &Row) -> Option<(u64, String)> {
     let ns = ranked_ns(summary, row)?;
     let share = percent(ns, summary.step_total_ns().unwrap_or(summary.whole_ns()));
-    Some((ns, if row.inside_pass_ns > 0 { format!("({share})") } else { share }))
+    let share = marked(row.in_passes.is_some(), share);
+    let is_in_pass = row.inside_pass_ns > 0 || row.in_passes.is_some();
+    Some((ns, if is_in_pass { format!("({share})") } else { share }))
 }
 
 /// `ns` as a part of the wall time, or of the estimate of that.

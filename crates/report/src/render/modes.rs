@@ -27,6 +27,15 @@ pub fn budget(summary: &Summary) -> Option<String> {
     ))
 }
 
+/// How the estimates of pipelines inside passes came about.
+pub fn sampled_draws(summary: &Summary) -> Option<String> {
+    summary.rows.iter().any(|row| row.in_passes.is_some()).then(|| {
+        "A pipeline's times with ~ are estimates from draws timed at random, ± their 95% interval, \
+         and are also part of a pass's. --detail command times every draw."
+            .to_owned()
+    })
+}
+
 pub fn partial_percentiles(summary: &Summary) -> Option<String> {
     let mut rows = summary.rows.iter().filter(|row| row.estimate.is_none());
     let row = rows.find(|row| row.has_partial_percentiles() && summary.by.is_by_kernel())?;

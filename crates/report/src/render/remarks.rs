@@ -62,6 +62,7 @@ pub fn remarks(summary: &Summary) -> Vec<Remark> {
         .chain(notes(false));
     let advice = [
         modes::budget,
+        modes::sampled_draws,
         modes::partial_percentiles,
         modes::partial_counters,
         modes::lone_kernels,
@@ -188,7 +189,8 @@ fn grouped(summary: &Summary) -> Option<String> {
         (time_of(Kind::Group), if is_chosen { time_of(Kind::Submit) } else { 0 });
     let has_grouped_draws =
         summary.rows.iter().any(|row| row.kind == Kind::Draw && row.grouped > 0);
-    let passes = if has_grouped_draws { time_of(Kind::Pass) } else { 0 };
+    let has_estimates = summary.rows.iter().any(|row| row.in_passes.is_some());
+    let passes = if has_grouped_draws && !has_estimates { time_of(Kind::Pass) } else { 0 };
     let holders = [
         (
             submissions,

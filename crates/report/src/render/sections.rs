@@ -33,7 +33,7 @@ const ROWS: usize = 20;
 /// Writes every table, each with its longest rows. Where there are steps, the steady ones rank them.
 pub fn write(page: &mut Page<impl Write>, summary: &Summary, extent: Extent) -> io::Result<()> {
     let mut rows: Vec<_> = summary.rows.iter().collect();
-    let per_step = |row: &Row| row.per_step.map(|own| own.ns).max(row.host_per_step_ns);
+    let per_step = |row: &Row| super::figures::per_step_ns(row).max(row.host_per_step_ns);
     rows.sort_by_key(|row| {
         Reverse((per_step(row), weight(row).0.max(row.host_ns.unwrap_or(0)), weight(row)))
     });

@@ -37,6 +37,7 @@ pub struct Decoder {
     zones: Zones,
     members: Vec<Member>,
     counters: Vec<(CounterId, f64)>,
+    timed_draws: Vec<TimedDraws>,
     launches: Launches,
 }
 
@@ -234,15 +235,17 @@ impl Decoder {
                     Some(GraphNode { graph: fields.number()?, node: fields.number()? });
             }
             if has(span_has::CHANCE) {
-                let chance = fields.float()? as f32;
-                previous.chance =
-                    Some((chance > 0.0 && chance <= 1.0).then_some(chance).ok_or(Malformed)?);
+                previous.chance = Some(chance(fields)?);
             }
             if has(span_has::STACK) {
                 previous.stack = fields.small()?;
             }
             if has(span_has::THREAD) {
                 previous.thread = fields.small()?;
+            }
+            if has(span_has::TIMED_DRAWS) {
+                timed_draws(fields, &mut self.timed_draws)?;
+                span.timed_draws = &self.timed_draws;
             }
         }
         let stack = previous.stack.checked_sub(1).map(StackId);
@@ -334,6 +337,19 @@ fn launch(fields: &mut Cursor<'_>) -> Result<Launch, Malformed> {
         launch.work = threads(launch.grid, launch.block);
     }
     Ok(launch)
+}
+
+fn chance(fields: &mut Cursor<'_>) -> Result<f32, Malformed> {
+    Some(fields.float()? as f32).filter(|&chance| chance > 0.0 && chance <= 1.0).ok_or(Malformed)
+}
+
+fn timed_draws(fields: &mut Cursor<'_>, all: &mut Vec<TimedDraws>) -> Result<(), Malformed> {
+    all.clear();
+    for _ in 0..list_len(fields)? {
+        let (kernel, count, ns) = (KernelId(fields.small()?), fields.small()?, fields.number()?);
+        all.push(TimedDraws { kernel, count, ns, chance: chance(fields)? });
+    }
+    Ok(())
 }
 
 fn list_len(fields: &mut Cursor<'_>) -> Result<u32, Malformed> {

@@ -88,6 +88,7 @@ impl Encoder {
             | bit(span_has::MISSING, time.is_err())
             | bit(span_has::COUNT, span.count != 1)
             | bit(span_has::MARKS, span.marks != Marks::NONE)
+            | bit(span_has::TIMED_DRAWS, !span.timed_draws.is_empty())
             | bit(span_has::MEMBERS, !span.members.is_empty())
             | bit(span_has::COUNTERS, !span.counters.is_empty())
             | bit(span_has::HANDED_OVER, span.handed_over.is_some())
@@ -150,6 +151,14 @@ impl Encoder {
                 put(out, thread.into());
             }
             (previous.stack, previous.thread) = (stack, thread);
+            if has & span_has::TIMED_DRAWS != 0 {
+                put(out, span.timed_draws.len() as u64);
+                for draws in span.timed_draws {
+                    let numbers = [draws.kernel.0.into(), draws.count.into(), draws.ns];
+                    numbers.into_iter().for_each(|number| put(out, number));
+                    out.extend(f64::from(draws.chance).to_le_bytes());
+                }
+            }
         });
     }
 

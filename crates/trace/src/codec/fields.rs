@@ -54,6 +54,7 @@ pub mod span_has {
     pub const CHANCE: u64 = 1 << 10;
     pub const STACK: u64 = 1 << 11;
     pub const THREAD: u64 = 1 << 12;
+    pub const TIMED_DRAWS: u64 = 1 << 13;
 }
 
 /// Which fields a change of memory has. They follow in this order.

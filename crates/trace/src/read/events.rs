@@ -2,7 +2,9 @@
 
 use super::catalog::Catalog;
 use crate::codec::{Cursor, Decoder, Encoder, Record};
-use crate::{Event, HostNs, Interval, Member, Missing, QueueId, Span, Ticks, Window, Zones};
+use crate::{
+    Event, HostNs, Interval, Member, Missing, QueueId, Span, Ticks, TimedDraws, Window, Zones,
+};
 use std::collections::BTreeMap;
 
 /// The state of reading one stream.
@@ -52,7 +54,16 @@ impl EventReader {
                     span.members.iter().map(|it| Member { kernel: renumber(it.kernel), ..*it }),
                 );
                 let kernel = span.kernel.map(renumber);
-                visitor(Event::Span(&Span { kernel, members: &members, ..*span }))
+                let draws = span.timed_draws.iter();
+                let draws = Vec::from_iter(
+                    draws.map(|it| TimedDraws { kernel: renumber(it.kernel), ..*it }),
+                );
+                visitor(Event::Span(&Span {
+                    kernel,
+                    members: &members,
+                    timed_draws: &draws,
+                    ..*span
+                }))
             }
             Event::Host(_)
             | Event::Frame(_)

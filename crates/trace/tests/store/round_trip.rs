@@ -27,17 +27,21 @@ proptest! {
         ),
     ) {
         let mut trace = Simple::new();
+        let stack = trace.stream.stack(Vec::new(), None).unwrap();
         let mut expected = Vec::new();
         for ((mut time, count, submission, frame), launch, members, zones) in spans {
             time.sort_unstable();
             let zones: Zones = zones.iter().map(String::as_str).collect();
             let members: Vec<_> = members.into_iter().map(|launch| Member { kernel: trace.kernel, count, launch }).collect();
+            let draws = Vec::from_iter(members.iter().skip(3).map(|_| TimedDraws { kernel: trace.kernel, count, ns: time[0], chance: 0.1 }));
+            let caller = frame.map(|frame| Caller { stack, thread: frame as u32 });
             macro_rules! span {
                 ($unit:ident) => {{
                     let time = Ok(Interval::new($unit(time[0]), $unit(time[1])));
                     let mut span = Span::new(trace.queue, Kind::Group, Some(trace.kernel), time);
                     (span.count, span.submission, span.frame) = (count, submission, frame);
                     (span.launch, span.members, span.zones) = (launch, &members, &zones);
+                    (span.timed_draws, span.caller) = (&draws, caller);
                     span
                 }};
             }

@@ -3,6 +3,7 @@
 mod clock;
 mod clocked;
 mod derived;
+mod draw_runs;
 mod labels;
 mod queue;
 mod resolve;

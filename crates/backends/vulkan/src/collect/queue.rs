@@ -212,7 +212,14 @@ impl QueueCollector {
         let mut end = ops.len();
         self.stamps.clear();
         for (index, op) in ops.iter().enumerate().skip(self.cursor) {
-            let (Op::Start(stamp) | Op::End(stamp) | Op::ZoneEnd(stamp)) = *op else { continue };
+            let (Op::Start(stamp)
+            | Op::End(stamp)
+            | Op::ZoneEnd(stamp)
+            | Op::RunStart(stamp)
+            | Op::RunEnd(stamp, _)) = *op
+            else {
+                continue;
+            };
             match stamp
                 .map_or_else(|reason| Some(Err(reason)), |stamp| reader.read(stamp))
                 .or(absent.map(Err))

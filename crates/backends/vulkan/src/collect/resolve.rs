@@ -2,12 +2,14 @@
 
 use super::clocked::OwnTime;
 use super::derived::DerivedNames;
+use super::draw_runs::DrawRuns;
 use super::labels::{Labels, Origin, Time, Zone, between};
 use crate::counters::{Totals, Values};
 use crate::names::{PassContents, PassOrder, PassScope};
 use crate::profiler::Profiler;
 use crate::queue::Run;
 use crate::recording::Op;
+use std::sync::atomic::Ordering::Relaxed;
 use warpglass_recorder::Tally;
 use warpglass_recorder::ranges::python::InZones;
 use warpglass_runtime::Detail;
@@ -121,6 +123,7 @@ pub struct Resolver {
     pub pass_members: Tally,
     pass_zones: Zones,
     pass_order: PassOrder,
+    draw_runs: DrawRuns,
     /// The submission, if the work of the interval at hand may have begun in the interval before.
     overlaps_in: Option<u64>,
     has_noted_overlap: bool,
@@ -143,6 +146,7 @@ impl Resolver {
             pass_members: Tally::default(),
             pass_zones: Zones::new(),
             pass_order: PassOrder::default(),
+            draw_runs: DrawRuns::default(),
             overlaps_in: None,
             has_noted_overlap: false,
             buffer: None,
@@ -176,6 +180,7 @@ impl Resolver {
                         pass.commands += 1;
                         if command.kind == Kind::Draw {
                             pass.contents.draw(command.kernel);
+                            self.draw_runs.draw(member.kernel);
                         }
                     }
                     match own_time.take() {
@@ -199,6 +204,14 @@ impl Resolver {
                     self.overlaps_in = may_overlap.then_some(run.submission)
                 }
                 Op::ZoneEnd(_) => self.labels.set_end(next_time()),
+                // The draws of a recording that has run again after all are no random sample.
+                Op::RunStart(_) => match (next_time(), recording.executions.load(Relaxed)) {
+                    (time, 0 | 1) => self.draw_runs.start(time),
+                    _ => self.draw_runs.start(Err(Missing::NotSampled)),
+                },
+                &Op::RunEnd(_, chance) => {
+                    self.draw_runs.end(next_time(), chance, sink.profiler.gpu.period_ns)
+                }
                 &Op::OpenLabel(start, end) => {
                     self.labels.open(recording.label(start, end), false, |zone| sink.zone(zone))
                 }
@@ -346,7 +359,9 @@ impl Resolver {
         span.marks = Marks::NONE
             .with_if(Marks::APPROXIMATE, open.may_overlap)
             .with_if(Marks::SERIALISED, !span.counters.is_empty());
+        span.timed_draws = &self.draw_runs.timed;
         sink.write(&span);
+        self.draw_runs.end_pass(between(open.start, end));
         self.pass_members.clear();
         self.overlaps_in = None;
     }
@@ -370,6 +385,7 @@ impl Resolver {
             sink.write(&span);
         }
         self.buffer_commands = 0;
+        self.draw_runs.end_buffer(sink.profiler.draw_sampler.as_ref(), sink.profiler.gpu.period_ns);
     }
 }
 

@@ -97,10 +97,11 @@ groups!(actions buffers clocked memory objects passes pipelines queries queues);
 
 pub use device::{DEVICES, Device};
 
-use crate::profiler::Profiler;
+use crate::profiler::{HostEvent, Profiler};
 use ash::vk;
 use std::ffi::CStr;
-use warpglass_trace::{HostKind, HostNs};
+use warpglass_recorder::{HostCall, stacks};
+use warpglass_trace::{HostKind, HostNs, Interval};
 
 /// Makes the program's call, and records the time that it took.
 fn timed(
@@ -110,8 +111,18 @@ fn timed(
     call: impl FnOnce() -> vk::Result,
 ) -> vk::Result {
     let started = HostNs::now();
+    // Before the call, while the GPU still works. Once a wait is over, it may be idle until we return.
+    let is_recorded = |profiler: &Profiler| profiler.session.settings().in_window(started);
+    let stack =
+        device.with(|profiler| is_recorded(profiler).then(stacks::here)).flatten().flatten();
     let result = call();
-    device.with(|profiler| profiler.record_call(kind, name, started));
+    device.with(|profiler| {
+        if is_recorded(profiler) {
+            let call =
+                HostCall::with_stack(kind, name, Interval::new(started, HostNs::now()), stack);
+            profiler.host_events.push(HostEvent::Call(call));
+        }
+    });
     device.after_call(result)
 }
 

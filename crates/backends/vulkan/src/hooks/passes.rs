@@ -144,19 +144,23 @@ hooks! { passes;
     };
 
     [vkCmdNextSubpass] (buffer: CommandBuffer, contents: u32) -> () = |device, next, _| {
+        record!(device, buffer, |recorder| recorder.end_run());
         next(buffer, contents);
         record!(device, buffer, |recorder| recorder.after_next_subpass());
     };
     [vkCmdNextSubpass2 vkCmdNextSubpass2KHR] (buffer: CommandBuffer, begin: Data, end: Data) -> () = |device, next, _| {
+        record!(device, buffer, |recorder| recorder.end_run());
         next(buffer, begin, end);
         record!(device, buffer, |recorder| recorder.after_next_subpass());
     };
 
     [vkCmdEndRenderPass vkCmdEndRendering vkCmdEndRenderingKHR] (buffer: CommandBuffer) -> () = |device, next, _| {
+        record!(device, buffer, |recorder| recorder.end_run());
         next(buffer);
         record!(device, buffer, |recorder| recorder.after_pass());
     };
     [vkCmdEndRenderPass2 vkCmdEndRenderPass2KHR vkCmdEndRendering2KHR vkCmdEndRendering2EXT] (buffer: CommandBuffer, info: Data) -> () = |device, next, _| {
+        record!(device, buffer, |recorder| recorder.end_run());
         next(buffer, info);
         record!(device, buffer, |recorder| recorder.after_pass());
     };

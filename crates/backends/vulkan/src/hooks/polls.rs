@@ -8,7 +8,7 @@ use crate::profiler::HostEvent;
 use ash::vk;
 use std::cell::Cell;
 use warpglass_recorder::{HostCall, stacks};
-use warpglass_trace::{HostKind, HostNs, Interval};
+use warpglass_trace::{HostKind, HostNs, Interval, StackId};
 
 /// Polls that are further apart than this may have useful work between them.
 const MAX_GAP_NS: u64 = 100_000;
@@ -41,6 +41,8 @@ struct Spin {
     time: Interval<HostNs>,
     /// The gaps between its polls, and their time.
     gaps: (u64, u64),
+    /// It is taken once the spin is long enough to be a wait, so that its end is not held up.
+    stack: Option<Option<StackId>>,
 }
 
 /// Adds a poll to the spin that is going on. Gives the spin that now goes on, and one that was a wait.
@@ -71,12 +73,18 @@ pub fn poll(
     let (started, result) = (HostNs::now(), call());
     device.with(|profiler| {
         let time = Interval::new(started, HostNs::now());
-        let poll = Spin { function, answer: answer(result), time, gaps: (0, 0) };
-        let (going_on, wait) = extend(SPIN.get(), poll);
+        let poll = Spin { function, answer: answer(result), time, gaps: (0, 0), stack: None };
+        let (mut going_on, wait) = extend(SPIN.get(), poll);
+        let is_recorded = |spin: &Spin| profiler.session.settings().in_window(spin.time.start);
+        if let Some(spin) = going_on.as_mut().filter(|it| it.time.duration_ns() >= MIN_WAIT_NS) {
+            spin.stack =
+                spin.stack.or_else(|| Some(is_recorded(spin).then(stacks::here).flatten()));
+        }
         SPIN.set(going_on);
-        if let Some(wait) = wait.filter(|it| profiler.session.settings().in_window(it.time.start)) {
+        if let Some(wait) = wait.filter(is_recorded) {
             // A spin that had stopped before this poll was somewhere else.
-            let stack = (wait.time.end == time.end).then(stacks::here).flatten();
+            let stack =
+                wait.stack.or_else(|| (wait.time.end == time.end).then(stacks::here)).flatten();
             let call = HostCall::with_stack(HostKind::Wait, wait.function, wait.time, stack);
             profiler.host_events.push(HostEvent::Call(call));
         }
@@ -95,7 +103,8 @@ mod tests {
         let step = |(us, answer): (u64, Answer)| {
             let time = Interval::new(HostNs(us * 1000), HostNs(us * 1000));
             let wait;
-            (spin, wait) = extend(spin, Spin { function: "", answer, time, gaps: (0, 0) });
+            (spin, wait) =
+                extend(spin, Spin { function: "", answer, time, gaps: (0, 0), stack: None });
             wait.map(|wait| (wait.time.start.0 / 1000, wait.time.end.0 / 1000))
         };
         polls.into_iter().filter_map(step).collect()

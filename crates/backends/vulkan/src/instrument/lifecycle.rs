@@ -38,17 +38,19 @@ impl Profiler {
         let mut recording = Arc::get_mut(&mut shared).map(std::mem::take).unwrap_or_default();
         recording.is_simultaneous = flags.contains(Usage::SIMULTANEOUS_USE);
         (recording.detail, recording.choice) = (self.detail, Choice::Always);
+        recording.executions = 0.into();
+        recording.is_expected_once =
+            flags.contains(Usage::ONE_TIME_SUBMIT) || buffer.ran_once == Some(true);
         if let Some(sampler) = &self.sampler {
             (recording.choice, recording.reach) =
                 sampler.choose(flags, buffer.is_secondary, buffer.ran_once);
-            (recording.is_one_time, recording.executions) =
-                (flags.contains(Usage::ONE_TIME_SUBMIT), 0.into());
+            recording.is_one_time = flags.contains(Usage::ONE_TIME_SUBMIT);
             if recording.choice == Choice::Always {
                 recording.detail = Detail::Submit;
             }
         }
 
-        let bare = self.begin_bare(buffer, &mut recording, flags);
+        let bare = self.begin_bare(buffer, &mut recording);
         let family = self.gpu.family(buffer.family);
         let until = self.session.settings().record_until;
         let is_too_late = until.0 != u64::MAX && HostNs::now() > until;

@@ -5,6 +5,8 @@
 //! detail they stand only where the program waits anyway. The first is put off until the first
 //! command, since nothing may precede the resuming of a suspended pass.
 //!
+//! A few draws inside passes are timed by chance, with timestamps that are not part of the chain.
+//!
 //! Other GPUs start later work at once. There `--detail command` adds a barrier after each timestamp,
 //! and an interval that may still overlap the one before it is marked.
 
@@ -12,9 +14,10 @@ mod clocked;
 mod counted;
 mod dry_run;
 mod lifecycle;
+mod sampled_draws;
 mod secondaries;
 
-use crate::names::Type;
+use crate::names::{Program, Type};
 use crate::profiler::Profiler;
 use crate::recording::{
     BindPoint, Choice, Command, Op, OpenPass, Pass, Recording, Stamp, State, Work, running,
@@ -47,10 +50,22 @@ pub struct Recorder<'a> {
 }
 
 impl Recorder<'_> {
-    fn begin(&mut self) {
-        self.state.does_more = self.profiler.counters.is_some()
+    fn always_does_more(&self) -> bool {
+        self.profiler.counters.is_some()
             || self.state.allows_stamps() && self.recording.detail == Detail::Shader
-            || self.recording.detail == Detail::Command;
+            || self.recording.detail == Detail::Command
+    }
+
+    fn begin(&mut self) {
+        self.state.does_more = self.always_does_more();
+        // One that ran again would time the same draws every time.
+        let runs_once = self.recording.is_expected_once && !self.recording.is_simultaneous;
+        if let Some(draws) = &self.profiler.draw_sampler
+            && runs_once
+            && self.state.allows_stamps()
+        {
+            self.state.chooser = draws.chooser();
+        }
         // An earlier command buffer may have ended with a pass.
         self.state.may_overlap = !self.profiler.gpu.stamps_serialise;
         // A secondary carries on its primary's interval, whatever that holds.
@@ -61,6 +76,7 @@ impl Recorder<'_> {
     }
 
     fn end(&mut self) {
+        self.end_run();
         let is_suspended = self.recording.leaves_suspended == Some(true);
         if !self.state.is_secondary && !is_suspended {
             self.count_last_layout_change();
@@ -123,8 +139,16 @@ impl Recorder<'_> {
             vk::PipelineBindPoint::RAY_TRACING_KHR => BindPoint::Rays,
             _ => return,
         };
-        self.state.bound[point as usize] =
-            self.profiler.names.program(Type::Pipeline, pipeline.as_raw());
+        self.bind(point, self.profiler.names.program(Type::Pipeline, pipeline.as_raw()));
+    }
+
+    #[inline]
+    fn bind(&mut self, point: BindPoint, program: Option<Program>) {
+        let before = std::mem::replace(&mut self.state.bound[point as usize], program);
+        let kernel = |program: Option<Program>| program.map(|program| program.kernel);
+        if matches!(point, BindPoint::Graphics) && kernel(before) != kernel(program) {
+            self.start_run();
+        }
     }
 
     /// A missing shader unbinds its stage.
@@ -145,10 +169,11 @@ impl Recorder<'_> {
         }
         if stages.iter().any(|&stage| stage != Stage::COMPUTE) {
             let [vertex, mesh, fragment] = state.shaders;
-            state.bound[BindPoint::Graphics as usize] = match (vertex.or(mesh), fragment) {
+            let program = match (vertex.or(mesh), fragment) {
                 (Some(geometry), Some(fragment)) => Some(names.pair(geometry, fragment)),
                 (geometry, fragment) => geometry.or(fragment),
             };
+            self.bind(BindPoint::Graphics, program);
         }
     }
 
@@ -164,6 +189,7 @@ impl Recorder<'_> {
 
     #[inline(never)]
     fn do_more_before(&mut self, kind: Kind, point: Option<BindPoint>) {
+        self.before_chosen_command(kind == Kind::Draw);
         if self.profiler.counters.is_some() {
             self.count_command(kind, point);
         }
@@ -325,6 +351,7 @@ impl Recorder<'_> {
             subpass_views.as_ref().and_then(|views| views.first().copied()).unwrap_or(views);
         let suspends = flags.contains(vk::RenderingFlags::SUSPENDING);
         self.state.pass = Some(OpenPass { subpass_views, subpass: 0, views, suspends, is_awaited });
+        self.start_run();
     }
 
     fn resume(&mut self) {
@@ -347,6 +374,7 @@ impl Recorder<'_> {
                 .unwrap_or(pass.views);
             self.state.started = self.recording.detail != Detail::Command;
         }
+        self.start_run();
     }
 
     pub fn after_pass(&mut self) {

@@ -15,6 +15,7 @@ impl Recorder<'_> {
             || secondary.ops.iter().any(|op| {
                 !matches!(op, Op::OpenLabel(..) | Op::CloseLabel | Op::Mark(..) | Op::Overlaps(_))
             });
+        self.end_run();
         self.interrupt_counting();
         if secondary.opens_by_resuming {
             self.resume();
@@ -57,11 +58,10 @@ impl Recorder<'_> {
             |stamp: Stamp| stamp.and_then(|index| lost.map_or(Ok(first_stamp + index), Err));
         // Under a budget, a buffer that is timed as a whole may hold a secondary that is not.
         let is_whole = self.recording.detail == Detail::Submit;
-        if self.profiler.sampler.is_some() || self.profiler.session.settings().stands_by() {
-            // A primary that runs again takes its secondaries along.
-            let may_repeat = is_whole && !self.recording.is_expected_once;
-            secondary.executions.fetch_add(if may_repeat { 2 } else { 1 }, Relaxed);
-        }
+        // A primary that runs again takes its secondaries along.
+        let may_repeat = is_whole && !self.recording.is_expected_once;
+        let is_repeated =
+            secondary.executions.fetch_add(if may_repeat { 2 } else { 1 }, Relaxed) > 0;
         let first_record = self.adopt_records(&secondary);
         let first_probe = self.recording.queries.adopt(&secondary.queries);
         for &op in &secondary.ops {
@@ -70,6 +70,11 @@ impl Recorder<'_> {
                     if is_whole && secondary.detail != Detail::Submit => {}
                 Op::Clock(record) => {
                     self.recording.ops.extend(first_record.map(|first| Op::Clock(first + record)))
+                }
+                Op::RunStart(_) | Op::RunEnd(..) if is_whole || is_repeated => {}
+                Op::RunStart(stamp) => self.recording.ops.push(Op::RunStart(rebase(stamp))),
+                Op::RunEnd(stamp, chance) => {
+                    self.recording.ops.push(Op::RunEnd(rebase(stamp), chance))
                 }
                 Op::Measured(probe) => self.recording.ops.push(Op::Measured(first_probe + probe)),
                 Op::OpenLabel(start, end) => self.open_label(secondary.label(start, end)),

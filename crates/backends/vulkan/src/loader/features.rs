@@ -20,6 +20,14 @@ const NVIDIA: u32 = 0x10de;
 /// NVIDIA, AMD and Intel, whose drivers read query results from memory without waiting.
 const VENDORS_WITH_QUICK_READS: [u32; 3] = [NVIDIA, 0x1002, 0x8086];
 
+/// The same vendors' GPUs run the draws of a pass in their order.
+const IMMEDIATE_MODE_VENDORS: [u32; 3] = VENDORS_WITH_QUICK_READS;
+
+/// A timestamp itself takes under 1 µs on an H100, and may leave the GPU half idle for a few more.
+const PASS_STAMP_NS: u64 = 5_000;
+/// lavapipe hands all the draws so far to its threads.
+const LAVAPIPE_PASS_STAMP_NS: u64 = 50_000;
+
 /// An extension, its function that lists time domains, and its function that reads them.
 const CALIBRATION_EXTENSIONS: [[&CStr; 3]; 2] = [
     [
@@ -167,6 +175,20 @@ impl<'a> PhysicalDevice<'a> {
         additions
     }
 
+    /// A tiling GPU runs a pass's draws tile by tile, and a timestamp among them may split the pass.
+    fn pass_stamp_ns(&self) -> Option<u64> {
+        let vk::PhysicalDeviceProperties { vendor_id, device_type, .. } = self.properties;
+        if vendor_id == vk::VendorId::MESA.as_raw() as u32
+            && device_type == vk::PhysicalDeviceType::CPU
+        {
+            (!is_old_lavapipe(&self.properties)).then_some(LAVAPIPE_PASS_STAMP_NS)
+        } else {
+            // MoltenVK gives the vendor of the GPU beneath Metal.
+            let is_native = !self.offers(ash::khr::portability_subset::NAME);
+            (is_native && IMMEDIATE_MODE_VENDORS.contains(&vendor_id)).then_some(PASS_STAMP_NS)
+        }
+    }
+
     fn time_domains(&self, function: &CStr) -> Vec<vk::TimeDomainKHR> {
         let mut domains = vec![vk::TimeDomainKHR::default(); 16];
         let mut count = domains.len() as u32;
@@ -278,6 +300,7 @@ impl<'a> PhysicalDevice<'a> {
                 period_ns,
                 stamps_serialise: self.properties.vendor_id == NVIDIA
                     || self.properties.device_type == vk::PhysicalDeviceType::CPU,
+                pass_stamp_ns: self.pass_stamp_ns(),
                 identities: Identities::of(device, info, &look_up),
                 defers_stamps: is_old_lavapipe(&self.properties),
                 families: (0..).zip(&families).map(family).collect(),

@@ -4,7 +4,7 @@ mod registry;
 mod state;
 
 pub use registry::{CommandBuffer, Registry};
-pub use state::{BindPoint, OpenPass, State, running};
+pub use state::{BindPoint, DrawRun, OpenPass, State, running};
 
 use crate::counters::Queries;
 use crate::names::Program;
@@ -36,6 +36,9 @@ pub enum Op {
     Overlaps(bool),
     /// When the work so far ended, in a recording that is timed only for zones that began earlier.
     ZoneEnd(Stamp),
+    /// Draws of one pipeline are timed from here, and up to here; they had this chance.
+    RunStart(Stamp),
+    RunEnd(Stamp, f32),
     /// The range of the label's name in [`Recording::text`].
     OpenLabel(u32, u32),
     CloseLabel,
@@ -159,7 +162,7 @@ pub struct Recording {
     pub detail: Detail,
     pub choice: Choice,
     pub reach: Reach,
-    /// These two are kept only under a budget, and the second also by a process that stands by.
+    /// This is kept only under a budget.
     pub is_one_time: bool,
     pub executions: AtomicU32,
     /// Whether it may be pending more than once.
@@ -173,7 +176,7 @@ pub struct Recording {
     pub shares_labels: bool,
     /// Whether its two timestamps are written by command buffers of ours, round the program's.
     pub is_wrapped: bool,
-    /// Whether it is expected to run once, in a process that stands by.
+    /// Whether it is expected to run once.
     pub is_expected_once: bool,
     /// The work that follows its last timestamp.
     pub trailing: u8,

@@ -22,7 +22,7 @@ pub struct CommandBuffer {
     pub family: u32,
     pub is_protected: bool,
     pub is_secondary: bool,
-    /// Under a budget or when standing by: whether the last recording that ran did so once.
+    /// Whether the last recording that ran did so once.
     pub ran_once: Option<bool>,
     /// Between begin and end the contents are taken out of `recording`, so that a command needs no
     /// atomic operation, which would flush the driver's write-combined stores.

@@ -4,6 +4,7 @@ use crate::gpu::Family;
 use crate::names::Program;
 use crate::shader_clocks::TimedCopy;
 use std::sync::Arc;
+use warpglass_recorder::draw_sampler::Chooser;
 use warpglass_trace::Missing;
 
 /// Types of work, as bits, for telling whether a barrier waits for what is running.
@@ -47,6 +48,18 @@ pub struct State {
     pub shaders: [Option<Program>; 3],
     pub clocked: Clocked,
     pub counted: Counted,
+    pub chooser: Chooser,
+    pub run: DrawRun,
+}
+
+/// Whether the draws of the pipeline at hand are timed apart from their pass.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum DrawRun {
+    #[default]
+    Passed,
+    /// They will be, from the first.
+    Chosen,
+    Timed,
 }
 
 pub struct OpenPass {
