@@ -1,6 +1,7 @@
 //! What `annotate` prints and writes, and what a trace holds.
 
-use crate::support::{self, trial::Outcome};
+use crate::support;
+use crate::support::trial::{self, Outcome, Trial};
 use crate::{annotate, compiled, lines, marked, measured};
 use warpglass_trace::Trace;
 
@@ -40,6 +41,15 @@ fn without_debug_information_the_disassembly_has_the_figures() {
     let sine = listing.lines().find(|line| line.contains("= Sin f32")).unwrap();
     assert!(sine.contains("%     4,000   100%"), "{listing}");
     assert!(listing.contains("-g for glslang"));
+}
+
+#[test]
+fn the_compiler_s_statistics_stand_beside_the_lines() {
+    let record = compiled("planted.comp", &["-g"], [2, 10, 1]).options(["--lines"]);
+    let outcome = Trial::of(record, trial::DEFAULT).newer().faults("counters").run();
+    let listing = annotate(&outcome, &[]).assert_success().stdout.clone();
+    let compiled = listing.lines().find(|line| line.starts_with("compiled")).unwrap();
+    assert!(compiled.contains("Registers 24") && listing.contains("// hot"), "{listing}");
 }
 
 #[test]

@@ -73,9 +73,10 @@ impl Annotate {
             self.trace
         );
         ensure!(!rows.is_empty(), "{:?} holds no dispatch or draw", self.trace);
-        // Kernels that were timed only with others are ordered by their shaders' own clocks.
-        if rows.iter().any(|row| row.inside.is_some() && row.grouped > 0) {
-            let cycles = |row: &Row| row.inside.as_ref().map_or(0.0, |inside| inside.cycles);
+        // If the busiest shader was timed only with others, the shaders' own clocks give the order.
+        let cycles = |row: &Row| row.inside.as_ref().map_or(0.0, |inside| inside.cycles);
+        let busiest = rows.iter().max_by(|a, b| cycles(a).total_cmp(&cycles(b)));
+        if busiest.is_some_and(|row| row.grouped > 0 && row.in_passes.is_none()) {
             rows.sort_by(|a, b| cycles(b).total_cmp(&cycles(a)));
         }
         let name = |row: &Row| fitted(&row.short_name, NAME_COLUMNS);

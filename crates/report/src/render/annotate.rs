@@ -86,7 +86,10 @@ pub fn closing_notes(notes: Vec<&'static str>) -> Vec<&'static str> {
 }
 
 pub fn heading(row: &Row) -> String {
-    let time = (row.timed() > 0).then(|| format!(", {}", duration(row.whole_ns())));
+    let time = match &row.in_passes {
+        Some(own) => Some(format!(", about {}", duration(own.estimate.ns))),
+        None => (row.timed() > 0).then(|| format!(", {}", duration(row.whole_ns()))),
+    };
     format!("{}: {}{}", row.short_name, counted(row.calls, "call"), time.unwrap_or_default())
 }
 
@@ -104,7 +107,10 @@ pub fn facts(row: &Row, profile: &Profile) -> [(&'static str, Vec<String>); 5] {
         let name = match (region.kind, at(&region.at)) {
             ("loop", Some(place)) => format!("loop at {place}"),
             ("loop", None) => format!("loop {}", region.name),
-            _ => format!("{} outside its loops", region.name.trim_start_matches('%')),
+            _ => match region.name.trim_start_matches('%') {
+                id if id.parse::<u32>().is_ok() => format!("function %{id} outside its loops"),
+                name => format!("{name} outside its loops"),
+            },
         };
         format!("{name} {}", share(region.share))
     });

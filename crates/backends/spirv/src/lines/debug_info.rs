@@ -213,7 +213,9 @@ impl<'a> Reader<'a> {
             for line in text.trim_start_matches('\u{feff}').lines().take(room) {
                 room -= 1;
                 if let Some((next, path)) = line_directive(line) {
-                    file = path.map_or(file, |path| self.paths.get(path).copied());
+                    // DXC doubles each backslash of a path here, and glslang does not.
+                    let find = |path: &str| self.paths.get(path).copied();
+                    file = path.map_or(file, |it| find(it).or(find(&it.replace("\\\\", "\\"))));
                     number = next;
                 } else {
                     lines.extend(file.map(|file| ((file, number), line)));

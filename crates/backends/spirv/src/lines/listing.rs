@@ -19,7 +19,8 @@ const TEXT_BYTES: usize = 100;
 
 pub fn of(shader: &Shader, flow: &Flow) -> Code {
     let (debug, words) = (DebugInfo::of(shader), spellings(shader));
-    let call_lines = small_inlined_calls(shader, flow, &debug);
+    let body = wrapped_body(shader, &debug);
+    let call_lines = small_inlined_calls(shader, flow, &debug, body);
     let spell = |id: u32| words.get(&id).cloned().unwrap_or_else(|| format!("%{id}"));
     let instruction = |step: &Step| {
         let origin = debug.origins[step.position];
@@ -39,7 +40,7 @@ pub fn of(shader: &Shader, flow: &Flow) -> Code {
     };
     let functions = shader.functions.iter().zip(&flow.functions).map(|(own, flow)| Function {
         name: spell(own.id),
-        is_small: flow.is_small() && own.id != shader.entry,
+        is_small: flow.is_small() && own.id != shader.entry && body != Some(Body::Called(own.id)),
         blocks: flow.blocks.iter().map(block).collect(),
     });
     let regions = flow.regions.iter().map(|region| {
@@ -63,9 +64,33 @@ pub fn of(shader: &Shader, flow: &Flow) -> Code {
     }
 }
 
+/// The one call that an entry point makes.
+#[derive(Clone, Copy, PartialEq)]
+enum Body {
+    Called(u32),
+    InlinedAt(SourceLine),
+}
+
+/// The call that does all of the entry point's work, if there is one. Compilers of HLSL wrap the user's
+/// entry point in such a call. It never counts as small, or one line would get all the time.
+fn wrapped_body(shader: &Shader, debug: &DebugInfo) -> Option<Body> {
+    let mut outermost: Vec<SourceLine> = Vec::new();
+    for call in &debug.calls {
+        outermost.push(call.outer.map_or(call.line, |outer| outermost[outer]));
+    }
+    let steps = shader.steps[shader.functions.last()?.steps.clone()].iter();
+    let working = steps.filter(|it| it.class != InstructionClass::Other || it.callee().is_some());
+    let mut parts = working.map(|step| match debug.origins[step.position].call {
+        Some(call) => Some(Body::InlinedAt(outermost[call])),
+        None => step.callee().map(Body::Called),
+    });
+    let first = parts.next()??;
+    parts.all(|part| part == Some(first) && matches!(first, Body::InlinedAt(_))).then_some(first)
+}
+
 /// For each inlined call of a small function, the line that its time is charged to. A function is
 /// small as in [`flow`], so it matters little whether the compiler inlined it.
-fn small_inlined_calls(shader: &Shader, flow: &Flow, debug: &DebugInfo) -> Vec<Option<SourceLine>> {
+fn small_inlined_calls(shader: &Shader, flow: &Flow, debug: &DebugInfo, body: Option<Body>) -> Vec<Option<SourceLine>> {
     // The size of each call, and a loop that it is in. One that spans two loops holds one.
     let mut sizes = vec![(0usize, None); debug.calls.len()];
     let add = |(size, known): &mut (usize, Option<_>), more: usize, in_loop: Option<u32>| {
@@ -90,7 +115,8 @@ fn small_inlined_calls(shader: &Shader, flow: &Flow, debug: &DebugInfo) -> Vec<O
     let mut lines: Vec<Option<SourceLine>> = Vec::new();
     for (call, (size, _)) in debug.calls.iter().zip(sizes) {
         let line = call.outer.and_then(|outer| lines[outer]).unwrap_or(call.line);
-        lines.push((size <= SMALL).then_some(line));
+        let is_body = call.outer.is_none() && body == Some(Body::InlinedAt(call.line));
+        lines.push((size <= SMALL && !is_body).then_some(line));
     }
     lines
 }

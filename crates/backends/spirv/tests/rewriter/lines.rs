@@ -8,7 +8,7 @@ use warpglass_spirv::Refusal::{self, EarlyTests, Unsupported};
 use warpglass_spirv::lines::{Clock, DepthTests, Measurable, Stage};
 use warpglass_trace::code::{Code, InstructionClass as Class};
 
-use crate::{compile, compile_stage, instructions, run, seeded, validate};
+use crate::{assemble, compile, compile_stage, instructions, run, seeded, validate};
 
 const TANGLED: &str = r#"#version 450
 #extension GL_EXT_buffer_reference : require
@@ -96,6 +96,65 @@ fn source_is_numbered_as_its_compiler_numbered_it() {
     assert_eq!((text(2), text(41)), (Some("// second"), Some("void main() { x++; }")));
     let all = code.functions[0].blocks.iter().flat_map(|block| &block.instructions);
     assert!(all.filter(|it| it.operations > 0).all(|it| it.line.unwrap().line == 41));
+}
+
+/// A module in the form that DXC gives it: an entry point without lines calls the user's, and the
+/// text has been through the preprocessor.
+const WRAPPED: &str = r##"OpCapability Shader
+OpExtension "SPV_KHR_non_semantic_info"
+%set = OpExtInstImport "NonSemantic.Shader.DebugInfo.100"
+OpMemoryModel Logical GLSL450
+OpEntryPoint GLCompute %setup "main"
+OpExecutionMode %setup LocalSize 1 1 1
+%path = OpString "C:\\game\\sum.hlsl"
+%text = OpString "#line 1 \"C:\\\\game\\\\sum.hlsl\"
+groupshared uint sum;
+[numthreads(1, 1, 1)] void main() {
+    sum = 2;
+}"
+%setup_name = OpString "__dxc_setup"
+%main_name = OpString "main"
+%void = OpTypeVoid
+%uint = OpTypeInt 32 0
+%two = OpConstant %uint 2
+%three = OpConstant %uint 3
+%pointer = OpTypePointer Workgroup %uint
+%sum = OpVariable %pointer Workgroup
+%signature = OpTypeFunction %void
+%source = OpExtInst %void %set DebugSource %path %text
+%unit = OpExtInst %void %set DebugCompilationUnit %two %two %source %two
+%type = OpExtInst %void %set DebugTypeFunction %three %void
+%outer = OpExtInst %void %set DebugFunction %setup_name %type %source %two %two %unit %setup_name %three %two
+%inner = OpExtInst %void %set DebugFunction %main_name %type %source %two %two %unit %main_name %three %two
+%setup = OpFunction %void None %signature
+%1 = OpLabel
+%2 = OpExtInst %void %set DebugScope %outer
+%3 = OpFunctionCall %void %main
+OpReturn
+OpFunctionEnd
+%main = OpFunction %void None %signature
+%4 = OpLabel
+%5 = OpExtInst %void %set DebugScope %inner
+%6 = OpExtInst %void %set DebugLine %source %three %three %two %two
+OpStore %sum %two
+OpReturn
+OpFunctionEnd"##;
+
+#[test]
+fn a_short_entry_point_keeps_its_lines_inside_dxc_s_wrapper() {
+    let plain = assemble(3, WRAPPED);
+    // DXC inlines with this same optimiser.
+    for words in [optimised(&plain), plain] {
+        rewritten(&words, Stage::Compute).unwrap();
+        let code = listing(&words);
+        assert!(code.functions.iter().all(|function| !function.is_small));
+        let all = code.functions.iter().flat_map(|it| &it.blocks).flat_map(|it| &it.instructions);
+        let store = all.into_iter().find(|it| it.class == Class::Shared).unwrap();
+        let line = store.line.unwrap();
+        assert_eq!((line.line, store.inlined_at), (3, None));
+        assert_eq!(code.names[line.function.unwrap() as usize], "main");
+        assert_eq!(code.files[0].lines[2], (3, "    sum = 2;".to_owned()));
+    }
 }
 
 #[test]
