@@ -34,7 +34,8 @@ fn it_still_does_once_the_shader_is_optimised() {
 #[test]
 fn hlsl_s_hot_line_ranks_first_even_in_a_short_entry_point() {
     for name in ["planted.hlsl", "short.hlsl"] {
-        let outcome = measured(compiled(name, &["-D", "-g", "-Od", "-S", "comp", "-e", "main"], WORK));
+        let outcome =
+            measured(compiled(name, &["-D", "-g", "-Od", "-S", "comp", "-e", "main"], WORK));
         assert_top_line(&outcome, "subject", name, marked(name, "hot"));
     }
 }

@@ -3,6 +3,7 @@
 //!
 //! ```text
 //! vulkan-overhead WARPGLASS [--quick] [--rounds N] [speed] [agreement] [budget] [sum] [size]
+//!     [lines] [draws] [submissions]
 //! ```
 //!
 //! Naming parts runs only those. `--quick` shrinks them, for software drivers.
@@ -11,6 +12,9 @@
 mod adapter;
 mod allocations;
 mod budget;
+#[allow(dead_code, clippy::undocumented_unsafe_blocks, reason = "shared with the scenarios")]
+#[path = "../vulkan-scenarios/canvas.rs"]
+mod canvas;
 #[allow(dead_code, reason = "shared with the demo")]
 #[path = "../../../crates/warpglass/src/demo/commands.rs"]
 mod commands;
@@ -18,6 +22,10 @@ mod figures;
 #[allow(dead_code, reason = "shared with the demo")]
 #[path = "../../../crates/warpglass/src/demo/gpu.rs"]
 mod gpu;
+#[allow(dead_code, clippy::undocumented_unsafe_blocks, reason = "shared with the scenarios")]
+#[path = "../vulkan-scenarios/kit.rs"]
+mod kit;
+mod modes;
 mod speed;
 mod subject;
 mod worker;
@@ -52,6 +60,9 @@ enum Part {
     Budget,
     Sum,
     Size,
+    Lines,
+    Draws,
+    Submissions,
 }
 
 impl Plan {
@@ -84,6 +95,9 @@ fn main() -> Result<()> {
         Part::Budget => budget::compare(&plan),
         Part::Sum => sum(&plan),
         Part::Size => size(&plan),
+        Part::Lines => modes::lines(&plan),
+        Part::Draws => modes::draws(&plan),
+        Part::Submissions => modes::submissions(&plan),
     })
 }
 

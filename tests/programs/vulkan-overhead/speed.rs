@@ -16,7 +16,7 @@ pub const LONG: u32 = 12_000;
 const ROUNDS_A_PROCESS: usize = 3;
 
 /// Names, workgroups and rounds.
-const KERNELS: [(&str, u32, u32); 4] =
+pub const KERNELS: [(&str, u32, u32); 4] =
     [("long", 1, LONG), ("tiny", 1, 1), ("wide", 8192, 400), ("wide and brief", 8192, 100)];
 
 const SETUPS: [Setup; 7] = [

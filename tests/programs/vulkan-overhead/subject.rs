@@ -20,16 +20,19 @@ pub enum Setup {
     Recorded(&'static str),
     /// Under `record --budget 1%`.
     Budget,
+    /// Under `record --lines`.
+    Lines,
 }
 
 impl Setup {
     pub const AUTO: Self = Self::Recorded("auto");
     pub const SHADER: Self = Self::Recorded("shader");
 
-    fn options(self) -> Option<[&'static str; 2]> {
+    fn options(self) -> Option<Vec<&'static str>> {
         match self {
-            Self::Recorded(detail) => Some(["--detail", detail]),
-            Self::Budget => Some(["--budget", "1%"]),
+            Self::Recorded(detail) => Some(vec!["--detail", detail]),
+            Self::Budget => Some(vec!["--budget", "1%"]),
+            Self::Lines => Some(vec!["--lines"]),
             _ => None,
         }
     }
@@ -41,6 +44,7 @@ impl Setup {
             Self::Ends => "raw ends",
             Self::Recorded(detail) => detail,
             Self::Budget => "budget",
+            Self::Lines => "lines",
         }
     }
 }
@@ -52,6 +56,7 @@ pub struct Subject {
     replies: BufReader<ChildStdout>,
     folder: tempfile::TempDir,
     dispatches: u64,
+    draws: u64,
     /// `report --format json`, once a recorded worker has finished.
     pub report: Value,
 }
@@ -81,6 +86,7 @@ impl Subject {
             replies: BufReader::new(child.stdout.take().context("no stdout")?),
             warpglass: warpglass.into(),
             dispatches: 0,
+            draws: 0,
             report: Value::Null,
             setup,
             child,
@@ -95,7 +101,7 @@ impl Subject {
         self.replies.read_line(&mut line)?;
         let reply: Reply = serde_json::from_str(&line)
             .with_context(|| format!("the {} worker stopped answering", self.setup.name()))?;
-        self.dispatches = reply.dispatches;
+        (self.dispatches, self.draws) = (reply.dispatches, reply.draws);
         Ok(reply)
     }
 
@@ -115,6 +121,7 @@ impl Subject {
             row["calls"] == self.dispatches
                 && row["missing"] == *excused
                 && (self.setup != Setup::SHADER || is_clocked)
+                && (self.setup != Setup::Lines || !row["inside"].is_null())
         };
         ensure!(
             kernel_row(report).is_some_and(is_whole)
@@ -122,6 +129,14 @@ impl Subject {
                 && report["dropped"] == 0,
             "the {name} trace should hold {} timed dispatches: {report}",
             self.dispatches
+        );
+        let rows = report["rows"].as_array().into_iter().flatten();
+        let draws =
+            rows.filter(|row| row["kind"] == "draw").filter_map(|row| row["calls"].as_u64());
+        ensure!(
+            draws.sum::<u64>() == self.draws,
+            "the {name} trace should hold {} draws",
+            self.draws
         );
         Ok(())
     }

@@ -7,12 +7,17 @@ use anyhow::Result;
 use ash::vk::{self, CommandBufferUsageFlags as Usage};
 use serde::{Deserialize, Serialize};
 
+use crate::canvas::Canvas;
 use crate::{adapter::Adapter, allocations, commands::Commands, figures::median, gpu::Gpu};
 
 /// Dispatches in a command buffer.
 pub const BATCH: u32 = 1000;
 /// Dispatches in a command buffer of a stream, about as many as inference engines submit at once.
 const STREAM_BATCH: u32 = 100;
+/// Dispatches in the larger buffer of a loop.
+pub const LOOP_BATCH: u32 = 200;
+/// Draws in a frame.
+pub const DRAWS: u32 = 2000;
 /// Quick cases repeat for this long, and give their median.
 const SAMPLE: Duration = Duration::from_millis(20);
 
@@ -48,6 +53,10 @@ pub enum Request {
     Saturate(Case, u32),
     /// Run this many buffers of tiny barrier-separated dispatches. The wall time includes recording.
     Stream(Feed, u32),
+    /// Record, submit and wait for so many buffers of tiny overlapping dispatches. The wall time is a buffer's.
+    Loop { buffers: u32, dispatches: u32 },
+    /// Likewise for frames of one pass, which changes its pipeline `runs` times.
+    Frames { frames: u32, runs: u32 },
     /// Run tiny barrier-separated dispatches until this many have run in all.
     Reach(u64),
 }
@@ -62,6 +71,7 @@ pub struct Reply {
     pub allocations: f64,
     pub device: String,
     pub dispatches: u64,
+    pub draws: u64,
     pub peak_rss_kib: u64,
 }
 
@@ -73,6 +83,7 @@ struct Worker<'a> {
     /// One in this many dispatches has its timestamp.
     stride: u32,
     dispatches: u64,
+    draws: u64,
 }
 
 /// Serves requests until stdin ends, with a raw timestamp after every `stride` dispatches.
@@ -87,6 +98,7 @@ pub fn serve(stride: Option<u32>) -> Result<()> {
         stamps: None,
         stride: stride.unwrap_or(1),
         dispatches: 0,
+        draws: 0,
     };
     if stride.is_some() {
         let info = vk::QueryPoolCreateInfo::default()
@@ -111,10 +123,19 @@ pub fn serve(stride: Option<u32>) -> Result<()> {
                 Request::Once(case) => worker.run(&commands, case)?,
                 Request::Saturate(case, buffers) => worker.saturate(case, buffers)?,
                 Request::Stream(feed, buffers) => worker.stream(feed, buffers)?,
+                Request::Loop { buffers, dispatches } => {
+                    worker.small_buffers(&commands, buffers, dispatches)?
+                }
+                Request::Frames { frames, runs } => worker.frames(&commands, frames, runs)?,
                 Request::Reach(total) => worker.reach(&commands, total)?,
             }
         };
-        let reply = Reply { dispatches: worker.dispatches, peak_rss_kib: peak_rss_kib(), ..reply };
+        let reply = Reply {
+            dispatches: worker.dispatches,
+            draws: worker.draws,
+            peak_rss_kib: peak_rss_kib(),
+            ..reply
+        };
         println!("{}", serde_json::to_string(&reply)?);
     }
     Ok(())
@@ -227,6 +248,62 @@ impl<'a> Worker<'a> {
         }
         self.dispatches += u64::from(count * STREAM_BATCH);
         self.await_queue(start, count * STREAM_BATCH)
+    }
+
+    fn small_buffers(
+        &mut self,
+        commands: &Commands,
+        buffers: u32,
+        dispatches: u32,
+    ) -> Result<Reply> {
+        self.dispatches += u64::from(buffers * dispatches);
+        let case = Case { barriers: false, ..TINY };
+        self.in_turn(buffers, || {
+            self.fill(commands.begin(Usage::ONE_TIME_SUBMIT)?, case, dispatches)
+        })
+    }
+
+    fn frames(&mut self, commands: &Commands, frames: u32, runs: u32) -> Result<Reply> {
+        self.draws += u64::from(frames * DRAWS);
+        let canvas = Canvas::new(self.gpu, 1)?;
+        let pipelines = [canvas.triangle("even")?, canvas.triangle("odd")?];
+        let draw = || {
+            for run in 0..runs {
+                commands.bind_graphics(pipelines[run as usize % 2]);
+                // SAFETY: the buffer is recording inside a pass, and has a pipeline.
+                (0..DRAWS / runs)
+                    .for_each(|_| unsafe { self.gpu.device.cmd_draw(commands.buffer, 3, 1, 0, 0) });
+            }
+        };
+        self.in_turn(frames, || {
+            canvas.in_pass(
+                commands.begin(Usage::ONE_TIME_SUBMIT)?,
+                vk::SubpassContents::INLINE,
+                draw,
+            );
+            Ok(commands.end()?)
+        })
+    }
+
+    /// The mean time to record a buffer, submit it and wait for its fence.
+    fn in_turn(&self, count: u32, record: impl Fn() -> Result<vk::CommandBuffer>) -> Result<Reply> {
+        let Gpu { device, queue, .. } = self.gpu;
+        // SAFETY: only this thread uses the queue, and the buffer is touched only after its fence.
+        unsafe {
+            let fence = device.create_fence(&Default::default(), None);
+            let (fence, start) = (self.gpu.own(fence, ash::Device::destroy_fence)?, Instant::now());
+            for _ in 0..count {
+                let buffers = [record()?];
+                device.queue_submit(
+                    *queue,
+                    &[vk::SubmitInfo::default().command_buffers(&buffers)],
+                    fence,
+                )?;
+                device.wait_for_fences(&[fence], true, u64::MAX)?;
+                device.reset_fences(&[fence])?;
+            }
+            self.await_queue(start, count)
+        }
     }
 
     /// Waits for `dispatches` whose submission began at `start`.

@@ -90,7 +90,12 @@ fn wrapped_body(shader: &Shader, debug: &DebugInfo) -> Option<Body> {
 
 /// For each inlined call of a small function, the line that its time is charged to. A function is
 /// small as in [`flow`], so it matters little whether the compiler inlined it.
-fn small_inlined_calls(shader: &Shader, flow: &Flow, debug: &DebugInfo, body: Option<Body>) -> Vec<Option<SourceLine>> {
+fn small_inlined_calls(
+    shader: &Shader,
+    flow: &Flow,
+    debug: &DebugInfo,
+    body: Option<Body>,
+) -> Vec<Option<SourceLine>> {
     // The size of each call, and a loop that it is in. One that spans two loops holds one.
     let mut sizes = vec![(0usize, None); debug.calls.len()];
     let add = |(size, known): &mut (usize, Option<_>), more: usize, in_loop: Option<u32>| {
