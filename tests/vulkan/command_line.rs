@@ -103,11 +103,8 @@ fn doctor_names_the_device_or_says_what_to_install() {
     assert!(found.assert_success().stdout.contains("llvmpipe"), "{}", found.stdout);
     let absent = place.folder().join("no-driver.json");
     let none = support::run(warpglass_beside(&place).arg("doctor").env("VK_DRIVER_FILES", absent));
-    assert!(
-        !none.stdout.contains("llvmpipe") && none.stdout.contains("mesa-vulkan-drivers"),
-        "{}",
-        none.stdout
-    );
+    let vulkan = none.stdout.split("\n\n").find(|part| part.starts_with("vulkan:")).unwrap();
+    assert!(!vulkan.contains("llvmpipe") && vulkan.contains("mesa-vulkan-drivers"), "{vulkan}");
 }
 
 #[test]

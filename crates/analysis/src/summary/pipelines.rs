@@ -193,7 +193,7 @@ mod tests {
             for (row, count) in [(1, 1)].into_iter().chain((1..=30).map(|count| (2, count))) {
                 // Every seventh frame is far slower as a whole.
                 let each =
-                    if row == 1 { 400_000 } else { 300 } * if frame % 7 == 0 { 5 } else { 1 };
+                    if row == 1 { 400_000 } else { 300 } * if frame % 7 == 3 { 5 } else { 1 };
                 let ns = u64::from(count * (each + random.next_u32() % each));
                 truth[row as usize] += ns;
                 // The driver compiles in the first frame.

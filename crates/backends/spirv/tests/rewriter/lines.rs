@@ -110,12 +110,13 @@ OpExecutionMode %setup LocalSize 1 1 1
 %text = OpString "#line 1 \"C:\\\\game\\\\sum.hlsl\"
 groupshared uint sum;
 [numthreads(1, 1, 1)] void main() {
-    sum = 2;
+    InterlockedAdd(sum, 2);
 }"
 %setup_name = OpString "__dxc_setup"
 %main_name = OpString "main"
 %void = OpTypeVoid
 %uint = OpTypeInt 32 0
+%zero = OpConstant %uint 0
 %two = OpConstant %uint 2
 %three = OpConstant %uint 3
 %pointer = OpTypePointer Workgroup %uint
@@ -136,7 +137,7 @@ OpFunctionEnd
 %4 = OpLabel
 %5 = OpExtInst %void %set DebugScope %inner
 %6 = OpExtInst %void %set DebugLine %source %three %three %two %two
-OpStore %sum %two
+%7 = OpAtomicIAdd %uint %sum %two %zero %two
 OpReturn
 OpFunctionEnd"##;
 
@@ -149,11 +150,11 @@ fn a_short_entry_point_keeps_its_lines_inside_dxc_s_wrapper() {
         let code = listing(&words);
         assert!(code.functions.iter().all(|function| !function.is_small));
         let all = code.functions.iter().flat_map(|it| &it.blocks).flat_map(|it| &it.instructions);
-        let store = all.into_iter().find(|it| it.class == Class::Shared).unwrap();
-        let line = store.line.unwrap();
-        assert_eq!((line.line, store.inlined_at), (3, None));
+        let add = all.into_iter().find(|it| it.class == Class::Atomic).unwrap();
+        let line = add.line.unwrap();
+        assert_eq!((line.line, add.inlined_at), (3, None));
         assert_eq!(code.names[line.function.unwrap() as usize], "main");
-        assert_eq!(code.files[0].lines[2], (3, "    sum = 2;".to_owned()));
+        assert_eq!(code.files[0].lines[2], (3, "    InterlockedAdd(sum, 2);".to_owned()));
     }
 }
 
