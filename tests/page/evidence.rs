@@ -58,6 +58,31 @@ fn findings_explain_slow_frames_stragglers_losses_and_an_empty_trace() {
 }
 
 #[test]
+fn pipelines_inside_a_pass_show_as_estimates_and_a_finding_leads_to_the_largest() {
+    let trace = Fixture::of(|program| {
+        let members = ["water", "sky"].map(|name| program.member(Kind::Draw, name, 1));
+        let timed = [(members[0].kernel, 600_000), (members[1].kernel, 200_000)]
+            .map(|(kernel, ns)| TimedDraws { kernel, count: 1, ns, chance: 0.5 });
+        for index in 1..=40 {
+            let at = index * 1_000_000;
+            let mut pass = program.span(Kind::Pass, "scene", at, at + 800_000);
+            (pass.members, pass.count) = (&members, 2);
+            pass.timed_draws = std::slice::from_ref(&timed[index as usize % 2]);
+            program.write(pass);
+            let (queue, time) = (program.queue, program.interval(at, at + 1_000_000));
+            program.writer.frame(&Frame { queue, swapchain: 0, index, time });
+        }
+    });
+    for [seen] in browse("evidence", [export(&[&trace])]) {
+        assert_shows(
+            &seen["text"],
+            "passes estimated\nwater\n~600 µs\n~75.0%\nsky\n~200 µs\n~25.0%",
+        );
+        assert_shows(&seen["dominant-kernel"][1], "waterdraw(~75.0%)~600 µs");
+    }
+}
+
+#[test]
 fn in_a_real_training_run_findings_lead_to_their_evidence_and_rows_to_their_longest_calls() {
     let (trace, folder) =
         (source("tests/reports/fixtures/train-zones.wgt"), tempfile::tempdir().unwrap());

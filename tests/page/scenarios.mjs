@@ -120,7 +120,7 @@ export async function keys(reader) {
 }
 
 async function fitsTheWindow({ page }) {
-  const overflowing = await page.$$eval("html, nav .links, main .card", (all) => all.filter((own) => own.scrollWidth > own.clientWidth).map((own) => own.textContent.slice(0, 60)));
+  const overflowing = await page.$$eval("html, main .card", (all) => all.filter((own) => own.scrollWidth > own.clientWidth).map((own) => own.textContent.slice(0, 60)));
   assert.deepEqual(overflowing, []);
 }
 

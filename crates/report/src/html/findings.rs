@@ -1,7 +1,7 @@
 //! What the page opens on.
 
 use super::{evidence, label};
-use crate::render::figures::{limit, margin, marked, of_wall};
+use crate::render::figures::{limit, margin, marked, of_wall, ranked_ns};
 use crate::render::{Remark, answer, modes, remarks, table};
 use serde_json::{Value, json};
 use warpglass_analysis::steps::{Part, StepSource};
@@ -86,9 +86,22 @@ pub fn of(summary: &Summary, input: &Input, origin: u64) -> Value {
         "sharesTitle": format!("Where the GPU time{of_step} went"),
         "leaders": Vec::from_iter(leaders),
         "others": work.len().saturating_sub(LEADERS),
+        "pipelines": pipelines(summary, total_ns),
         "facts": facts(summary, filter, &work),
         "notes": texts(notes),
     })
+}
+
+/// The longest of the pipelines whose part of the passes is estimated.
+fn pipelines(summary: &Summary, total_ns: u64) -> Vec<Value> {
+    let estimated = summary.rows.iter().filter(|row| row.in_passes.is_some());
+    let mut all = Vec::from_iter(estimated.filter_map(|row| Some((ranked_ns(summary, row)?, row))));
+    all.sort_by_key(|&(ns, _)| std::cmp::Reverse(ns));
+    let longest = all.into_iter().take(LEADERS).map(|(ns, row)| {
+        let [time, share] = [duration(ns), percent(ns, total_ns)].map(|text| marked(true, text));
+        json!({ "name": label(&row.short_name), "ns": ns, "time": time, "share": share })
+    });
+    longest.collect()
 }
 
 fn describe(summary: &Summary, finding: &Finding, origin: u64) -> Value {

@@ -5,7 +5,7 @@ use super::{SizeLimit, callers, label};
 use crate::render::columns::{self, CellOf};
 use crate::render::figures::{self, moves_bytes, rate, size};
 use serde_json::{Map, Value, json};
-use warpglass_analysis::text::{bytes, count, duration, fitted, quantity};
+use warpglass_analysis::text::{bytes, count, counted, duration, fitted, quantity};
 use warpglass_analysis::{Row, Summary};
 use warpglass_trace::Histogram;
 use warpglass_trace::Kind;
@@ -111,6 +111,12 @@ fn facts(row: &Row) -> Vec<[String; 2]> {
     let work = |work| if moves_bytes(row) { bytes(work) } else { quantity(work as f64) };
     let own = [
         ("why", row.why.as_ref().map(|why| label(&why.evidence()))),
+        (
+            "estimated from",
+            row.in_passes.as_ref().map(|own| {
+                format!("{} of its draws, timed at random", counted(own.samples, "run"))
+            }),
+        ),
         ("no lines", row.no_lines.as_deref().map(label)),
         ("API", Some(row.api.to_string())),
         ("named by", row.name_source.map(|source| source.to_string())),

@@ -23,6 +23,7 @@ pub fn of(summary: &Summary, end: HostNs, origin: u64, mut size_limit: SizeLimit
             "number": number,
             "name": label(&owner.label()),
             "kind": owner.kind,
+            "isSpare": owner.spare,
             "heap": owner.heap,
             "at": owner.at.as_ref().map(|at| label(&at.to_string())),
             "path": owner.at.as_ref().and_then(|at| at.file.as_deref()).map(label),

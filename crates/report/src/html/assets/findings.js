@@ -17,6 +17,8 @@ import { rowLink } from "./table.js";
  * @property {string | null} path
  * @property {import("./address.js").Link[]} links
  *
+ * @typedef {{name: string, ns: number, time: string, share: string}} Leader
+ *
  * @typedef {object} Findings
  * @property {string} heading
  * @property {string[]} context
@@ -31,7 +33,8 @@ import { rowLink } from "./table.js";
  * @property {number[] | null} parts of a steady step
  * @property {number} totalNs
  * @property {string} sharesTitle
- * @property {{name: string, ns: number, time: string, share: string}[]} leaders
+ * @property {Leader[]} leaders
+ * @property {Leader[]} pipelines estimates, of time that the passes hold too
  * @property {number} others
  * @property {string[][]} facts
  * @property {string[]} notes
@@ -48,10 +51,10 @@ export function findingsSection(data) {
   const parts = data.parts && el("div", "card padded parts", el("h3", "", `What fills a steady ${data.noun}`), ...partsBar(data.parts, data.partNames));
   const leaders = data.leaders.length > 0 && leadersCard(data);
   // The two columns should come out about equally long.
-  const leadersGoLeft = parts && data.findings.length < 2;
-  const factsGoLeft = !leadersGoLeft && data.findings.length < 4;
-  const left = [...data.findings.map(findingCard), nothing, leadersGoLeft && leaders, factsGoLeft && facts];
-  const right = [parts, !leadersGoLeft && leaders, !factsGoLeft && facts];
+  const partsGoLeft = leaders && parts && data.findings.length < 2;
+  const factsGoLeft = !partsGoLeft && data.findings.length < 4;
+  const left = [...data.findings.map(findingCard), nothing, partsGoLeft && parts, factsGoLeft && facts];
+  const right = [!partsGoLeft && parts, leaders, !factsGoLeft && facts];
   const columns = [left, right].filter((cards) => cards.some(Boolean)).map((cards) => el("div", "stack", ...cards));
   const section = el(
     "section",
@@ -87,12 +90,13 @@ function findingCard({ code, title, cost, text, advice, at, path, links }) {
 }
 
 /** @param {Findings} data */
-function leadersCard({ leaders, others, totalNs, sharesTitle }) {
-  const shares = leaders.map((leader) => {
+function leadersCard({ leaders, pipelines, others, totalNs, sharesTitle }) {
+  const [shares, inside] = [leaders, pipelines].map((all) => all.map((leader) => {
     const label = rowLink("", "kernels", leader.name);
     label.append(nameLabel(leader.name, colourOf(leader.name)));
     return { ...leader, label, colour: colourOf(leader.name) };
-  });
+  }));
   const rest = others > 0 && el("div", "leader faint", nameLabel(`${grouped(others)} more`, NEUTRAL));
-  return el("div", "card padded", el("h3", "", sharesTitle), ...shareBar(shares, totalNs), rest);
+  const estimates = inside.length > 0 && el("div", "below pipelines", el("h3", "", "Pipelines inside the passes ", el("span", "faint", "estimated")), ...shareBar(inside, totalNs));
+  return el("div", "card padded", el("h3", "", sharesTitle), ...shareBar(shares, totalNs), rest, estimates);
 }

@@ -11,6 +11,7 @@ import { explorable } from "./tip.js";
  * @property {number} number
  * @property {string} name
  * @property {string} kind
+ * @property {boolean} isSpare
  * @property {string} heap
  * @property {string | null} at
  * @property {string | null} path
@@ -47,8 +48,7 @@ export function memorySection(memory) {
     return owners.some(({ figures }) => figures[place]) ? [{ heading, className: "figure", value: ({ figures }) => figures[place]?.[0], cell }] : [];
   });
   const words = /** @type {("kind" | "heap")[]} */ (heaps.length > 1 ? ["kind", "heap"] : ["kind"]);
-  const plain = owners.some(({ kind }) => kind === "memory") ? " The kind “memory” is a plain allocation, or the part of one that holds no buffer, image or tensor." : "";
-  const legend = `The plot stacks what the owners held at ${memory.periods} moments, so it may miss a brief peak. Open a row to pick its owner out.${plain}`;
+  const legend = `The plot stacks what the owners held at ${memory.periods} moments, so it may miss a brief peak. Open a row to pick its owner out.`;
   return tableSection(
     {
       id: "memory",
@@ -89,7 +89,7 @@ function heapPlot({ start, width, periods, peakBytes, failedAt }, heap, owners, 
   const [total, peak] = [heldBy(owners, periods), heap === "device" ? peakBytes : null];
   const timeOf = (/** @type {number} */ period) => start + period * width;
   // What an allocator has taken and not yet handed out shrinks as the others grow, so it lies on top.
-  const lowestFirst = owners.toSorted((a, b) => Number(a.kind === "memory") - Number(b.kind === "memory"));
+  const lowestFirst = owners.toSorted((a, b) => Number(a.isSpare) - Number(b.isSpare));
   /** From the bottom. The owner whose row is open lies lowest, where its shape can be read. @returns {Band[]} */
   const bands = () => {
     const chosen = owners.find(({ number }) => String(number) === setting("memory.row"));
