@@ -22,6 +22,7 @@ from .rig import (
 DRAWS, PASSES, WARM_UP = 2000, 10, 5
 # On an NVIDIA H200, these give frames of about 6 ms and 0.25 ms.
 SIZES = ["0.25", "0.025"]
+QUICK_SIZES = ["0.01"]
 
 Figures = dict[str, list[list[float]]]
 
@@ -44,10 +45,10 @@ def measure(rig: Rig, program: Path, size: str, frames: int) -> Figures:
     return figures
 
 
-def agreement(rig: Rig, program: Path, frames: int) -> float:
+def agreement(rig: Rig, program: Path, size: str, frames: int) -> float:
     """Our time for the passes over that of the program's own timestamps, in one run."""
     warpglass, trace = rig.warpglass(), rig.scratch / "agreement.wgt"
-    own = output(*recorder(warpglass, trace), program, SIZES[0], str(frames), "queries")
+    own = output(*recorder(warpglass, trace), program, size, str(frames), "queries")
     lines = output(warpglass, "export", trace, "--format", "jsonl", "-o", "-")
     events = map(json.loads, lines.splitlines())
     times = [event["duration_ns"] for event in events if event.get("kind") == "pass"]
@@ -66,8 +67,8 @@ def opengl(rig: Rig) -> None:
         raise Unavailable("it needs the headers of EGL and OpenGL") from error
     if not succeeds(program, "0", "1"):
         raise Unavailable("no EGL device has OpenGL 4.5")
-    frames = 3 if rig.quick else 300
-    for size in SIZES:
+    sizes, frames = (QUICK_SIZES, 10) if rig.quick else (SIZES, 300)
+    for size in sizes:
         figures = measure(rig, program, size, frames)
         base = column(figures, "unprofiled", 0)
         print_table(
@@ -82,7 +83,7 @@ def opengl(rig: Rig) -> None:
                 for wall in [column(figures, name, 0)]
             ),
         )
-    figures = measure(rig, program, "0", 2000)
+    figures = measure(rig, program, "0", 100 if rig.quick else 2000)
     print_table(
         ["An empty draw", "Wall", "CPU of its thread", "CPU of all threads"],
         (
@@ -95,5 +96,5 @@ def opengl(rig: Rig) -> None:
         ),
     )
     print(
-        f"\nThe passes' time over the program's own: {agreement(rig, program, frames):.4f}"
+        f"\nThe passes' time over the program's own: {agreement(rig, program, sizes[0], frames):.4f}"
     )

@@ -96,3 +96,13 @@ fn annotate_shows_a_programs_glsl_which_only_lines_stores() {
     let text = std::fs::read_to_string(recording.folder.path().join(fragment)).unwrap();
     assert!(text.starts_with("#version 430\nout vec4") && text.contains("i < 1;"), "{text}");
 }
+
+#[test]
+fn each_program_of_a_pass_gets_an_estimate_from_a_sample_of_its_draws() {
+    let (_, report) = unharmed(Llvmpipe.scenario("mixed"));
+    let [light, heavy] =
+        ["light", "heavy"].map(|name| report.row(name).other["estimate"]["ns"].as_u64().unwrap());
+    let pass = report.row("64x64 pass: light");
+    assert_eq!((pass.calls, pass.missing, report.calls("draw")), (120, 0, 480));
+    assert!(0 < light && light < heavy && heavy < 2 * pass.total_ns.unwrap(), "{report:#?}");
+}

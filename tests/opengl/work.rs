@@ -53,9 +53,14 @@ fn an_unlabelled_program_has_one_name_in_every_run_and_on_every_driver() {
 
 #[test]
 fn pipelines_and_deleted_programs_keep_their_labels() {
-    let (_, report) = unharmed(Llvmpipe.scenario("pipelines"));
-    assert_eq!(["skin + toon", "hero", "deleted"].map(|name| report.row(name).calls), [1, 2, 4]);
-    assert_eq!(report.row("deleted").work, Some(18));
+    for driver in DRIVERS {
+        let (_, report) = unharmed(driver.scenario("pipelines"));
+        assert_eq!(
+            ["skin + toon", "hero", "deleted"].map(|name| report.row(name).calls),
+            [1, 2, 4]
+        );
+        assert_eq!(report.row("deleted").work, Some(18));
+    }
 }
 
 #[test]

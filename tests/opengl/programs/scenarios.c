@@ -410,6 +410,15 @@ static void numbered(void) {
     print_pixel();
 }
 
+/* One pass, in which the program with fewer draws takes far longer. */
+static void mixed(void) {
+    GLuint light = painter("light", 1), heavy = painter("heavy", 600);
+    for (int i = 0; i < 120; i++) {
+        glUseProgram(light), draw(3), glUseProgram(heavy), draw(1);
+        eglSwapBuffers(display, surface), glFinish();
+    }
+}
+
 static void pipelines(void) {
     const char *vertex = "#version 430\nout gl_PerVertex { vec4 gl_Position; }; void main() { "
                          "gl_Position = vec4(0); }";
@@ -463,7 +472,8 @@ int main(int count, char **arguments) {
         SCENARIO(own_errors), SCENARIO(threads),      SCENARIO(unflushed), SCENARIO(destroyed),
         SCENARIO(terminated), SCENARIO(abrupt),       SCENARIO(forks),     SCENARIO(never_flushes),
         SCENARIO(memory),     SCENARIO(pipelines),    SCENARIO(disjoint),  SCENARIO(lost),
-        SCENARIO(refused),    SCENARIO(planted),      SCENARIO(serves),    SCENARIO(numbered),
+        SCENARIO(refused),    SCENARIO(mixed),        SCENARIO(planted),   SCENARIO(serves),
+        SCENARIO(numbered),
     };
     setvbuf(stdout, NULL, _IOLBF, 0);
     is_es = count > 2 && !strcmp(arguments[2], "es");

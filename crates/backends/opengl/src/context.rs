@@ -1,8 +1,10 @@
 //! One OpenGL context: dividing its commands into passes, and putting timestamps round them.
 
+use crate::draw_runs::DrawRuns;
 use crate::driver::Driver;
-use crate::log::{Begin, Op, Origin, Pass, Timing};
+use crate::log::{Begin, Draw, Op, Origin, Pass, Timing};
 use crate::memory::Memory;
+use crate::plain_draws::Plain;
 use crate::programs::{Bindings, Programs};
 use crate::recorder::Recorder;
 use crate::timer::Timer;
@@ -23,9 +25,9 @@ const SHARED_STAMP_NS: u64 = 20_000;
 const STAMP_GPU_NS: u64 = 1_000;
 /// A program that never swaps or waits has its results read after this many timestamps or commands.
 const STAMPS_BETWEEN_POLLS: usize = 1024;
-const COMMANDS_BETWEEN_POLLS: u32 = 1 << 16;
+pub const COMMANDS_BETWEEN_POLLS: u32 = 1 << 16;
 /// Only a stalled collector lets a log grow this long.
-const MAX_LOG: usize = 1 << 21;
+pub const MAX_LOG: usize = 1 << 21;
 /// How long the last results of a context are waited for.
 const PATIENCE: Duration = Duration::from_secs(2);
 
@@ -72,8 +74,8 @@ struct Open {
     timing: Timing,
     /// Work lies wholly inside or outside each of Python's zones.
     python_changes: u32,
-    /// On llvmpipe: when it began, and how long its calls have taken.
-    busy: Option<(HostNs, u64)>,
+    /// On llvmpipe: how long its calls have taken since its last timestamp.
+    busy: Option<u64>,
 }
 
 /// The context's thread holds this only inside our part of a hook, and the collector only to empty it.
@@ -85,7 +87,10 @@ pub struct Context {
     /// Defined by its first work, since toolkits make contexts only to ask what the driver offers.
     pub ids: Option<(QueueId, ClockId)>,
     pub timer: Timer,
+    pub runs: Option<DrawRuns>,
     pub log: Vec<Op>,
+    pub draws: Vec<Draw>,
+    pub plain: Option<Plain>,
     pub bindings: Bindings,
     pub framebuffer: u32,
     pub framebuffer_labels: FxHashMap<u32, Arc<str>>,
@@ -111,7 +116,8 @@ pub struct Context {
     zone_is_new: bool,
     /// When the last timestamp was written, if no command has come since.
     stamped: Option<HostNs>,
-    unpolled: u32,
+    /// The commands since the last look for results.
+    pub unpolled: u32,
 }
 
 impl Context {
@@ -121,7 +127,12 @@ impl Context {
         driver: Driver,
         shared: Arc<ShareGroup>,
     ) -> Self {
+        // A budget makes a sample of its own, and a capture should hold the program's work alone.
+        let is_plain = recorder.detail == Detail::Auto
+            && recorder.budget.is_none()
+            && recorder.monitor.is_none();
         Self {
+            runs: driver.pass_stamp_ns.filter(|_| is_plain).map(DrawRuns::new),
             recorder,
             handle,
             driver,
@@ -129,6 +140,8 @@ impl Context {
             ids: None,
             timer: Timer::default(),
             log: Vec::new(),
+            draws: Vec::new(),
+            plain: None,
             bindings: Bindings::default(),
             framebuffer: 0,
             framebuffer_labels: FxHashMap::default(),
@@ -170,21 +183,38 @@ impl Context {
             Grouping::Alone => false,
         });
         let submission = if joins { None } else { self.begin(&command) };
-        let open = self.open.as_ref().filter(|open| open.timing != Timing::Ignored)?;
+        let open = self.open.as_ref()?;
+        let (timing, is_plain) = (open.timing, !times_each && open.busy.is_none());
+        match command.grouping {
+            Grouping::Small => {}
+            Grouping::Draw if is_plain && command.launch.grid.is_some() => {
+                self.allow_plain_draws((timing != Timing::Ignored).then_some(command.kernel))
+            }
+            _ => self.plain = None,
+        }
+        let open = self.open.as_ref().filter(|_| timing != Timing::Ignored)?;
         let ends = !open.is_pass && (command.grouping != Grouping::Small || times_each);
-        let splits = times_each && open.is_pass && open.timing.is_timed();
+        let is_in_timed_pass = open.is_pass && open.timing.is_timed();
+        let splits = times_each && is_in_timed_pass;
         let is_measured = submission.is_some() || splits || open.busy.is_some();
         if splits && joins {
             self.start_stamp();
+        } else if is_in_timed_pass {
+            self.follow_runs(&command);
         }
         self.add(&command);
         is_measured.then(|| Unfinished { started: HostNs::now(), submission, ends, splits })
     }
 
     #[inline]
-    fn add(&mut self, &Command { kind, kernel, launch, .. }: &Command) {
+    pub fn note_command(&mut self) {
         self.stamped = None;
         self.unpolled += 1;
+    }
+
+    #[inline]
+    fn add(&mut self, &Command { kind, kernel, launch, .. }: &Command) {
+        self.note_command();
         if self.log.len() < MAX_LOG {
             self.log.push(Op::Command(kind, Member { kernel, count: 1, launch }));
         } else {
@@ -199,7 +229,7 @@ impl Context {
     /// Comes after the call of `function` that [`Self::before`] announced.
     pub fn after(&mut self, function: &'static str, kind: HostKind, command: Unfinished) {
         let time = Interval::new(command.started, HostNs::now());
-        if let Some(Open { busy: Some((_, ns)), .. }) = &mut self.open {
+        if let Some(Open { busy: Some(ns), .. }) = &mut self.open {
             *ns += time.duration_ns();
         }
         if let Some((submission, stack)) = command.submission {
@@ -224,7 +254,7 @@ impl Context {
         let (now, is_pass) = (HostNs::now(), command.grouping == Grouping::Draw);
         let is_rasterised = is_pass || command.grouping == Grouping::Clear;
         let timing = self.choose(now, is_rasterised || !self.driver.is_llvmpipe);
-        let busy = (is_pass && self.driver.is_llvmpipe && timing.is_timed()).then_some((now, 0));
+        let busy = (is_pass && self.driver.is_llvmpipe && timing.is_timed()).then_some(0);
         self.open = Some(Open { is_pass, timing, python_changes: python::changes(), busy });
         if timing == Timing::Ignored {
             return None;
@@ -281,18 +311,26 @@ impl Context {
 
     /// Ends the pass or other work that is open.
     pub fn end(&mut self) {
-        let Some(open) = self.open.take().filter(|open| open.timing != Timing::Ignored) else {
+        let Some(timing) = self.open.as_ref().map(|open| open.timing) else { return };
+        self.end_run();
+        if timing.is_timed() {
+            self.stamp_after_commands();
+        }
+        (self.open, self.plain) = (None, None);
+        self.log.extend((timing != Timing::Ignored).then_some(Op::End));
+    }
+
+    /// Makes the last timestamp one that follows the open work's commands so far.
+    pub fn stamp_after_commands(&mut self) {
+        if self.stamped.is_some() {
             return;
-        };
-        if let Some((began, busy_ns)) = open.busy {
+        }
+        if let Some(Open { busy: Some(ns), .. }) = &mut self.open {
             // llvmpipe does nothing between the program's calls, so that time is left out.
-            let start = HostNs(HostNs::now().0.saturating_sub(busy_ns));
-            self.log.push(Op::NotBefore(start.max(began)));
+            self.log
+                .push(Op::NotBefore(HostNs(HostNs::now().0.saturating_sub(std::mem::take(ns)))));
         }
-        if open.timing.is_timed() && self.stamped.is_none() {
-            self.stamp();
-        }
-        self.log.push(Op::End);
+        self.stamp();
     }
 
     pub fn is_in_pass(&self) -> bool {
@@ -340,6 +378,7 @@ impl Context {
     /// Reads the results that exist, without waiting for any.
     pub fn poll(&mut self, with_fresh: bool) {
         self.unpolled = 0;
+        self.end_batch();
         if self.timer.is_waiting() && self.primitive.is_none() {
             let start = self.recorder.budget.map(|budget| (budget, HostNs::now()));
             self.timer.poll(&self.driver, with_fresh);
@@ -366,6 +405,7 @@ impl Context {
         if self.open.take().is_some_and(|open| open.timing != Timing::Ignored) {
             self.log.extend([Op::NoStamp(reason), Op::End]);
         }
+        (self.runs, self.plain) = (None, None);
         self.timer.abandon(reason);
     }
 

@@ -13,6 +13,7 @@ const QUERY_RESULT_AVAILABLE: u32 = 0x8867;
 const QUERY_COUNTER_BITS: u32 = 0x8864;
 const QUERY_BUFFER: u32 = 0x9192;
 const QUERY_BUFFER_BINDING: u32 = 0x9193;
+const VENDOR: u32 = 0x1F00;
 const RENDERER: u32 = 0x1F01;
 const VERSION: u32 = 0x1F02;
 const EXTENSIONS: u32 = 0x1F03;
@@ -46,6 +47,8 @@ pub struct Driver {
     pub has_pixel_buffers: bool,
     /// llvmpipe stamps the time when it rasterises, and does all other work inside the program's call.
     pub is_llvmpipe: bool,
+    /// What a timestamp inside a pass costs at most. A tiling GPU has none, since one may split the pass.
+    pub pass_stamp_ns: Option<u64>,
     tells_extents: bool,
     get: GetProcAddress,
     get_integer: unsafe extern "C" fn(u32, *mut i32),
@@ -101,6 +104,7 @@ impl Driver {
             Some(Self {
                 queries: Queries::load(get, is_es, version, has),
                 has_pixel_buffers: version >= if is_es { (3, 0) } else { (2, 1) },
+                pass_stamp_ns: pass_stamp_ns(&name, &text(get_string(VENDOR))),
                 is_llvmpipe: name.starts_with("llvmpipe"),
                 device: Device { name, driver, uuid, ..Device::default() },
                 tells_extents: version >= if is_es { (3, 1) } else { (3, 2) },
@@ -282,6 +286,15 @@ impl Queries {
         unsafe { self.get_time?(TIMESTAMP, &mut time) };
         (time != 0).then_some(time)
     }
+}
+
+fn pass_stamp_ns(renderer: &str, vendor: &str) -> Option<u64> {
+    const IMMEDIATE_MODE: [&str; 4] = ["NVIDIA", "AMD", "Radeon", "Intel"];
+    if renderer.starts_with("llvmpipe") {
+        // It hands all the draws so far to its threads.
+        return Some(50_000);
+    }
+    IMMEDIATE_MODE.iter().any(|it| renderer.contains(it) || vendor.contains(it)).then_some(5_000)
 }
 
 /// The first two numbers of a text such as `OpenGL ES 3.2 Mesa 22.3.6`.

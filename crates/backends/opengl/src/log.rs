@@ -4,7 +4,7 @@ use std::sync::Arc;
 use warpglass_recorder::clock::{Reading, Schedule};
 use warpglass_recorder::ranges::python::InZones;
 use warpglass_runtime::Settings;
-use warpglass_trace::{Caller, HostNs, Interval, KernelId, Kind, Member, Missing};
+use warpglass_trace::{Caller, HostNs, Interval, KernelId, Kind, Launch, Member, Missing};
 
 /// One entry of a context's log.
 pub enum Op {
@@ -14,15 +14,39 @@ pub enum Op {
     /// A pass, a command or a run of small uploads starts at the last timestamp.
     Begin(Begin),
     Command(Kind, Member),
+    /// So many of the context's [`Draw`]s, which the collector turns into commands.
+    Draws(u32),
     /// The commands since the last timestamp but one get a span of their own, inside their pass.
     Split,
-    /// The pass cannot have started before this time.
+    /// Draws of one program that were chosen to be timed start at the last timestamp.
+    RunStart(KernelId),
+    /// They end there, and had this chance.
+    RunEnd(f32),
+    /// So many runs of draws have come since the last such entry.
+    Batch(u32),
+    /// The GPU was idle from the last timestamp until this time.
     NotBefore(HostNs),
     /// What began ends at the last timestamp.
     End,
     /// A zone starts with the next work.
     OpenZone(Box<str>, Origin),
     CloseZone,
+}
+
+/// A draw whose arguments give its size.
+#[derive(Clone, Copy)]
+pub struct Draw {
+    pub kernel: KernelId,
+    pub vertices: u32,
+    pub instances: u32,
+}
+
+impl Draw {
+    #[inline]
+    pub fn launch(self) -> Launch {
+        let work = Some(u64::from(self.vertices) * u64::from(self.instances));
+        Launch { grid: Some([self.vertices, self.instances, 1]), work, ..Launch::default() }
+    }
 }
 
 /// What is known of some work as it begins.

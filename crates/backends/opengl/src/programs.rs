@@ -102,6 +102,11 @@ fn combined(hashes: impl Iterator<Item = u32>) -> u32 {
 }
 
 impl Programs {
+    #[inline]
+    pub fn version(&self) -> u32 {
+        self.version.load(Relaxed)
+    }
+
     pub fn create(&self, name: u32, object: Object) {
         lock(&self.table).objects.insert(name, object);
         self.version.fetch_add(1, Relaxed);
@@ -182,7 +187,7 @@ impl Context {
     /// The kernel that a draw or a dispatch would run now.
     #[inline]
     pub fn bound(&mut self, kind: Kind) -> Bound {
-        let (bindings, version) = (&mut self.bindings, self.shared.programs.version.load(Relaxed));
+        let (bindings, version) = (&mut self.bindings, self.shared.programs.version());
         if std::mem::replace(&mut bindings.version, version) != version {
             bindings.kernels.clear();
         }

@@ -1,18 +1,20 @@
 //! Turning a context's log into spans, on the collector thread. Nothing here calls the driver.
 
 use crate::capture;
-use crate::log::{Begin, Op, Origin, Stamp, Timing};
+use crate::log::{Begin, Draw, Op, Origin, Stamp, Timing};
 use crate::names::PassNames;
 use crate::recorder::{Recorder, SharedContext};
 use std::collections::VecDeque;
+use std::sync::Arc;
 use warpglass_recorder::clock::{Reading, Schedule};
+use warpglass_recorder::draw_sampler::DrawSampler;
 use warpglass_recorder::ranges::python;
 use warpglass_recorder::{GroupNames, Tally};
 use warpglass_runtime::lock;
 use warpglass_trace::clock::LiveClock;
 use warpglass_trace::{
     Clock, ClockId, EventWriter, HostNs, Interval, Kernel, KernelId, Kind, Launch, Marks, Member,
-    Missing, NameSource, QueueId, Span, Ticks, Zones,
+    Missing, NameSource, QueueId, Span, Ticks, TimedDraws, Zones,
 };
 
 /// A pass waits this long to learn whether its debug group holds another.
@@ -32,7 +34,7 @@ pub struct Writer {
     /// The log from the first entry whose timestamp has not been read.
     ops: VecDeque<Op>,
     stamps: VecDeque<Time>,
-    spare: (Vec<Op>, Vec<Stamp>, Vec<Reading>),
+    spare: (Vec<Op>, Vec<Draw>, Vec<Stamp>, Vec<Reading>),
     /// The last two timestamps.
     previous: Time,
     now: Time,
@@ -41,6 +43,10 @@ pub struct Writer {
     members: Tally,
     kind: Kind,
     recent: Tally,
+    /// The runs of draws of the open pass that have been timed, and the passes' time in this batch.
+    timed_draws: Vec<TimedDraws>,
+    batch_ns: u64,
+    sampler: Option<Arc<DrawSampler>>,
     path: Zones,
     zones: Vec<Zone>,
     passes: PassNames,
@@ -52,6 +58,8 @@ struct Open {
     pass: Option<KernelId>,
     start: Time,
     commands: u32,
+    /// The run of draws that is being timed: its program, its start and its draws so far.
+    run: Option<(KernelId, Ticks, u32)>,
 }
 
 struct Zone {
@@ -66,6 +74,7 @@ struct Zone {
 
 impl Writer {
     pub fn new(recorder: &'static Recorder, context: SharedContext, clock: &Clock) -> Self {
+        let sampler = lock(&context).runs.as_ref().map(|runs| Arc::clone(&runs.sampler));
         Self {
             context,
             recorder,
@@ -82,6 +91,9 @@ impl Writer {
             members: Tally::default(),
             kind: Kind::Other,
             recent: Tally::default(),
+            timed_draws: Vec::new(),
+            batch_ns: 0,
+            sampler,
             path: Zones::new(),
             zones: Vec::new(),
             passes: PassNames::default(),
@@ -152,12 +164,13 @@ impl Writer {
 
     /// Empties the context, and says whether it had anything new.
     fn take_log(&mut self) -> bool {
-        let (mut ops, mut stamps, mut readings) = std::mem::take(&mut self.spare);
+        let (mut ops, mut draws, mut stamps, mut readings) = std::mem::take(&mut self.spare);
         let (schedule, dropped) = {
             let context = &mut *lock(&self.context);
             (self.queue, self.clock.0) = context.ids.unwrap_or_default();
             self.has_worked = context.ids.is_some();
             std::mem::swap(&mut context.log, &mut ops);
+            std::mem::swap(&mut context.draws, &mut draws);
             std::mem::swap(&mut context.timer.times.stamps, &mut stamps);
             std::mem::swap(&mut context.timer.times.readings, &mut readings);
             (context.timer.times.schedule, std::mem::take(&mut context.dropped))
@@ -173,8 +186,23 @@ impl Writer {
             let time = raw.and_then(|raw| self.place(Reading { raw, when }, schedule));
             self.stamps.push_back(time);
         }
-        self.ops.extend(ops.drain(..));
-        self.spare = (ops, stamps, readings);
+        let mut next_draws = draws.drain(..);
+        for op in ops.drain(..) {
+            let Op::Draws(count) = op else {
+                self.ops.push_back(op);
+                continue;
+            };
+            let member =
+                |draw: Draw| Member { kernel: draw.kernel, count: 1, launch: draw.launch() };
+            self.ops.extend(
+                next_draws
+                    .by_ref()
+                    .take(count as usize)
+                    .map(|draw| Op::Command(Kind::Draw, member(draw))),
+            );
+        }
+        drop(next_draws);
+        self.spare = (ops, draws, stamps, readings);
         has_news
     }
 
@@ -224,14 +252,28 @@ impl Writer {
             Op::Command(kind, member) => {
                 self.recent.add(member);
                 self.kind = kind;
-                self.open
-                    .iter_mut()
-                    .for_each(|open| open.commands = open.commands.saturating_add(1));
+                if let Some(open) = &mut self.open {
+                    open.commands = open.commands.saturating_add(1);
+                    open.run.iter_mut().for_each(|(.., draws)| {
+                        *draws = draws.saturating_add((kind == Kind::Draw).into())
+                    });
+                }
                 if kind == Kind::Dispatch {
                     self.share_zone();
                 }
             }
+            // `take_log` has turned them into commands.
+            Op::Draws(_) => {}
             Op::Split => self.split(events),
+            Op::RunStart(kernel) => {
+                let run = self.now.ok().map(|start| (kernel, start, 0));
+                self.open.iter_mut().for_each(|open| open.run = run);
+            }
+            Op::RunEnd(chance) => self.end_run(chance),
+            Op::Batch(runs) => {
+                let ns = std::mem::take(&mut self.batch_ns);
+                self.sampler.iter().for_each(|sampler| sampler.observe(runs, ns));
+            }
             Op::NotBefore(host) => self.delay_start(host),
             Op::End => self.end(events),
             Op::OpenZone(name, origin) => {
@@ -268,16 +310,27 @@ impl Writer {
             zone.first.get_or_insert((self.now, begin.submission, begin.frame));
             zone.is_bracketed |= begin.origin.timing != Timing::Counted(Missing::NotBracketed);
         }
-        self.open = Some(Open { begin, pass, start: self.now, commands: 0 });
+        self.open = Some(Open { begin, pass, start: self.now, commands: 0, run: None });
     }
 
     /// Commands that have spans of their own keep their pass round them.
     fn delay_start(&mut self, host: HostNs) {
-        if let Some(Open { start: Ok(start), commands, .. }) = &mut self.open
+        if let Some(Open { start: Ok(start), commands, run, .. }) = &mut self.open
             && *commands == self.recent.count()
-            && let Some(began) = self.clock.1.to_host(*start)
+            && let Some(stamped) = self.now.ok().and_then(|now| self.clock.1.to_host(now))
         {
-            start.0 += host.since(began);
+            start.0 += host.since(stamped);
+            run.iter_mut().for_each(|(_, start, _)| start.0 += host.since(stamped));
+        }
+    }
+
+    /// Equal times are a driver's way of saying that it has none inside a pass.
+    fn end_run(&mut self, chance: f32) {
+        if let Some((kernel, start, count @ 1..)) =
+            self.open.as_mut().and_then(|open| open.run.take())
+            && let Some(end) = self.now.ok().filter(|&end| end > start)
+        {
+            self.timed_draws.push(TimedDraws { kernel, count, ns: end.0 - start.0, chance });
         }
     }
 
@@ -318,7 +371,9 @@ impl Writer {
         let (names, members) = (&self.recorder.names, self.members.members());
         match (open.pass, self.members.uniform()) {
             (Some(_), _) => {
-                (span.kind, span.kernel, span.members) = (Kind::Pass, open.pass, members)
+                (span.kind, span.kernel, span.members) = (Kind::Pass, open.pass, members);
+                span.timed_draws = &self.timed_draws;
+                self.batch_ns += span.time.map_or(0, |time| time.end.0 - time.start.0);
             }
             (None, Some((kernel, launch))) => (span.kernel, span.launch) = (Some(kernel), launch),
             (None, None) => {
@@ -333,6 +388,7 @@ impl Writer {
         }
         self.leave(events, &open.begin.origin);
         self.members.clear();
+        self.timed_draws.clear();
         self.zones
             .iter_mut()
             .for_each(|zone| zone.commands = zone.commands.saturating_add(open.commands));

@@ -23,6 +23,7 @@ const STORAGE: [(u32, Type); 4] = [
 
 /// # Safety
 /// The call's arguments are valid.
+#[inline(never)]
 pub unsafe fn run(role: Role, call: &Call<'_>, current: Current) -> usize {
     // Another thread may be given a name as soon as the driver has deleted it.
     // SAFETY: as the caller promises.

@@ -12,7 +12,7 @@ const COMPILE_AND_EXECUTE: u32 = 0x1301;
 
 /// # Safety
 /// The call's arguments are valid.
-#[inline]
+#[inline(never)]
 pub unsafe fn run(role: State, call: &Call<'_>, current: Current) -> usize {
     // SAFETY: as the caller promises.
     current.with(|context| unsafe { before(role, call, context) });

@@ -12,6 +12,7 @@ const OUT_OF_MEMORY: u32 = 0x0505;
 
 /// # Safety
 /// The call's arguments are valid.
+#[inline(never)]
 pub unsafe fn run(role: Sync, call: &Call<'_>, current: Current) -> usize {
     let give_up = |names: &[u32]| {
         current.with(|context| {

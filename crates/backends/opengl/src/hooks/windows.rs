@@ -89,6 +89,7 @@ fn modes() -> &'static Mutex<FxHashMap<usize, Mode>> {
 
 /// # Safety
 /// The call's arguments are valid.
+#[inline(never)]
 pub unsafe fn run(role: Window, call: &Call<'_>, thread: &Thread) -> usize {
     let (current, display) = (thread.current(), call.word(0));
     let is_bound = |test: &dyn Fn(&Binding) -> bool| {

@@ -3,6 +3,7 @@
 use super::{Current, array};
 use crate::context::{Command, Context, Grouping, Unfinished};
 use crate::functions::{Parameter, Work};
+use crate::log::Draw;
 use crate::memory::{self, Type, transferred_bytes};
 use crate::thunks::Call;
 use std::cell::Cell;
@@ -25,6 +26,31 @@ const LONGEST_HOOK_NS: u64 = 2_000;
 /// The call's arguments are valid.
 #[inline]
 pub unsafe fn run(role: Work, call: &Call<'_>, current: Current) -> usize {
+    if role == Work::Draw
+        && let Some((vertices, instances)) = draw_size(call)
+    {
+        let add = || current.always(|context| context.add_plain_draw(vertices, instances));
+        if metered(current, add) == Some(true) {
+            return call.pass_on();
+        }
+    }
+    // SAFETY: as the caller promises.
+    unsafe { run_in_full(role, call, current) }
+}
+
+#[inline]
+fn count(call: &Call<'_>, parameter: Parameter) -> Option<u32> {
+    call.int_of(parameter).map(|count| (count as i32).max(0) as u32)
+}
+
+/// Vertices and instances.
+#[inline]
+fn draw_size(call: &Call<'_>) -> Option<(u32, u32)> {
+    Some((count(call, Parameter::Count)?, count(call, Parameter::Instances).unwrap_or(1)))
+}
+
+#[inline(never)]
+unsafe fn run_in_full(role: Work, call: &Call<'_>, current: Current) -> usize {
     // SAFETY: as the caller promises.
     let submission =
         current.recorder.monitor.and_then(|it| unsafe { announce(role, call, current, it) });
@@ -103,21 +129,19 @@ unsafe fn command(role: Work, call: &Call<'_>, context: &mut Context) -> Option<
         launch,
         grouping: Grouping::Draw,
     };
-    let count = |parameter| call.int_of(parameter).map(|count| (count as i32).max(0) as u32);
     Some(match role {
         Work::Draw => {
-            let (vertices, instances) =
-                (count(Parameter::Count)?, count(Parameter::Instances).unwrap_or(1));
-            let work = Some(u64::from(vertices) * u64::from(instances));
-            draw(
-                context,
-                Launch { grid: Some([vertices, instances, 1]), work, ..Launch::default() },
-            )
+            let ((vertices, instances), command) =
+                (draw_size(call)?, draw(context, Launch::default()));
+            Command {
+                launch: Draw { kernel: command.kernel, vertices, instances }.launch(),
+                ..command
+            }
         }
         Work::MultiDraw => {
             // SAFETY: the call passes a count for each draw.
             let counts = unsafe {
-                array::<i32>(call.word_of(Parameter::Count)?, count(Parameter::Instances)?)
+                array::<i32>(call.word_of(Parameter::Count)?, count(call, Parameter::Instances)?)
             };
             let work = Some(counts.iter().map(|&count| count.max(0) as u64).sum());
             draw(context, Launch { work, ..Launch::default() })
