@@ -51,7 +51,11 @@ def agreement(rig: Rig, program: Path, size: str, frames: int) -> float:
     own = output(*recorder(warpglass, trace), program, size, str(frames), "queries")
     lines = output(warpglass, "export", trace, "--format", "jsonl", "-o", "-")
     events = map(json.loads, lines.splitlines())
-    times = [event["duration_ns"] for event in events if event.get("kind") == "pass"]
+    times = [
+        event["end_ns"] - event["start_ns"]
+        for event in events
+        if event.get("kind") == "pass"
+    ]
     expect("passes", len(times), (frames + WARM_UP) * PASSES)
     return float(sum(times[WARM_UP * PASSES :])) / frames / float(own.split()[3])
 

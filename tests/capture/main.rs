@@ -168,7 +168,7 @@ fn what_cannot_be_captured_is_refused_before_the_program_starts() {
     for (options, cause) in [
         ("--capture blur", "NAME:N"),
         ("--capture-limit 3", "--capture"),
-        ("--capture a:1 --api opencl", "only vulkan, cuda and metal"),
+        ("--capture a:1 --api opencl", "only vulkan, opengl, cuda and metal"),
         ("--capture a:1 --api opencl --capture-to x.rdc", "--api omits"),
         ("--capture a:1 --capture-to /dev/null/x.rdc", "cannot write a capture"),
         ("--capture a:1 --capture-to x.rdc", "install renderdoc"),
