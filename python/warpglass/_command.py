@@ -57,7 +57,10 @@ def failure(status: int, stderr: str) -> Error:
 def scratch_folder(owner: object) -> Path:
     """A private folder that goes when `owner` does, but not when a forked child ends."""
     folder, pid = tempfile.mkdtemp(prefix="warpglass-"), os.getpid()
-    weakref.finalize(
-        owner, lambda: os.getpid() == pid and shutil.rmtree(folder, ignore_errors=True)
-    )
+
+    def remove() -> None:
+        if os.getpid() == pid:
+            shutil.rmtree(folder, ignore_errors=True)
+
+    weakref.finalize(owner, remove)
     return Path(folder)
