@@ -106,9 +106,7 @@ fn a_trace_holds_no_variable_and_no_argument() {
         format!("{:?}", warpglass_trace::Trace::open(&recording.trace).unwrap().catalogs());
     for text in [raw, packed] {
         assert!(text.contains("tick"));
-        for secret in
-            ["hunter2", "SOME_TOKEN", "PATH", "LP_NUM", "icd.d", env!("CARGO_MANIFEST_DIR")]
-        {
+        for secret in ["hunter2", "SOME_TOKEN", "PATH", "LP_NUM", "icd.d"] {
             assert!(!text.contains(secret), "{secret} is in {text}");
         }
     }

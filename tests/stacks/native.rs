@@ -28,6 +28,8 @@ fn a_sleep_and_a_leak_are_named_at_their_lines_with_and_without_frame_pointers()
         assert_eq!((&owner["kind"], &owner["at_exit_bytes"]), (&json!("buffer"), &json!(60 * MIB)));
         assert_eq!(owner["name"], if api == "vulkan" { json!("decal #") } else { json!(null) });
         assert!(owner["per_step_bytes"].as_u64().unwrap().abs_diff(MIB) <= MIB / 16, "{owner}");
+        let buffers = report.owners().iter().filter(|owner| owner["kind"] == "buffer");
+        assert_eq!(buffers.count(), 1, "buffers that are named at once have one owner");
         let at_peak = report.owners().iter().map(|owner| owner["at_peak_bytes"].as_u64().unwrap());
         assert_eq!(json!(at_peak.sum::<u64>()), report.other["peak_memory_bytes"]);
         let line = format!("at planted.c:{} in load_input", source.line("sleeps"));

@@ -9,6 +9,7 @@ from itertools import pairwise
 
 import counters
 import drivers
+import stacks
 from drivers import adds, notes
 from harness import WARPGLASS, Trace, Worker, build_native, run, script
 
@@ -245,7 +246,14 @@ SHARING = [
     ten_million,
     *drivers.SHARING,
 ]
-ALONE = [static_program, window, sudden_ends, *drivers.ALONE, *counters.CHECKS]
+ALONE = [
+    static_program,
+    window,
+    sudden_ends,
+    *drivers.ALONE,
+    *counters.CHECKS,
+    *stacks.CHECKS,
+]
 TORCH_LOADS = ["large", "compiled", "triton_kernel", "generate"]
 OTHER_LOADS = ["jax_kernel", "cupy_kernel"]
 

@@ -17,6 +17,7 @@ from harness import FOLDER, WARPGLASS, Trace, Worker, build_floor, build_native,
 
 # Each block of steps lasts longer than a flush interval.
 LOADS = {"tiny": 10, "small": 8, "large": 12}
+TORCH_PROFILERS = {"torch.profiler": {}, "with_stack": {"with_stack": True}}
 
 
 def start_workers(copies):
@@ -29,13 +30,17 @@ def start_workers(copies):
         workers["warpglass"].append(
             Worker(Trace(f"overhead-{copy}").recorder(), *LOADS)
         )
+        workers["--no-stacks"].append(
+            Worker(Trace(f"no-stacks-{copy}").recorder("--no-stacks"), *LOADS)
+        )
     # These are far enough apart for fewer processes.
     for copy in range((copies + 3) // 4):
         for option in ["--host-calls", "--torch-ops"]:
             workers[option].append(
                 Worker(Trace(f"{option[2:]}-{copy}").recorder(option), *LOADS)
             )
-        workers["torch.profiler"].append(Worker([], *LOADS))
+        for name in TORCH_PROFILERS:
+            workers[name].append(Worker([], *LOADS))
         if nsys:
             options = [
                 "-t",
@@ -103,7 +108,7 @@ def compare(workers, seconds):
             os.kill(worker.pid, signal.SIGCONT)
             for load, steps in LOADS.items():
                 times[load, worker].append(
-                    worker.ask("measure", load, steps, name == "torch.profiler")
+                    worker.ask("measure", load, steps, TORCH_PROFILERS.get(name))
                 )
             memory[worker] = worker.ask("resident_mib")
             os.kill(worker.pid, signal.SIGSTOP)

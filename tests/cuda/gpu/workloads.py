@@ -109,10 +109,11 @@ def synchronize():
         sys.modules["torch"].cuda.synchronize()
 
 
-def torch_profiler():
-    import torch
+def torch_profiler(with_stack=False):
+    from torch.profiler import ProfilerActivity, profile
 
-    return torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA])
+    activities = [ProfilerActivity.CUDA] + [ProfilerActivity.CPU] * with_stack
+    return profile(activities=activities, with_stack=with_stack)
 
 
 def repeat(load, steps):
@@ -136,9 +137,9 @@ def profile(load, steps):
     return [(k["args"]["grid"], k["args"]["block"], k["dur"] * 1000) for k in kernels]
 
 
-def measure(load, steps, with_torch_profiler):
+def measure(load, steps, profiler):
     """Nanoseconds a step. Every contender launches from the same core."""
-    with torch_profiler() if with_torch_profiler else contextlib.nullcontext():
+    with contextlib.nullcontext() if profiler is None else torch_profiler(**profiler):
         cores = os.sched_getaffinity(0)
         os.sched_setaffinity(0, {max(cores)})
         repeat(load, 3)

@@ -19,7 +19,7 @@ const ROUNDS_A_PROCESS: usize = 3;
 pub const KERNELS: [(&str, u32, u32); 4] =
     [("long", 1, LONG), ("tiny", 1, 1), ("wide", 8192, 400), ("wide and brief", 8192, 100)];
 
-const SETUPS: [Setup; 7] = [
+const SETUPS: [Setup; 8] = [
     Setup::Unprofiled,
     Setup::Ends,
     Setup::Floor,
@@ -27,6 +27,7 @@ const SETUPS: [Setup; 7] = [
     Setup::AUTO,
     Setup::Recorded("command"),
     Setup::SHADER,
+    Setup::NoStacks,
 ];
 
 struct Results {
@@ -94,7 +95,7 @@ fn print_cpu(all: &[Results]) {
     print_header(["Dispatches", names[0], names[4], names[5], names[6], "Allocations added"]);
     // The other kernels fill few buffers a round, with cold caches after each long wait.
     for Results { name, case, replies } in all.iter().filter(|it| it.name.starts_with("tiny")) {
-        let [unprofiled, ends, floor, _, auto, command, shader] = replies;
+        let [unprofiled, ends, floor, _, auto, command, shader, _] = replies;
         let as_auto = if case.barriers { floor } else { ends };
         let pairs = [(auto, as_auto), (command, floor), (shader, ends)];
         let added = |(own, base): (&Vec<Reply>, &Vec<Reply>), cost: fn(&Reply) -> f64| {

@@ -18,6 +18,8 @@ pub enum Setup {
     Ends,
     /// Under `record`, at this `--detail`.
     Recorded(&'static str),
+    /// Under `record --no-stacks`.
+    NoStacks,
     /// Under `record --budget 1%`.
     Budget,
     /// Under `record --lines`.
@@ -33,6 +35,7 @@ impl Setup {
             Self::Recorded(detail) => Some(vec!["--detail", detail]),
             Self::Budget => Some(vec!["--budget", "1%"]),
             Self::Lines => Some(vec!["--lines"]),
+            Self::NoStacks => Some(vec!["--no-stacks"]),
             _ => None,
         }
     }
@@ -43,6 +46,7 @@ impl Setup {
             Self::Floor => "floor",
             Self::Ends => "raw ends",
             Self::Recorded(detail) => detail,
+            Self::NoStacks => "no stacks",
             Self::Budget => "budget",
             Self::Lines => "lines",
         }

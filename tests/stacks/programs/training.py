@@ -17,9 +17,10 @@ MIB = 1 << 20
 
 
 def with_backward_kernel(tensor, name):
-    tensor.grad_fn.register_prehook(
-        lambda _: cupti.stand_in_launch(name, c_uint64(1000))
-    )
+    def launch(_):
+        cupti.stand_in_launch(name, c_uint64(1000))
+
+    tensor.grad_fn.register_prehook(launch)
     return tensor
 
 

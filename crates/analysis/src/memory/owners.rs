@@ -5,7 +5,7 @@ use super::{AllocationFailure, Memory, MemoryOwner, growth};
 use crate::stacks::PlaceId;
 use crate::steps::{Found, entry};
 use crate::{Input, InputStream};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::cmp::Reverse;
 use warpglass_trace::{Heap, Holding, MemoryChange, MemoryKind};
 
@@ -31,6 +31,8 @@ struct StreamOwners {
     /// By place, kind, heap, and name without its numbers.
     positions: FxHashMap<(PlaceId, MemoryKind, Heap, String), usize>,
     owners: Vec<(MemoryOwner, History)>,
+    /// The positions of those whose objects got a name after they were made.
+    renamed: FxHashSet<usize>,
     omitted: u64,
     /// The device's bytes, and those of them that buffers, images and tensors hold: now, and at the
     /// peak. An allocator's total stays level, so the second finds the moment that is fullest.
@@ -92,6 +94,7 @@ impl StreamOwners {
         if let Some((from, to)) = from.zip(to) {
             let [from_kind, to_kind] = [from, to].map(|position| self.owners[position].0.kind);
             self.owners[from].0.spare |= from_kind == MemoryKind::Memory && to_kind != from_kind;
+            self.renamed.extend((from_kind == to_kind && from != to).then_some(from));
         }
         if self.held >= self.peak {
             self.peak = self.held;
@@ -175,6 +178,13 @@ impl StreamOwners {
     /// Keeps only the owners that will be listed.
     fn close(&mut self) {
         (self.stored, self.positions, self.changed) = Default::default();
+        // What only passed its objects on to their names is no owner.
+        for position in std::mem::take(&mut self.renamed) {
+            let (owner, _) = &mut self.owners[position];
+            if owner.at_peak_bytes == 0 && owner.at_exit_bytes == 0 && !owner.spare {
+                owner.max_bytes = 0;
+            }
+        }
         self.owners.retain(|(owner, _)| owner.max_bytes > 0);
         self.owners.sort_by_key(|(owner, _)| Reverse(owner.max_bytes));
         self.omitted += self.owners.len().saturating_sub(LISTED_OWNERS) as u64;

@@ -10,7 +10,7 @@ const PYTHON: [&str; 6] = [
     "/lib/python3",
     "/lib64/python3",
     "/torchinductor_",
-    "/warpglass/__init__.py",
+    "/warpglass/_",
 ];
 
 /// The beginnings of the paths of the system's libraries, headers and sources.

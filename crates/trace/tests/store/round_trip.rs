@@ -53,6 +53,45 @@ proptest! {
         pack(&trace.path).unwrap();
         prop_assert_eq!(read(&trace.path, Window::ALL).unwrap(), (expected, vec![]));
     }
+
+    #[test]
+    fn callers_samples_and_changes_of_memory_come_back_as_they_were(
+        events in prop::collection::vec(
+            (any::<[u64; 2]>(), prop::option::of(0..3u32), 0..3u32, any::<[bool; 3]>()),
+            0..2_000,
+        ),
+    ) {
+        let mut trace = Simple::new();
+        let frame = |line| StackFrame::Python(SourceLine { line, ..SourceLine::default() });
+        let stacks = [1, 2, 3].map(|depth| trace.stream.stack((0..depth).map(frame).collect(), None).unwrap());
+        let owner = trace.stream.owner(Owner::default());
+        let mut expected = Vec::new();
+        for (mut time, stack, thread, [from, to, flag]) in events {
+            time.sort_unstable();
+            let stack = stack.map(|index| stacks[index as usize]);
+            macro_rules! span {
+                ($unit:ident) => {{
+                    let time = Ok(Interval::new($unit(time[0]), $unit(time[1])));
+                    let mut span = Span::new(trace.queue, Kind::Dispatch, Some(trace.kernel), time);
+                    span.caller = stack.map(|stack| Caller { stack, thread });
+                    span
+                }};
+            }
+            let [from, to] = [from, to].map(|is| is.then_some(Holding { owner, bytes: time[0] }));
+            let change = MemoryChange { at: HostNs(time[1]), bytes: time[1], from, to, has_failed: flag };
+            let during = Interval::new(HostNs(time[0]), HostNs(time[1]));
+            let sample = ThreadSample { pid: 7, thread, time: during, count: 2, ns: time[0], is_running: flag, stack };
+            trace.writer.span(&span!(Ticks));
+            trace.writer.memory(&change);
+            trace.writer.thread_sample(&sample);
+            let span = span!(HostNs);
+            let written = [Event::Span(&span), Event::Memory(&change), Event::Thread(&sample)];
+            expected.extend(written.map(|event| format!("{event:?}")));
+        }
+        trace.writer.flush();
+        pack(&trace.path).unwrap();
+        prop_assert_eq!(read(&trace.path, Window::ALL).unwrap(), (expected, vec![]));
+    }
 }
 
 #[test]
