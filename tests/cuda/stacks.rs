@@ -40,9 +40,12 @@ fn pytorchs_backward_work_belongs_to_its_forward_line_and_its_tensors_to_theirs(
     let recording = over_stand_in(tool("torch/bin/python")).arg(&source.path).run();
     assert!(recording.output.stdout.starts_with("[21.61"), "{}", recording.output.stdout);
     let report = recording.report();
-    for (kernel, mark) in
-        [("forward", "forward"), ("sine_backward", "sine"), ("sum_backward", "sum")]
-    {
+    for (kernel, mark) in [
+        ("forward", "forward"),
+        ("sine_backward", "sine"),
+        ("sum_backward", "sum"),
+        ("norm", "hook"),
+    ] {
         let callers = &report.row(kernel).other["callers"];
         source.assert_at(&callers[0]["at"], mark);
         assert_eq!(callers[0]["calls"], 40);

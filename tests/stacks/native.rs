@@ -141,7 +141,8 @@ fn a_packed_trace_keeps_its_symbols_and_a_folder_never_takes_another_builds() {
         (caller(recording.report()), expected["function"].as_str()),
         (expected.clone(), Some("submit"))
     );
-    assert_eq!(caller(Report::of(&unpacked, &[])), json!(null));
+    let unknown = caller(Report::of(&unpacked, &[]));
+    assert!(unknown["function"].as_str().unwrap().starts_with("planted+0x"), "{unknown}");
 }
 
 #[test]
@@ -156,6 +157,9 @@ fn lines_come_from_a_separate_debug_file_and_without_one_the_function_is_named()
     assert!(caller()["line"].is_u64(), "{}", caller());
     std::fs::remove_file(folder.path().join("planted.debug")).unwrap();
     assert_eq!(caller(), json!({"file": null, "line": null, "function": "submit"}));
+    run(Command::new("strip").arg(&built)).assert_success();
+    let stripped = Record::new(&built).arg("sleep").run();
+    stripped.output.assert_says("was blocked at planted+0x").assert_says("Build it with -g");
 }
 
 #[test]

@@ -50,6 +50,28 @@ fn code_that_gets_the_address_of_freed_code_has_its_own_file_and_a_deep_stack_is
 }
 
 #[test]
+fn a_launch_in_a_librarys_constructor_belongs_to_the_line_that_makes_the_object() {
+    let source = program("planted.py");
+    for python in pythons() {
+        let report = Record::new(&python).arg(&source.path).arg("constructor").run().report();
+        let caller = &report.row("tick").other["callers"][0];
+        source.assert_at(&caller["at"], "constructs");
+        assert_eq!(caller["calls"], 100, "{python:?}");
+    }
+}
+
+#[test]
+fn a_launch_does_not_wait_for_a_thread_that_lists_the_libraries() {
+    let record = Record::new(support::python()).arg(program("planted.py").path).arg("listing");
+    let report = record.run().report();
+    let callers = list(&report.row("tick").other["callers"]);
+    assert!(
+        callers.len() == 2 && callers.iter().all(|it| it["at"]["line"].is_u64()),
+        "{callers:#?}"
+    );
+}
+
+#[test]
 fn an_unknown_python_gets_native_stacks_and_a_note() {
     let record = Record::new(tool("python3.15/bin/python")).arg(program("planted.py").path);
     let recording = record_unharmed(record);

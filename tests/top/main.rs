@@ -190,9 +190,9 @@ fn steps_and_findings_are_those_of_the_latest_work() {
     let folder = TempDir::new().unwrap();
     let mut recording = Recording::start(folder.path(), "app.wgt");
     recording.train(0, 40, 5);
-    recording.train(100_000, 40, 15);
+    recording.train(100_000, 40, 17);
     let text = words(&once(folder.path(), &[]).assert_success().stdout);
-    assert!(text.contains("Step 20.0 ms") && text.contains("Verdict bound by the host"), "{text}");
+    assert!(text.contains("Step 22.0 ms") && text.contains("Verdict bound by the host"), "{text}");
     assert!(text.contains("Finding") && text.contains("Run 160 commands"), "{text}");
 }
 

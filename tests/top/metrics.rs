@@ -37,7 +37,7 @@ fn scrape(folder: &Path) -> String {
 fn the_node_exporter_serves_the_figures_of_two_recordings_whatever_their_names() {
     let folder = TempDir::new().unwrap();
     let [mut job, mut game] = ["job.wgt", "game.wgt"].map(|it| Recording::start(folder.path(), it));
-    job.train(0, 40, 15);
+    job.train(0, 40, 17);
     HOSTILE.iter().chain(&["a\\\"b\n} 1"]).for_each(|name| game.present(name, 1));
     for name in ["job", "game"] {
         let arguments = [&format!("{name}.wgt"), "--metrics-file", &format!("{name}.prom")];
@@ -49,7 +49,7 @@ fn the_node_exporter_serves_the_figures_of_two_recordings_whatever_their_names()
         r#"commands_total{recording="job"} 80"#,
         r#"kernel_calls_total{api="vulkan",name="forward",recording="job"} 40"#,
         r#"kernel_seconds_total{api="vulkan",name="backward",recording="job"} 0.12"#,
-        r#"step_seconds{recording="job",statistic="p50"} 0.02"#,
+        r#"step_seconds{recording="job",statistic="p50"} 0.022"#,
         r#"bound{by="host",recording="job"} 1"#,
         r#"findings{code="host-gap",recording="job"} 1"#,
         r#"kernel_calls_total{api="vulkan",name="a\\\"b\n} 1",recording="game"} 1"#,

@@ -31,4 +31,6 @@ pub use process::this_process;
 pub use session::{Session, before_departure, create_private_folder};
 pub use settings::{Detail, Settings};
 pub use stderr::warn;
+#[cfg(unix)]
+pub use thread::with_signals_blocked;
 pub use thread::{spawn_quiet_thread, thread_id};

@@ -156,8 +156,9 @@ pub(crate) fn is_last_collector() -> Option<bool> {
     Some(main()?.threads_in_process == ours.len() + 1 && collectors.map(|it| it.0).min() == own)
 }
 
+/// Runs `work` while the calling thread takes no signal.
 #[cfg(unix)]
-pub(crate) fn with_signals_blocked<R>(work: impl FnOnce() -> R) -> R {
+pub fn with_signals_blocked<R>(work: impl FnOnce() -> R) -> R {
     let (mut all, mut before) = (std::mem::MaybeUninit::uninit(), std::mem::MaybeUninit::uninit());
     // SAFETY: each set is filled by one call before another reads it.
     unsafe {

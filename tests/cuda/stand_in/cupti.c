@@ -100,6 +100,7 @@ CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, uint32_t id, const
     NAME(DRIVER, cuMemFree_v2);
     NAME(DRIVER, cuMemCreate);
     NAME(DRIVER, cuMemRelease);
+    NAME(DRIVER, cuMemRetainAllocationHandle);
     NAME(DRIVER, cuMemMap);
     NAME(DRIVER, cuMemUnmap);
     NAME(DRIVER, cuMemcpyDtoH_v2);
@@ -351,7 +352,7 @@ void stand_in_free(CUdeviceptr address) {
     AROUND(DRIVER, cuMemFree_v2, );
 }
 
-// The handle is released once it is mapped, as llama.cpp does it.
+// The handle is released once it is mapped, as llama.cpp does it, and then looked up again, as NCCL does.
 CUdeviceptr stand_in_map(size_t bytes) {
     NEW_CALL;
     CUdeviceptr address;
@@ -362,6 +363,10 @@ CUdeviceptr stand_in_map(size_t bytes) {
     AROUND(DRIVER, cuMemCreate, handle = id);
     data.functionParams = &(cuMemMap_params){address, bytes, 0, handle};
     AROUND(DRIVER, cuMemMap, );
+    data.functionParams = &(cuMemRelease_params){handle};
+    AROUND(DRIVER, cuMemRelease, );
+    data.functionParams = &(cuMemRetainAllocationHandle_params){&handle, (void *)address};
+    AROUND(DRIVER, cuMemRetainAllocationHandle, );
     data.functionParams = &(cuMemRelease_params){handle};
     AROUND(DRIVER, cuMemRelease, );
     return address;

@@ -60,6 +60,25 @@ if "cells" in sys.argv:
         )  # noqa: S102
     deep(400)
     cl.clFinish(queue)
+elif "constructor" in sys.argv:
+    # A library's class, whose calls the interpreter soon specialises.
+    exec("class Array:\n def __init__(self): cl.clEnqueueNDRangeKernel(*launch)")  # noqa: S102
+    for _ in range(100):
+        globals()["Array"]()  # constructs
+    cl.clFinish(queue)
+elif "listing" in sys.argv:
+    # One thread is in the dynamic linker's list, and needs the interpreter's lock, which the other keeps.
+    inside, launched = threading.Event(), threading.Event()
+    visit = ctypes.CFUNCTYPE(ctypes.c_int)(lambda: inside.set() or launched.wait(60))
+    enqueue = ctypes.PyDLL("libOpenCL.so.1").clEnqueueNDRangeKernel
+    enqueue(*launch)
+    cl.clFinish(queue)
+    walk = ctypes.CDLL(None).dl_iterate_phdr
+    threading.Thread(target=walk, args=(visit, None)).start()
+    inside.wait()
+    enqueue(*launch)
+    launched.set()
+    cl.clFinish(queue)
 elif "thread" in sys.argv:
     # The first thread launches once and is then blocked throughout, which holds nothing up.
     cl.clEnqueueNDRangeKernel(*launch)

@@ -16,12 +16,20 @@ CUDA_0 = (c_size_t(0), c_size_t(0), ctypes.c_uint16(1))
 MIB = 1 << 20
 
 
-def with_backward_kernel(tensor, name):
-    def launch(_):
-        cupti.stand_in_launch(name, c_uint64(1000))
+# It stands for a library's code, so it has no file.
+LAUNCHER = (
+    "lambda name: lambda _: [cupti.stand_in_launch(name, c_uint64(1000)), None][1]"
+)
+launcher = eval(LAUNCHER)
 
-    tensor.grad_fn.register_prehook(launch)
+
+def with_backward_kernel(tensor, name):
+    tensor.grad_fn.register_prehook(launcher(name))
     return tensor
+
+
+def own_hook(_):
+    cupti.stand_in_launch(b"norm", c_uint64(1000))  # hook
 
 
 weights = torch.ones(4, requires_grad=True)
@@ -31,7 +39,7 @@ for step in range(40):
     report(c_uint64(segment), c_int64(8 * MIB), *CUDA_0)  # passes
     report(c_uint64(segment + (8 + 2 * step) * MIB), c_int64(2 * MIB), *CUDA_0)  # leaks
     hidden = weights.sin()  # sine
-    with_backward_kernel(hidden, b"sine_backward")
+    with_backward_kernel(hidden, b"sine_backward").register_hook(own_hook)
     loss = hidden.sum()  # sum
     with_backward_kernel(loss, b"sum_backward").backward()
     report(c_uint64(segment), c_int64(-8 * MIB), *CUDA_0)

@@ -28,12 +28,13 @@ pub fn find(evidence: &Evidence<'_>) -> Option<Finding> {
         }
         None => {
             let (samples, is_own) = evidence.found.memory()?;
+            let growth = growth(samples)?;
             let text = format!(
                 "{} grows by {} a {noun}, from {} to {}.",
                 if is_own { "Device memory" } else { "The memory in use on the whole device" },
-                bytes(growth(samples)?),
-                bytes(samples.first()?.1),
-                bytes(samples.last()?.1)
+                bytes(growth.per_step),
+                bytes(growth.from),
+                bytes(growth.to)
             );
             (text, None)
         }

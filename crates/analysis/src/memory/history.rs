@@ -45,6 +45,6 @@ mod tests {
         (1..=100_000).for_each(|step| history.push(step * 1_000 - 300, step * 4096));
         assert!(history.points.len() <= MOST_POINTS);
         let samples = Vec::from_iter((1..=100_000).map(|step| (step, history.at(step * 1_000))));
-        assert_eq!(growth(&samples), Some(4096));
+        assert_eq!(growth(&samples).map(|it| it.per_step), Some(4096));
     }
 }

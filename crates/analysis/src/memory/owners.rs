@@ -195,7 +195,7 @@ impl StreamOwners {
         let step_ends = found.steady_step_ends(self.process);
         let mut owners = Vec::from_iter(self.owners.into_iter().map(|(owner, history)| {
             let samples = step_ends.iter().map(|&(number, end)| (number, history.at(end)));
-            let per_step_bytes = growth(&Vec::from_iter(samples));
+            let per_step_bytes = growth(&Vec::from_iter(samples)).map(|it| it.per_step);
             let at_failure_bytes =
                 self.failure.as_ref().map(|_| owner.at_failure_bytes.unwrap_or(0));
             let (growing, history) = (per_step_bytes.is_some(), history.points);

@@ -2,11 +2,14 @@
 
 use crate::text::fitted;
 use serde::Serialize;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use warpglass_trace::{SourceLine, StackCut};
 
 /// The width that a function's name may take in a sentence or a row's name.
 const FUNCTION_COLUMNS: usize = 48;
+
+const SEPARATORS: [char; 2] = ['/', '\\'];
 
 /// A place in source code. It is shown as `train.py:61 in step`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -17,12 +20,33 @@ pub struct Place {
     pub line: Option<u32>,
     /// Its function.
     pub function: Option<String>,
+    /// How many of its file's folders are shown, because another file has the same name.
+    #[serde(skip)]
+    pub shown_folders: usize,
 }
 
 impl Place {
+    pub(super) fn tell_files_apart(places: &mut [Self]) {
+        let mut by_name = BTreeMap::<String, BTreeSet<String>>::new();
+        for file in places.iter().filter_map(|place| place.file.as_ref()) {
+            by_name.entry(file_name(file).to_owned()).or_default().insert(file.clone());
+        }
+        for Self { file, shown_folders, .. } in places {
+            let Some(file) = file.as_deref() else { continue };
+            let others = by_name[file_name(file)].iter().filter(|other| *other != file);
+            let shared = |other: &String| {
+                file.rsplit(SEPARATORS)
+                    .zip(other.rsplit(SEPARATORS))
+                    .take_while(|(a, b)| a == b)
+                    .count()
+            };
+            *shown_folders = others.map(shared).max().unwrap_or(0);
+        }
+    }
+
     /// Such as `train.py:61`; without a file, the function.
     pub fn brief(&self) -> String {
-        match (self.file.as_deref().map(file_name), self.line) {
+        match (self.file.as_deref().map(|file| end_of(file, self.shown_folders)), self.line) {
             (Some(file), Some(line)) => format!("{file}:{line}"),
             (Some(file), None) => file.to_owned(),
             (None, _) => fitted(self.function.as_deref().unwrap_or("?"), FUNCTION_COLUMNS),
@@ -37,6 +61,7 @@ impl From<&SourceLine> for Place {
             file: known(file),
             line: Some(*line).filter(|&it| it > 0),
             function: known(function),
+            shown_folders: 0,
         }
     }
 }
@@ -103,5 +128,26 @@ pub struct CallerSums {
 }
 
 pub(super) fn file_name(path: &str) -> &str {
-    path.rsplit(['/', '\\']).next().unwrap_or(path)
+    end_of(path, 0)
+}
+
+/// A file's name, after so many of its folders.
+fn end_of(path: &str, folders: usize) -> &str {
+    path.rmatch_indices(SEPARATORS).nth(folders).map_or(path, |(at, _)| &path[at + 1..])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn files_of_one_name_show_the_folders_that_tell_them_apart() {
+        let files = ["/a/x/net.py", "/b/x/net.py", "/b/y/net.py", "/b/y/net.py", "/a/main.py"];
+        let mut places = files.map(|file| Place { file: Some(file.into()), ..Place::default() });
+        Place::tell_files_apart(&mut places);
+        assert_eq!(
+            places.map(|it| it.brief()),
+            ["a/x/net.py", "b/x/net.py", "y/net.py", "y/net.py", "main.py"]
+        );
+    }
 }

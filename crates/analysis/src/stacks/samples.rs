@@ -1,5 +1,6 @@
 //! What the samples of the program's threads say: in the GPU's gaps, and for each function.
 
+use super::model::file_name;
 use super::{CallerSums, PlaceId};
 use crate::input::StepMap;
 use crate::steps::{HostGap, PerStep};
@@ -124,7 +125,12 @@ pub fn function_rows(
 
 fn function_of(stream: &InputStream<'_>, stack: Option<StackId>) -> String {
     let own = stream.place_of(stack).and_then(|place| place.function.clone());
-    let innermost = || Some(stream.stack(stack?)?.frames.first()?.name());
+    let innermost = || {
+        let entry = stream.stack(stack?)?.frames.into_iter().next()?;
+        let is_ours =
+            entry.module.as_deref().is_some_and(|it| file_name(it).starts_with("warpglass-agent"));
+        Some(if is_ours { "(warpglass)".to_owned() } else { entry.name() })
+    };
     own.or_else(innermost).unwrap_or_else(|| "(no stack)".to_owned())
 }
 

@@ -1,6 +1,7 @@
 //! The stacks of all streams of an input, with their symbols applied.
 
 use super::libraries::*;
+use super::model::file_name;
 use super::{CallStack, Place, StackEntry, missing_symbols};
 use rustc_hash::FxHashMap;
 use warpglass_trace::{Catalog, Module, SourceLine, StackFrame, StackId, Symbols, Trace};
@@ -51,6 +52,7 @@ impl StackTable {
                 trace.catalogs().iter().map(|it| StreamStacks::of(it, &lines, &mut id_of));
             table.streams.push(streams.collect());
         }
+        Place::tell_files_apart(&mut table.places);
         table
     }
 
@@ -101,6 +103,13 @@ impl StreamStacks {
                 }
                 (_, Some((module, lines @ [_, ..]))) => {
                     lines.iter().map(|line| native_entry(module, line, main_crate)).collect()
+                }
+                (&StackFrame::Native { address, .. }, Some((module, [])))
+                    if !is_library_module(module) =>
+                {
+                    let function = Some(format!("{}+{address:#x}", file_name(&module.path)));
+                    let place = Place { function, ..Place::default() };
+                    vec![StackEntry { place, module: Some(module.path.clone()), is_own: true }]
                 }
                 (_, unnamed) => {
                     let module = unnamed.map(|(module, _)| module.path.clone());

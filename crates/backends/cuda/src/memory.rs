@@ -22,9 +22,12 @@ pub enum MemoryCall {
     Free,
     /// The calls of virtual memory management. Physical memory lasts until it is released and unmapped.
     Create,
+    Retain,
     Release,
     Map,
     Unmap,
+    /// The driver does not say how much memory an array takes.
+    CreateArray,
 }
 
 impl MemoryCall {
@@ -39,6 +42,10 @@ impl MemoryCall {
             "cuMemAllocPitch_v2" => Self::AllocatePitched,
             "cuMemFree_v2" | "cuMemFreeAsync" | "cuMemFreeHost" => Self::Free,
             "cuMemCreate" => Self::Create,
+            "cuMemRetainAllocationHandle" => Self::Retain,
+            "cuArrayCreate_v2" | "cuArray3DCreate_v2" | "cuMipmappedArrayCreate" => {
+                Self::CreateArray
+            }
             "cuMemRelease" => Self::Release,
             "cuMemMap" => Self::Map,
             "cuMemUnmap" => Self::Unmap,
@@ -57,6 +64,7 @@ struct Extent {
 }
 
 pub struct Memory {
+    session: &'static Session,
     allocations: Allocations,
     /// By first address.
     extents: Mutex<BTreeMap<u64, Extent>>,
@@ -67,6 +75,7 @@ pub struct Memory {
 impl Memory {
     pub fn new(session: &'static Session) -> Self {
         Self {
+            session,
             allocations: Allocations::new(session),
             extents: Mutex::default(),
             has_tensors: AtomicBool::new(false),
@@ -120,6 +129,13 @@ impl Memory {
                     };
                     self.allocations.add_as(*handle | HANDLE, bytes, MemoryKind::Memory, heap);
                 }
+                (MemoryCall::Retain, false) if status == Some(&0) => {
+                    self.allocations.retain(*parameters!(RetainParameters).handle | HANDLE);
+                }
+                (MemoryCall::CreateArray, false) if status == Some(&0) => self.session.stream().note(
+                    "uncounted-arrays",
+                    "The memory of CUDA arrays, which hold textures, is in no total and has no owner.",
+                ),
                 (MemoryCall::Release, true) => {
                     self.allocations.release(parameters!(ReleaseParameters).handle | HANDLE)
                 }

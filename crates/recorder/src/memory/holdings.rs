@@ -3,7 +3,9 @@
 //! Owners divide the total among them. A buffer that is bound to a larger allocation takes its bytes
 //! from that allocation's owner, and gives them back when it is destroyed.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
+use std::ops::Range;
 use warpglass_trace::{Heap, Holding, MemoryKind, Owner, OwnerId, StackId};
 
 /// Owners are never forgotten. Past this many, new ones lose their names; past twice that, their stacks.
@@ -54,7 +56,10 @@ struct Held {
     references: u32,
     /// What a resource lies in.
     parent: Option<Key>,
-    resources: FxHashSet<Key>,
+    /// Each with the offsets of the parts that count for it.
+    resources: FxHashMap<Key, Vec<u64>>,
+    /// The end of each of those parts, by its offset.
+    taken: BTreeMap<u64, u64>,
     /// The pool that an allocation has given its bytes to, and how many.
     pooled: Option<(Key, u64)>,
     /// Bytes that have left a pool while its resources still held them.
@@ -64,6 +69,21 @@ struct Held {
 /// As much of a name as an owner keeps.
 pub fn clipped(name: &str) -> String {
     name.chars().take(MAX_NAME_CHARACTERS).collect()
+}
+
+impl Held {
+    /// Takes the parts of `range` that no resource has, and gives their offsets and their bytes.
+    fn take(&mut self, range: Range<u64>) -> (Vec<u64>, u64) {
+        let before = self.taken.range(..range.start).next_back();
+        let (mut free, mut start) =
+            (Vec::new(), before.map_or(range.start, |(_, &end)| end.max(range.start)));
+        for (&next, &end) in self.taken.range(range.clone()).chain([(&range.end, &range.end)]) {
+            free.extend((start < next).then_some((start, next)));
+            start = start.max(end);
+        }
+        self.taken.extend(free.iter().copied());
+        (free.iter().map(|part| part.0).collect(), free.iter().map(|part| part.1 - part.0).sum())
+    }
 }
 
 impl Holdings {
@@ -113,12 +133,13 @@ impl Holdings {
     }
 
     /// Resources may share bytes, which count for the one that was bound first.
-    pub fn bind(&mut self, key: Key, parent_key: Key, bytes: u64) -> Option<()> {
+    pub fn bind(&mut self, key: Key, parent_key: Key, offset: u64, bytes: u64) -> Option<()> {
         let own = self.objects.get(&key).filter(|it| it.parent.is_none())?.owner;
         let parent = self.objects.get_mut(&parent_key)?;
+        let (parts, bytes) = parent.take(offset..offset.saturating_add(bytes));
         let (from, bytes) = (parent.owner, bytes.min(parent.bytes));
         parent.bytes -= bytes;
-        parent.resources.insert(key);
+        parent.resources.insert(key, parts);
         let [described, heap] = [own, from].map(|id| &self.owners[id.0 as usize].0);
         let owner = match described.heap == heap.heap {
             true => own,
@@ -180,10 +201,12 @@ impl Holdings {
     fn remove(&mut self, key: Key) -> Option<()> {
         let held = self.objects.remove(&key)?;
         // Memory may be freed before what lies in it is destroyed.
-        held.resources.iter().for_each(|&resource| _ = self.remove(resource));
+        held.resources.keys().for_each(|&resource| _ = self.remove(resource));
         let parent = held.parent.and_then(|parent| self.objects.get_mut(&parent));
         let (kept, to) = parent.map_or((0, None), |parent| {
-            parent.resources.remove(&key);
+            for offset in parent.resources.remove(&key).unwrap_or_default() {
+                parent.taken.remove(&offset);
+            }
             let kept = held.bytes.saturating_sub(parent.owed);
             (parent.bytes, parent.owed) = (parent.bytes + kept, parent.owed - (held.bytes - kept));
             (kept, Some(parent.owner))
@@ -248,7 +271,7 @@ mod tests {
         all.add(memory(0, 1), 100, of_line(1));
         for handle in [1, 2] {
             all.add(buffer(handle), 0, of_line(2));
-            all.bind(buffer(handle), memory(0, 1), 60);
+            all.bind(buffer(handle), memory(0, 1), (handle - 1) * 40, 60);
         }
         all.rename(buffer(1), "first");
         assert_eq!(held(&all), [("", Some(2), 40), ("first", Some(2), 60)]);
@@ -256,6 +279,17 @@ mod tests {
         assert_eq!(held(&all), [("", Some(1), 60), ("", Some(2), 40)]);
         all.release(memory(0, 1));
         assert_eq!((held(&all), all.objects.len()), (vec![], 0));
+    }
+
+    #[test]
+    fn resources_that_share_bytes_take_none_from_one_that_lies_elsewhere() {
+        let mut all = Holdings::default();
+        all.add(memory(0, 1), 100, of_line(0));
+        for (line, offset, bytes) in [(1, 10, 30), (2, 10, 30), (3, 0, 50), (4, 50, 50)] {
+            all.add(buffer(line), 0, of_line(line as u32));
+            all.bind(buffer(line), memory(0, 1), offset, bytes);
+        }
+        assert_eq!(held(&all), [("", Some(1), 30), ("", Some(3), 20), ("", Some(4), 50)]);
     }
 
     #[test]
@@ -280,7 +314,7 @@ mod tests {
                 match call {
                     0 => all.add(memory(0, one), bytes, of_line(other as u32)),
                     1 => all.add(buffer(one), 0, of_line(other as u32)),
-                    2 => _ = all.bind(buffer(one), if other == 0 { pool } else { memory(0, other) }, bytes),
+                    2 => _ = all.bind(buffer(one), if other == 0 { pool } else { memory(0, other) }, one * 20, bytes),
                     3 => _ = all.join_pool(memory(0, one), pool, "pool"),
                     4 => _ = all.rename(buffer(one), &other.to_string()),
                     5 => all.release(buffer(one)),

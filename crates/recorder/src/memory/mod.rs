@@ -53,23 +53,24 @@ impl Allocations {
         self.process.change(|all| all.add((self.set, Object::Resource(kind, handle)), 0, owner));
     }
 
-    /// Gives a resource some of the bytes of an allocation or a pool.
-    pub fn bind(&self, resource: Object, within: Object, bytes: u64) {
-        self.process.change(|all| all.bind((self.set, resource), (self.set, within), bytes));
+    /// Gives a resource the bytes at `offset` in an allocation.
+    pub fn bind(&self, resource: Object, within: Object, offset: u64, bytes: u64) {
+        self.process
+            .change(|all| all.bind((self.set, resource), (self.set, within), offset, bytes));
     }
 
     /// Makes a resource inside a pool, in one step. `stack` is its owner.
     pub fn take_from_pool(
         &self,
-        (kind, handle): (MemoryKind, u64),
+        (kind, address): (MemoryKind, u64),
         pool: u64,
         bytes: u64,
         stack: Option<StackId>,
     ) {
-        let key = (self.set, Object::Resource(kind, handle));
+        let key = (self.set, Object::Resource(kind, address));
         self.process.change(|all| {
             all.add(key, 0, described(kind, Heap::Device, stack));
-            all.bind(key, (self.set, Object::Pool(pool)), bytes)
+            all.bind(key, (self.set, Object::Pool(pool)), address, bytes)
         });
     }
 

@@ -53,14 +53,14 @@ pub fn follow_pytorch(session: &'static Session) {
 /// The stack of the calling thread.
 #[inline]
 pub fn here() -> Option<StackId> {
-    let forward = system::forward_caller().map(|caller| caller.stack);
-    forward.or_else(|| system::capture(Session::current()?, false))
+    system::capture(Session::current()?, false, system::forward_caller().map(|it| it.stack))
 }
 
 /// As [`here`], for a call that launches GPU work. Its thread is sampled from then on.
 #[inline]
 pub fn launcher() -> Option<Caller> {
-    system::forward_caller().or_else(|| {
-        Some(Caller { stack: system::capture(Session::current()?, true)?, thread: thread_id() })
-    })
+    let forward = system::forward_caller();
+    let stack =
+        system::capture(Session::current()?, forward.is_none(), forward.map(|it| it.stack))?;
+    Some(Caller { stack, thread: forward.map_or_else(thread_id, |it| it.thread) })
 }

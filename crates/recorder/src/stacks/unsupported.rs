@@ -8,7 +8,7 @@ pub fn prepare(_: &'static Session) -> bool {
     false
 }
 
-pub fn capture(_: &'static Session, _: bool) -> Option<StackId> {
+pub fn capture(_: &'static Session, _: bool, _: Option<StackId>) -> Option<StackId> {
     None
 }
 

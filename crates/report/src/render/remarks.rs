@@ -74,6 +74,7 @@ pub fn remarks(summary: &Summary) -> Vec<Remark> {
         inside_passes,
         approximate,
         unnamed,
+        without_debug_information,
         alignment,
     ];
     let details = [slow_first_calls, empty, clock].into_iter().filter_map(|remark| remark(summary));
@@ -260,6 +261,15 @@ fn approximate(summary: &Summary) -> Option<String> {
 fn empty(summary: &Summary) -> Option<String> {
     let empty = summary.missing.iter().find(|missing| missing.reason == Missing::Empty)?;
     Some(format!("{} held no GPU work.", counted(empty.count, "zone")))
+}
+
+fn without_debug_information(summary: &Summary) -> Option<String> {
+    let mut places =
+        summary.rows.iter().filter_map(|row| row.callers.first()?.at.as_ref()).peekable();
+    (places.peek().is_some() && places.all(|place| place.file.is_none())).then(|| {
+        "The program has no debug information, so its lines are not known. Build it with -g."
+            .to_owned()
+    })
 }
 
 fn unnamed(summary: &Summary) -> Option<String> {

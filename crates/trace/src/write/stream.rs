@@ -156,9 +156,22 @@ impl Stream {
     /// Defines a stack, innermost frame first, or finds an equal one. This takes a lock: cache the id.
     /// There is none once the stream holds too many stacks.
     pub fn stack(&self, frames: Vec<StackFrame>, cut: Option<StackCut>) -> Option<StackId> {
+        self.define_stack(frames, (cut, None))
+    }
+
+    /// As [`Self::stack`], for frames that lie inside those of `outer`.
+    pub fn stack_within(&self, frames: Vec<StackFrame>, outer: StackId) -> Option<StackId> {
+        self.define_stack(frames, (None, Some(outer)))
+    }
+
+    fn define_stack(
+        &self,
+        frames: Vec<StackFrame>,
+        end: (Option<StackCut>, Option<StackId>),
+    ) -> Option<StackId> {
         let id = lock(&self.ids)
             .stacks
-            .id(frames, cut, |encode| self.definitions.write(Series::Stacks, encode));
+            .id(frames, end, |encode| self.definitions.write(Series::Stacks, encode));
         if id.is_none() {
             self.note(
                 "too-many-stacks",

@@ -217,6 +217,9 @@ structs! {
         _types: [u32; 2],
         location: u32 = "location.type",
     }
+    RetainParameters "cuMemRetainAllocationHandle_params" {
+        handle: *const u64 = "handle",
+    }
     ReleaseParameters "cuMemRelease_params" {
         handle: u64 = "handle",
     }

@@ -30,19 +30,31 @@ fn heap_of(profiler: &Profiler, info: &vk::MemoryAllocateInfo<'_>) -> Heap {
 
 /// # Safety
 /// The program has just bound the buffer.
-unsafe fn bound_buffer(profiler: &Profiler, buffer: vk::Buffer, memory: vk::DeviceMemory) {
+unsafe fn bound_buffer(
+    profiler: &Profiler,
+    buffer: vk::Buffer,
+    memory: vk::DeviceMemory,
+    offset: u64,
+) {
     // SAFETY: as the caller promises.
     let bytes = unsafe { profiler.gpu.device.get_buffer_memory_requirements(buffer) }.size;
     profiler.memory.bind(
         Object::Resource(MemoryKind::Buffer, buffer.as_raw()),
         memory.as_raw().into(),
+        offset,
         bytes,
     );
 }
 
 /// # Safety
 /// The program has just bound the image, with `next` as the chain of its request.
-unsafe fn bound_image(profiler: &Profiler, image: vk::Image, memory: vk::DeviceMemory, next: Data) {
+unsafe fn bound_image(
+    profiler: &Profiler,
+    image: vk::Image,
+    memory: vk::DeviceMemory,
+    offset: u64,
+    next: Data,
+) {
     // SAFETY: as the caller promises. The size of an image whose planes are bound apart may not be asked
     // in this way, so its memory stays with the allocations.
     unsafe {
@@ -53,6 +65,7 @@ unsafe fn bound_image(profiler: &Profiler, image: vk::Image, memory: vk::DeviceM
             profiler.memory.bind(
                 Object::Resource(MemoryKind::Image, image.as_raw()),
                 memory.as_raw().into(),
+                offset,
                 bytes,
             );
         }
@@ -88,14 +101,14 @@ hooks! { memory;
     [vkBindBufferMemory] (handle: vk::Device, buffer: vk::Buffer, memory: vk::DeviceMemory, offset: u64) -> vk::Result = |device, next, _| {
         let result = next(handle, buffer, memory, offset);
         if result == vk::Result::SUCCESS {
-            device.with(|profiler| bound_buffer(profiler, buffer, memory));
+            device.with(|profiler| bound_buffer(profiler, buffer, memory, offset));
         }
         result
     };
     [vkBindBufferMemory2 vkBindBufferMemory2KHR] (handle: vk::Device, count: u32, infos: *const vk::BindBufferMemoryInfo<'static>) -> vk::Result = |device, next, _| {
         let result = next(handle, count, infos);
         if result == vk::Result::SUCCESS {
-            device.with(|profiler| array(infos, count).iter().for_each(|info| bound_buffer(profiler, info.buffer, info.memory)));
+            device.with(|profiler| array(infos, count).iter().for_each(|info| bound_buffer(profiler, info.buffer, info.memory, info.memory_offset)));
         }
         result
     };
@@ -120,14 +133,14 @@ hooks! { memory;
     [vkBindImageMemory] (handle: vk::Device, image: vk::Image, memory: vk::DeviceMemory, offset: u64) -> vk::Result = |device, next, _| {
         let result = next(handle, image, memory, offset);
         if result == vk::Result::SUCCESS {
-            device.with(|profiler| bound_image(profiler, image, memory, std::ptr::null()));
+            device.with(|profiler| bound_image(profiler, image, memory, offset, std::ptr::null()));
         }
         result
     };
     [vkBindImageMemory2 vkBindImageMemory2KHR] (handle: vk::Device, count: u32, infos: *const vk::BindImageMemoryInfo<'static>) -> vk::Result = |device, next, _| {
         let result = next(handle, count, infos);
         if result == vk::Result::SUCCESS {
-            device.with(|profiler| array(infos, count).iter().for_each(|info| bound_image(profiler, info.image, info.memory, info.p_next)));
+            device.with(|profiler| array(infos, count).iter().for_each(|info| bound_image(profiler, info.image, info.memory, info.memory_offset, info.p_next)));
         }
         result
     };

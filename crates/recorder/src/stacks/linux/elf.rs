@@ -7,14 +7,17 @@ use std::ops::Range;
 
 pub type Bytes = Cow<'static, [u8]>;
 
+pub const FINGERPRINT_BYTES: usize = 64;
+
 /// The parts of a module that unwinding needs.
 pub struct Image {
     /// What was added to the file's addresses when it was loaded.
     pub bias: u64,
     /// Where its code lies in memory.
     pub code: Range<u64>,
-    /// Where its build id lies in memory, and the id.
-    pub build_id: Option<(u64, Vec<u8>)>,
+    pub build_id: Vec<u8>,
+    /// The address of some bytes that tell it from a module that takes its place, and those bytes.
+    pub fingerprint: (u64, Vec<u8>),
     pub sections: ExplicitModuleSectionInfo<Bytes>,
 }
 
@@ -55,8 +58,14 @@ impl Image {
             (sections.eh_frame, sections.eh_frame_svma) = (read(start..end), Some(start..end));
             (sections.eh_frame_hdr, sections.eh_frame_hdr_svma) = (Some(bytes), Some(index));
         }
+        let first = sections.eh_frame_hdr_svma.as_ref().unwrap_or(&code).start;
+        let mut fingerprint = build_id.clone().or_else(|| {
+            let bytes = read(first..first.saturating_add(FINGERPRINT_BYTES as u64))?;
+            Some((bias.wrapping_add(first), bytes.to_vec()))
+        })?;
+        fingerprint.1.truncate(FINGERPRINT_BYTES);
         let code = bias.wrapping_add(code.start)..bias.wrapping_add(code.end);
-        Some(Self { bias, code, build_id, sections })
+        Some(Self { bias, code, build_id: build_id.unwrap_or_default().1, fingerprint, sections })
     }
 }
 

@@ -1,6 +1,6 @@
 //! The modules of a process, and unwinding through them.
 
-use super::elf::{Bytes, Image};
+use super::elf::{Bytes, FINGERPRINT_BYTES, Image};
 use super::memory::Memory;
 use framehop::x86_64::{CacheX86_64, UnwindRegsX86_64, UnwinderX86_64};
 use framehop::{FrameAddress, Unwinder};
@@ -31,6 +31,17 @@ pub struct Loaded {
     pub module: Module,
     /// A module is defined in the stream when a stack first has it.
     id: OnceLock<ModuleId>,
+    fingerprint: (u64, Vec<u8>),
+}
+
+impl Loaded {
+    /// Whether it has been neither unloaded, nor replaced by another at its address.
+    #[inline]
+    pub fn is_in(&self, memory: &mut impl Memory) -> bool {
+        let ((address, expected), mut found) = (&self.fingerprint, [0; FINGERPRINT_BYTES]);
+        let found = &mut found[..expected.len()];
+        memory.read(*address, found).is_some() && found == expected
+    }
 }
 
 #[derive(Default)]
@@ -42,8 +53,8 @@ pub struct Modules {
 
 impl Modules {
     pub fn add(&mut self, path: String, is_program: bool, image: Image) {
-        let Image { bias, code, build_id, sections } = image;
-        let digits = build_id.iter().flat_map(|(_, id)| id).map(|byte| format!("{byte:02x}"));
+        let Image { bias, code, build_id, fingerprint, sections } = image;
+        let digits = build_id.iter().map(|byte| format!("{byte:02x}"));
         let module = Module { path, build_id: digits.collect(), is_program };
         self.unwinder.add_module(framehop::Module::new(
             String::new(),
@@ -52,7 +63,11 @@ impl Modules {
             sections,
         ));
         let place = self.loaded.partition_point(|other| other.code.start < code.start);
-        self.loaded.insert(place, Loaded { code, bias, module, id: OnceLock::new() });
+        self.loaded.insert(place, Loaded { code, bias, module, id: OnceLock::new(), fingerprint });
+    }
+
+    pub fn all(&self) -> &[Loaded] {
+        &self.loaded
     }
 
     /// The module whose code holds `address`.
@@ -69,13 +84,14 @@ impl Modules {
     }
 
     /// Adds the address of the frame at `position` to `addresses`, and those of its callers up to the
-    /// first in `stop`. If it fails, `position` is the frame that it could not get past.
+    /// first in `stop`. If it fails, `position` is the frame that it could not get past. A module that
+    /// `is_current` rejects counts as unknown code.
     #[inline]
     pub fn unwind(
         &self,
         position: &mut Position,
         (stack, cache): (&mut impl Memory, &mut Cache),
-        stop: &Range<u64>,
+        (stop, is_current): (&Range<u64>, impl Fn(&Loaded) -> bool),
         addresses: &mut Vec<u64>,
     ) -> Result<(), StackCut> {
         let (mut read, mut code) = (|address| stack.word(address).ok_or(()), 0..0);
@@ -86,7 +102,12 @@ impl Modules {
                 return Ok(());
             }
             if !code.contains(&at) {
-                code = self.find(at).ok_or(StackCut::UnknownCode)?.code.clone();
+                code = self
+                    .find(at)
+                    .filter(|it| is_current(it))
+                    .ok_or(StackCut::UnknownCode)?
+                    .code
+                    .clone();
             }
             if addresses.len() == Stack::MAX_DEPTH {
                 return Err(StackCut::TooDeep);

@@ -1,25 +1,31 @@
 //! Taking the stack of the calling thread, inside the program.
+//!
+//! A stack that has been seen before is found on the thread's own stack, with little room and no system
+//! call. Anything new is done on a spare stack, since nobody can tell how much room a coroutine has.
 
+mod linker;
 mod loaded;
 mod own_memory;
 
-use super::modules::{Cache, Position};
+use super::modules::{Cache, Loaded, Position};
 use super::raw_stack::RawStack;
 use crate::stacks::ONLY_PYTHON;
 use corosensei::stack::DefaultStack;
-use loaded::{Interpreter, Snapshot};
+use linker::Linker;
+use loaded::{Interpreter, OwnModules};
 use own_memory::{Probed, Trusted};
 use std::cell::Cell;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU8, AtomicU32, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
-use warpglass_runtime::{PerProcess, Session, lock, settings, thread_id};
-use warpglass_trace::{LaunchingThread, PythonThread, StackId, Stream};
+use warpglass_runtime::{PerProcess, Session, settings, thread_id, with_signals_blocked};
+use warpglass_trace::{LaunchingThread, PythonThread, Stack, StackCut, StackId, Stream};
 
 /// The most threads that take a stack at the same moment.
 const WALKERS: usize = 32;
 
-/// The room on the stack that is ample for making a walker and unwinding.
-const ROOM: u64 = 128 << 10;
+/// The room that a thread's own stack must have for unwinding, and that a spare one has.
+const ROOM: u64 = 64 << 10;
+const SPARE_STACK_BYTES: usize = 256 << 10;
 
 /// The most times that a process tells `record` of a thread.
 const MAX_ANNOUNCEMENTS: u32 = 4096;
@@ -34,7 +40,7 @@ static STACKS: PerProcess<Option<Stacks>> = PerProcess::new();
 struct Stacks {
     stream: &'static Stream,
     program: String,
-    latest: Mutex<Arc<Snapshot>>,
+    linker: &'static Linker,
     /// These are not thread-local, since giving a thread a destructor takes the dynamic linker's lock.
     slots: Vec<Mutex<Slot>>,
     python_layout: AtomicU8,
@@ -48,12 +54,31 @@ struct Slot {
     spare_stack: Option<DefaultStack>,
 }
 
-#[derive(Default)]
 struct Walker {
-    snapshot: Arc<Snapshot>,
+    loaded: OwnModules,
     cache: Cache,
     raw: RawStack,
 }
+
+/// The call whose stack is wanted.
+#[derive(Clone, Copy)]
+struct Call {
+    position: Position,
+    is_launch: bool,
+    forward: Option<StackId>,
+}
+
+/// What must be done, with ample room, before a stack has its id.
+enum Work {
+    /// A module has been unloaded.
+    StartAfresh,
+    Load(u64),
+    Announce(Option<PythonThread>),
+    Define,
+}
+
+// By the thread's id, which changes in a forked child: the Python state that `record` was told of.
+thread_local!(static ANNOUNCED: Cell<(u32, u64)> = const { Cell::new((0, 0)) });
 
 #[inline]
 fn stacks(session: &'static Session) -> Option<&'static Stacks> {
@@ -64,9 +89,14 @@ pub fn prepare(session: &'static Session) -> bool {
     stacks(session).is_some()
 }
 
-/// With `is_launch`, `record` is also told to sample the thread.
+/// With `is_launch`, `record` is also told to sample the thread. `forward` is the stack of the forward
+/// operation whose backward pass is running.
 #[inline(never)]
-pub fn capture(session: &'static Session, is_launch: bool) -> Option<StackId> {
+pub fn capture(
+    session: &'static Session,
+    is_launch: bool,
+    forward: Option<StackId>,
+) -> Option<StackId> {
     let stacks = stacks(session).filter(|_| !session.settings().is_standing_by())?;
     let (instruction, stack_pointer, frame_pointer): (u64, u64, u64);
     // SAFETY: this only copies registers.
@@ -77,9 +107,9 @@ pub fn capture(session: &'static Session, is_launch: bool) -> Option<StackId> {
             options(nomem, nostack, preserves_flags)
         );
     }
-    let mut position = Position::new(instruction, stack_pointer, frame_pointer);
+    let position = Position::new(instruction, stack_pointer, frame_pointer);
     // The pointer to a local keeps this frame in place while it is unwound.
-    stacks.take(std::hint::black_box(&mut position), is_launch)
+    stacks.take(std::hint::black_box(&Call { position, is_launch, forward }))
 }
 
 impl Stacks {
@@ -88,11 +118,10 @@ impl Stacks {
         if settings::NO_STACKS.get() == Some(true) {
             return None;
         }
-        loaded::keep_clear_of_forks();
         Some(Self {
             stream: session.stream(),
             program: std::env::current_exe().unwrap_or_default().to_string_lossy().into_owned(),
-            latest: Mutex::default(),
+            linker: Linker::get(),
             slots: Vec::from_iter((0..WALKERS).map(|_| Mutex::default())),
             python_layout: AtomicU8::new(UNCHECKED),
             announcements: AtomicU32::new(0),
@@ -100,66 +129,96 @@ impl Stacks {
     }
 
     #[inline(never)]
-    fn take(&self, position: &mut Position, is_launch: bool) -> Option<StackId> {
+    fn take(&self, call: &Call) -> Option<StackId> {
         let slots = self.slots.iter().cycle().skip(thread_id() as usize % WALKERS).take(WALKERS);
         let Slot { walker, spare_stack } =
             &mut *slots.filter_map(|it| it.try_lock().ok()).next()?;
-        // A garbage collector that stops a thread expects it on its own stack, so that is left only
-        // when it is small, or when the program has already left it for a coroutine's, of unknown size.
-        if let Some(own) = own_memory::own_stack(position.registers.sp(), ROOM) {
-            return self.walk(walker, position, own, is_launch);
+        if let Some(own) = own_memory::own_stack(call.position.registers.sp(), ROOM)
+            && let Some(Ok(id)) = walker.as_mut().map(|walker| self.walk(walker, call, own))
+        {
+            return id;
         }
         if spare_stack.is_none() {
-            *spare_stack = DefaultStack::new(ROOM as usize).ok();
+            *spare_stack = DefaultStack::new(SPARE_STACK_BYTES).ok();
         }
-        corosensei::on_stack(spare_stack.as_mut()?, || {
-            self.walk(walker, position, Probed::new(), is_launch)
-        })
+        // A garbage collector stops a thread by a signal, and expects to find it on its own stack.
+        let spare_stack = spare_stack.as_mut()?;
+        with_signals_blocked(|| corosensei::on_stack(spare_stack, || self.take_new(walker, call)))
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn take_new(&self, slot: &mut Option<Box<Walker>>, call: &Call) -> Option<StackId> {
+        let Self { stream, program, linker, .. } = self;
+        // Each round but a few adds one of the stack's modules.
+        for _ in 0..Stack::MAX_DEPTH {
+            let walker = slot.get_or_insert_with(|| {
+                let (cache, raw) = Default::default();
+                Box::new(Walker { loaded: OwnModules::new(linker, program, stream), cache, raw })
+            });
+            match self.walk(walker, call, Probed::new()) {
+                Ok(id) => return id,
+                Err(Work::StartAfresh) => *slot = None,
+                Err(Work::Load(address))
+                    if walker.loaded.load(address, linker, program, stream).is_some() => {}
+                Err(Work::Announce(python)) => self.announce(python),
+                Err(Work::Load(_) | Work::Define) => {
+                    let (OwnModules { modules, ours, python }, memory) =
+                        (&walker.loaded, &mut Probed::new());
+                    let python = python.as_ref().map(|it| (it.layout, memory));
+                    return walker.raw.define(stream, (modules, ours), python);
+                }
+            }
+        }
+        None
     }
 
     #[inline(never)]
     fn walk(
         &self,
-        walker: &mut Option<Box<Walker>>,
-        position: &mut Position,
+        walker: &mut Walker,
+        call: &Call,
         mut stack: Probed,
-        is_launch: bool,
-    ) -> Option<StackId> {
-        let Walker { snapshot, cache, raw } = &mut **walker.get_or_insert_with(Walker::new);
-        let revision = loaded::revision()?;
-        if snapshot.revision != revision {
-            *snapshot = self.snapshot(revision)?;
-            raw.forget_all();
+    ) -> Result<Option<StackId>, Work> {
+        let Walker { loaded: OwnModules { modules, ours, python }, cache, raw } = walker;
+        let is_current = |it: &Loaded| {
+            it.module.is_program
+                || it.code == *ours
+                || it.is_in(&mut self.linker.memory_near(it.code.start))
+        };
+        if python.as_ref().is_some_and(|it| !modules.find(it.code.start).is_some_and(is_current)) {
+            return Err(Work::StartAfresh);
         }
         raw.clear();
-        let python = snapshot.python.as_ref().and_then(|it| Some((it, self.read_python(it, raw)?)));
-        if is_launch {
-            self.announce(python.map(|(_, thread)| thread));
+        let thread = python.as_ref().and_then(|it| self.read_python(it, raw));
+        let interpreter = python.as_ref().filter(|_| !raw.python.is_empty());
+        if call.forward.is_some() && interpreter.is_none() {
+            return Ok(call.forward);
         }
-        let interpreter =
-            python.filter(|_| !raw.python.is_empty()).map(|(interpreter, _)| interpreter);
-        let (modules, stop) = (&snapshot.modules, interpreter.map_or(0..0, |it| it.code.clone()));
+        raw.forward = call.forward;
         if interpreter.is_none() || !ONLY_PYTHON.load(Relaxed) {
-            raw.cut =
-                modules.unwind(position, (&mut stack, cache), &stop, &mut raw.addresses).err();
+            let (mut position, stop) =
+                (call.position, interpreter.map_or(0..0, |it| it.code.clone()));
+            let addresses = &mut raw.addresses;
+            raw.cut = modules
+                .unwind(&mut position, (&mut stack, cache), (&stop, is_current), addresses)
+                .err();
+            let last = position.address.address_for_lookup();
+            match (raw.cut, modules.find(last)) {
+                (Some(StackCut::UnknownCode), Some(_)) => return Err(Work::StartAfresh),
+                (Some(StackCut::UnknownCode), None) if self.linker.object(last).is_some() => {
+                    return Err(Work::Load(last));
+                }
+                _ => {}
+            }
         }
-        let mut memory = Probed::new();
-        raw.id(
-            self.stream,
-            (modules, &snapshot.ours),
-            interpreter.map(|it| (it.layout, &mut memory)),
-        )
-    }
-
-    #[cold]
-    fn snapshot(&self, revision: u64) -> Option<Arc<Snapshot>> {
-        let latest = Arc::clone(&lock(&self.latest));
-        if latest.revision == revision {
-            return Some(latest);
+        let (announced, state) = ANNOUNCED.get();
+        if call.is_launch
+            && (announced != thread_id() || thread.is_some_and(|it| it.state != state))
+        {
+            return Err(Work::Announce(thread));
         }
-        let new = Arc::new(Snapshot::take(&self.program, self.stream)?);
-        *lock(&self.latest) = Arc::clone(&new);
-        Some(new)
+        raw.known().ok_or(Work::Define)
     }
 
     /// Memory is probed until one whole stack has had the expected layout.
@@ -185,25 +244,12 @@ impl Stacks {
         outcome.map(|()| thread)
     }
 
-    #[inline]
     fn announce(&self, python: Option<PythonThread>) {
-        // By id, which changes in a forked child.
-        thread_local!(static ANNOUNCED: Cell<(u32, u64)> = const { Cell::new((0, 0)) });
-        let (thread, known) = (thread_id(), ANNOUNCED.get());
-        let is_new = known.0 != thread || python.is_some_and(|python| python.state != known.1);
-        if is_new && self.announcements.load(Relaxed) < MAX_ANNOUNCEMENTS {
+        let thread = thread_id();
+        ANNOUNCED.set((thread, python.map_or(0, |python| python.state)));
+        if self.announcements.load(Relaxed) < MAX_ANNOUNCEMENTS {
             self.announcements.fetch_add(1, Relaxed);
-            ANNOUNCED.set((thread, python.map_or(0, |python| python.state)));
             self.stream.launching_thread(LaunchingThread { thread, python });
         }
-    }
-}
-
-impl Walker {
-    /// The unwinder builds its cache on the stack, which must not be part of the caller's frame.
-    #[cold]
-    #[inline(never)]
-    fn new() -> Box<Self> {
-        Box::default()
     }
 }

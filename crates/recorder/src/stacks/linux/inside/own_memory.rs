@@ -36,6 +36,12 @@ impl Probed {
     pub fn new() -> Self {
         Self { readable: 0..0 }
     }
+
+    /// # Safety
+    /// These addresses are readable.
+    pub unsafe fn knowing(readable: Range<u64>) -> Self {
+        Self { readable }
+    }
 }
 
 impl Memory for Probed {

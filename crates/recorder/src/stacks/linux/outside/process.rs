@@ -120,8 +120,12 @@ impl Process {
         let Self { memory, modules, cache, raw, .. } = self;
         loop {
             let mut stack = Either(copy.as_deref_mut(), memory);
-            let outcome =
-                modules.modules.unwind(position, (&mut stack, cache), stop, &mut raw.addresses);
+            let outcome = modules.modules.unwind(
+                position,
+                (&mut stack, cache),
+                (stop, |_| true),
+                &mut raw.addresses,
+            );
             let address = position.address.address_for_lookup();
             let is_new = outcome == Err(StackCut::UnknownCode)
                 && modules.load(folder, memory, address).is_some()
@@ -135,7 +139,9 @@ impl Process {
     /// The id of the stack that has been read.
     pub fn finish(&mut self, stream: &Stream) -> Option<StackId> {
         let python = self.layout.map(|layout| (layout, &mut self.memory));
-        self.raw.id(stream, (&self.modules.modules, &(0..0)), python)
+        self.raw
+            .known()
+            .unwrap_or_else(|| self.raw.define(stream, (&self.modules.modules, &(0..0)), python))
     }
 }
 

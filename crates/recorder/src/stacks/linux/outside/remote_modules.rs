@@ -19,17 +19,13 @@ const MAX_TABLE_BYTES: u64 = 256 << 20;
 #[derive(Default)]
 pub struct RemoteModules {
     pub modules: Modules,
-    /// Where each module's build id lies, and the id.
-    build_ids: Vec<(u64, Vec<u8>)>,
     map: Option<(Instant, Vec<Mapping>)>,
 }
 
 impl RemoteModules {
     /// Whether a library has been unloaded, or replaced by another at its address.
     pub fn is_stale(&self, memory: &mut RemoteMemory) -> bool {
-        self.build_ids
-            .iter()
-            .any(|(at, id)| memory.bytes(*at, id.len() as u64).as_ref() != Some(id))
+        !self.modules.all().iter().all(|module| module.is_in(memory))
     }
 
     /// Adds the module that has a part at `address`, and gives an address of its code. `thread` is the
@@ -57,7 +53,6 @@ impl RemoteModules {
         let code = image.code.start;
         if self.modules.find(code).is_none() {
             let is_program = std::fs::read_link(thread.join("exe")).is_ok_and(|exe| exe == *path);
-            self.build_ids.extend(image.build_id.clone());
             self.modules.add(path.to_string_lossy().into_owned(), is_program, image);
         }
         Some(code)
