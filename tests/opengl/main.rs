@@ -48,15 +48,11 @@ impl Driver {
 
 /// Compiles one of the programs to `output`, in a folder that the tests share.
 fn compile(name: &str, output: &str, flags: &[&str]) -> PathBuf {
-    compile_with("cc", name, output, flags)
-}
-
-fn compile_with(compiler: &str, name: &str, output: &str, flags: &[&str]) -> PathBuf {
     // Each test may be a process of its own, so a finished file is moved into place.
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("opengl");
     std::fs::create_dir_all(&folder).unwrap();
     let scratch = tempfile::tempdir_in(&folder).unwrap();
-    let (built, mut command) = (scratch.path().join(output), std::process::Command::new(compiler));
+    let (built, mut command) = (scratch.path().join(output), std::process::Command::new("cc"));
     command.args(["-Wall", "-o"]).arg(&built).arg(source(&format!("{name}.c")));
     support::run(command.args(flags)).assert_success();
     std::fs::rename(built, folder.join(output)).unwrap();

@@ -2,7 +2,7 @@
 
 use crate::Driver::Llvmpipe;
 use crate::support::{self, Record};
-use crate::{compile, compile_with, unharmed};
+use crate::{compile, unharmed};
 use std::ffi::OsStr;
 
 const LIBRARY: [&str; 2] = ["-shared", "-fPIC"];
@@ -87,11 +87,13 @@ fn sanitised_programs_run_even_if_a_script_sets_their_options() {
 
 #[test]
 fn static_musl_go_and_32_bit_programs_print_nothing_new_and_pass_the_library_on() {
-    let mut programs = vec![
-        compile("starter", "static", &["-static"]),
-        compile_with("musl-gcc", "starter", "musl", &[]),
-    ];
+    let mut programs = vec![compile("starter", "static", &["-static"])];
     if cfg!(target_arch = "x86_64") {
+        let places = ["lib", "usr/lib"]
+            .map(|it| support::tool("musl").join(it).join("x86_64-linux-musl/libc.so"));
+        let musl = places.iter().find(|it| it.exists()).unwrap().to_str().unwrap();
+        let loader = format!("-Wl,--dynamic-linker={musl}");
+        programs.push(compile("starter", "musl", &["-DBARE", "-nostdlib", &loader, musl]));
         programs.push(compile(
             "starter",
             "32-bit",

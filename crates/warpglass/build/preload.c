@@ -19,22 +19,32 @@
 #define EXPORT __attribute__((visibility("default")))
 
 /* Each with the position of its environment among its arguments, or 0 if it uses the process's. */
-#define STARTERS(X)    \
-    X(execve, 2)       \
-    X(fexecve, 2)      \
-    X(execvpe, 2)      \
-    X(posix_spawn, 5)  \
+// clang-format off
+#define STARTERS(X) \
+    X(execve, 2) \
+    X(fexecve, 2) \
+    X(execvpe, 2) \
+    X(posix_spawn, 5) \
     X(posix_spawnp, 5) \
-    X(execv, 0) X(execvp, 0) X(execl, 0) X(execlp, 0) X(execle, 0) X(system, 0) X(popen, 0)
+    X(execv, 0) \
+    X(execvp, 0) \
+    X(execl, 0) \
+    X(execlp, 0) \
+    X(execle, 0) \
+    X(system, 0) \
+    X(popen, 0)
 
 /* A program that is linked against OpenGL calls one of these before it can draw. */
-#define OPENERS(X)                       \
-    X(eglCreateContext, 0)               \
-    X(eglGetProcAddress, 0)              \
-    X(glXCreateContext, 0)               \
-    X(glXCreateContextAttribsARB, 0)     \
+#define OPENERS(X) \
+    X(eglCreateContext, 0) \
+    X(eglGetProcAddress, 0) \
+    X(glXCreateContext, 0) \
+    X(glXCreateContextAttribsARB, 0) \
     X(glXCreateContextWithConfigSGIX, 0) \
-    X(glXCreateNewContext, 0) X(glXGetProcAddress, 0) X(glXGetProcAddressARB, 0)
+    X(glXCreateNewContext, 0) \
+    X(glXGetProcAddress, 0) \
+    X(glXGetProcAddressARB, 0)
+// clang-format on
 
 #define COUNT(name, environment) +1
 #define DESCRIBE(name, environment) {#name, environment},

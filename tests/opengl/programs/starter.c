@@ -13,4 +13,6 @@ int main(int count, char **arguments) {
 /* This needs the 32-bit C library, but none of the files for building against it. */
 __asm__(".globl _start; _start: pop %eax; mov %esp, %edx; and $-16, %esp; sub $8, %esp;"
         "push %edx; push %eax; call main");
+#elif defined(BARE)
+__asm__(".globl _start; _start: pop %rdi; mov %rsp, %rsi; and $-16, %rsp; call main");
 #endif

@@ -41,6 +41,7 @@ impl Linker {
     pub fn get() -> &'static Self {
         static LINKER: OnceLock<Linker> = OnceLock::new();
         LINKER.get_or_init(|| {
+            super::own_memory::notice_valgrind();
             let all = Library::global();
             // SAFETY: the first is glibc's signature, and the second is only an address.
             let (find_object, interpreter) =

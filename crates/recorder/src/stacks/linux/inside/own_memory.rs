@@ -1,16 +1,29 @@
 //! Reading this process's memory without a fault, and without a signal handler.
 
 use super::super::memory::{Memory, PAGE};
+use super::super::outside::remote_memory;
 use std::cell::Cell;
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use warpglass_runtime::thread_id;
 
 /// A stack pointer further than this below the top of its thread's stack lies on another stack.
 const MAX_DEPTH_BYTES: u64 = 16 << 20;
 
+static IS_UNDER_VALGRIND: AtomicBool = AtomicBool::new(false);
+
+/// Valgrind would report our usual probe as an error of the program's.
+pub fn notice_valgrind() {
+    let preloads = std::env::var("LD_PRELOAD").unwrap_or_default();
+    IS_UNDER_VALGRIND.store(preloads.contains("/vgpreload_"), Relaxed);
+}
+
 /// Asks the kernel to read a signal mask there, with an operation that it then refuses. Unlike other
 /// ways of asking, no filter of system calls forbids this one.
 fn is_readable(page: u64) -> bool {
+    if IS_UNDER_VALGRIND.load(Relaxed) {
+        return remote_memory::read(thread_id(), page, &mut [0]).is_ok();
+    }
     // SAFETY: the call reads eight bytes through the kernel and changes nothing; `errno` is put back.
     unsafe {
         let (errno, before) = (libc::__errno_location(), *libc::__errno_location());

@@ -4,7 +4,7 @@ mod frame_pointer;
 mod obstacles;
 mod perf_event;
 mod process;
-mod remote_memory;
+pub mod remote_memory;
 mod remote_modules;
 mod thread;
 
