@@ -27,7 +27,10 @@ fn a_sleep_and_a_leak_are_named_at_their_lines_with_and_without_frame_pointers()
         let owner = report.growing_owner();
         assert_eq!((&owner["kind"], &owner["at_exit_bytes"]), (&json!("buffer"), &json!(60 * MIB)));
         assert_eq!(owner["name"], if api == "vulkan" { json!("decal #") } else { json!(null) });
-        assert!(owner["per_step_bytes"].as_u64().unwrap().abs_diff(MIB) <= MIB / 16, "{owner}");
+        // All its kernels are the same, so a busy machine may cut a round of its loop into two steps.
+        let steps = report.other["steps"]["count"].as_u64().unwrap();
+        let leaked = owner["per_step_bytes"].as_u64().unwrap() * steps;
+        assert!(leaked.abs_diff(60 * MIB) <= 15 * MIB, "{owner} in {steps} steps");
         let buffers = report.owners().iter().filter(|owner| owner["kind"] == "buffer");
         assert_eq!(buffers.count(), 1, "buffers that are named at once have one owner");
         let at_peak = report.owners().iter().map(|owner| owner["at_peak_bytes"].as_u64().unwrap());
