@@ -36,6 +36,19 @@ fn a_thread_that_computes_is_named_at_its_line() {
 }
 
 #[test]
+fn a_sample_inside_a_librarys_generators_keeps_the_line_that_runs_them() {
+    for python in pythons() {
+        let recording = Record::new(&python).arg(program("planted.py").path).arg("encode").run();
+        let folded = exports::folded(&recording.trace, &["--host-events"]);
+        let inside = Vec::from_iter(folded.lines().filter(|line| line.contains("_iterencode")));
+        assert!(
+            !inside.is_empty() && !inside.iter().any(|it| it.starts_with("_iterencode")),
+            "{folded}"
+        );
+    }
+}
+
+#[test]
 fn code_that_gets_the_address_of_freed_code_has_its_own_file_and_a_deep_stack_is_cut() {
     for python in pythons() {
         let recording = Record::new(&python).arg(program("planted.py").path).arg("cells").run();
@@ -93,4 +106,6 @@ fn a_texture_that_pygfx_leaks_is_named_by_its_label_and_a_hitch_by_its_line() {
         [&json!("LEAKED_decal"), &json!("image"), &json!(320 * MIB), &json!(4 * MIB)]
     );
     source.assert_at(&report.finding("hitch")["at"], "sleeps");
+    let gap = report.finding("host-gap");
+    assert!(gap["advice"].as_str().unwrap().contains("spread it over frames"), "{gap}");
 }

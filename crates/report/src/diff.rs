@@ -198,7 +198,14 @@ fn headline(diff: &Diff) -> String {
         }
     });
     let memory = diff.memory.as_ref().filter(|memory| memory.verdict == Some(Verdict::Regression));
-    let parts = [movement(&subject, main), row, memory.map(|_| "peak memory grew".to_owned())];
+    let mut parts = [movement(&subject, main), row, memory.map(|_| "peak memory grew".to_owned())];
+    // What failed comes before what did not change.
+    if main.status == Status::Same
+        && main.verdict != diff.verdict
+        && diff.verdict == Some(Verdict::Regression)
+    {
+        parts.rotate_left(1);
+    }
     let text = Vec::from_iter(parts.into_iter().flatten()).join("; ");
     let mut headline =
         format!("{verdict}{}", if text.is_empty() { "no work has a time" } else { &text });

@@ -1,6 +1,8 @@
 """A loop of OpenCL steps with the faults that its arguments name, for any Python with ctypes."""
 
 import ctypes
+import io
+import json
 import sys
 import threading
 import time
@@ -28,6 +30,8 @@ def batches():
             time.sleep(0.015)  # sleeps
         if "spin" in sys.argv:
             sum(range(600_000))  # spins
+        if "encode" in sys.argv:
+            json.dump([{"at": [n, 0]} for n in range(1_000)], io.StringIO())
         yield
 
 

@@ -42,6 +42,11 @@ pub fn find(evidence: &Evidence<'_>) -> Option<Finding> {
         (_, Some(name)) => evidence.launcher_of(|row| row.short_name == *name),
         _ => None,
     };
-    let advice = "`report --by step` lists them all, and `report --steps N` shows one.";
+    let advice = match steps.source {
+        StepSource::Frames => {
+            "`report --by step` lists them all, and `report --frames N` shows one."
+        }
+        _ => "`report --by step` lists them all, and `report --steps N` shows one.",
+    };
     finding("hitch", ns, text, advice, at)
 }

@@ -2,7 +2,7 @@
 
 use super::evidence::{Evidence, finding, name};
 use crate::stacks::samples::commonest_in;
-use crate::steps::Part;
+use crate::steps::{Part, StepSource, StepState};
 use crate::summary::{Bound, Finding};
 use crate::text::{count, counted, duration};
 use warpglass_trace::HostKind;
@@ -49,19 +49,47 @@ pub fn find(evidence: &Evidence<'_>) -> Option<Finding> {
     {
         text += &format!(", {} of it just before {}", duration(totals.mean(gaps.ns)), name(next));
     }
+    text += ".";
+    text.extend(in_few_steps(evidence));
+    let has_frames = evidence.steps().is_some_and(|steps| steps.source == StepSource::Frames);
     let Some((sampled, at)) = sampled.zip(at) else {
-        let advice = "Prepare the next input while the GPU works: more loader workers, prefetching, or \
-                      another thread. A zone round the host's code shows which part it is.";
-        return finding("host-gap", ns, text + ".", advice, None);
+        let advice = match has_frames {
+            true => {
+                "Move that work to another thread, or spread it over frames. A zone round the host's code shows which part it is."
+            }
+            false => {
+                "Prepare the next input while the GPU works: more loader workers, prefetching, or \
+                      another thread. A zone round the host's code shows which part it is."
+            }
+        };
+        return finding("host-gap", ns, text, advice, None);
     };
     text += &format!(
-        ". Its thread was {} at {} in {} of {} taken meanwhile.",
+        " Its thread was {} at {} in {} of {} taken meanwhile.",
         if sampled.blocked > sampled.samples / 2 { "blocked" } else { "busy" },
         at.brief(),
         count(sampled.samples),
         counted(sampled.of, "sample")
     );
-    let advice =
-        "Do that while the GPU works: with more loader workers, prefetching, or another thread.";
+    let advice = match has_frames {
+        true => "Move that work to another thread, or spread it over frames.",
+        false => {
+            "Do that while the GPU works: with more loader workers, prefetching, or another thread."
+        }
+    };
     finding("host-gap", ns, text, advice, Some(at.clone()))
+}
+
+/// Says so if a mean that reads as the cost of every step comes from a few of them.
+fn in_few_steps(evidence: &Evidence<'_>) -> Option<String> {
+    let steps = evidence.steps()?;
+    let slow = steps.slow.iter().filter(|slow| slow.step.state == StepState::Steady);
+    let mut sums = slow.scan(0_u64, |sum, slow| {
+        *sum = sum.saturating_add(slow.step.split.sum(&PARTS));
+        Some(*sum)
+    });
+    let few = sums.position(|sum| sum > evidence.totals().split.sum(&PARTS) / 2)? as u64 + 1;
+    let noun = format!("slow {}", steps.source.noun());
+    (10 * few <= steps.steady_steps)
+        .then(|| format!(" Most of it falls in {}.", counted(few, &noun)))
 }

@@ -114,6 +114,7 @@ impl Shader {
             file: file.map(|path| if path.is_empty() { UNNAMED } else { path }.to_owned()),
             line: Some(line.line),
             function: line.function.and_then(|name| self.code.names.get(name as usize)).cloned(),
+            ..Place::default()
         }
     }
 

@@ -64,10 +64,40 @@ fn look_up(module: &Module, addresses: &[u64]) -> Option<Symbols> {
 /// Innermost first.
 fn lines_of(symbol: &Sym<'_>) -> Vec<SourceLine> {
     let line = |name: &str, code: Option<&CodeInfo<'_>>| SourceLine {
-        function: name.chars().take(MAX_NAME_CHARACTERS).collect(),
+        function: without_parameters(name).chars().take(MAX_NAME_CHARACTERS).collect(),
         file: code.map(|code| code.to_path().to_string_lossy().into_owned()).unwrap_or_default(),
         line: code.and_then(|code| code.line).unwrap_or(0),
     };
     let inlined = symbol.inlined.iter().rev().map(|it| line(&it.name, it.code_info.as_ref()));
     inlined.chain([line(&symbol.name, symbol.code_info.as_deref())]).collect()
+}
+
+/// The line tells overloads apart, and C++'s types would crowd the name out.
+fn without_parameters(name: &str) -> &str {
+    let Some(rest) = name.trim_end_matches(" const").strip_suffix(')') else { return name };
+    let mut depth = 1;
+    let opens = |character| {
+        depth += i32::from(character == ')') - i32::from(character == '(');
+        depth == 0
+    };
+    let before = rest.rfind(opens).map_or(name, |at| &name[..at]);
+    if before.is_empty() || before.ends_with("operator") { name } else { before }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_name_loses_only_its_parameters() {
+        for (name, short) in [
+            ("gfx::draw(std::function<void (int)>, int) const", "gfx::draw"),
+            (
+                "(anonymous namespace)::Job::operator()(int)",
+                "(anonymous namespace)::Job::operator()",
+            ),
+            ("operator()", "operator()"),
+            ("game::main::{{closure}}", "game::main::{{closure}}"),
+        ] {
+            assert_eq!(super::without_parameters(name), short);
+        }
+    }
 }

@@ -196,7 +196,9 @@ pub fn programs(summary: &Summary) -> Vec<String> {
         };
         let detail =
             if run.detail == "auto" { String::new() } else { format!(", --detail {}", run.detail) };
-        format!("{}{detail}{ending}", fitted(&run.program, 100))
+        let script = run.script.as_ref().filter(|script| !run.program.ends_with(*script));
+        let script = script.map(|script| format!(" {}", fitted(script, 60))).unwrap_or_default();
+        format!("{}{script}{detail}{ending}", fitted(&run.program, 100))
     }));
     if lines.is_empty() {
         lines = gathered(

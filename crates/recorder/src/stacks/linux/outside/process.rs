@@ -12,6 +12,9 @@ use std::ops::Range;
 use std::path::Path;
 use warpglass_trace::{PythonThread, StackCut, StackId, Stream};
 
+/// How often the frames of a running thread are read, in search of a whole list.
+const TRIES: usize = 6;
+
 pub struct Process {
     memory: RemoteMemory,
     modules: RemoteModules,
@@ -47,15 +50,20 @@ impl Process {
     /// Starts a stack with a thread's Python frames, and says whether it has any. A running thread may
     /// change them meanwhile, which gives `None`.
     pub fn begin(&mut self, python: Option<&PythonThread>) -> Option<bool> {
-        self.memory.forget();
-        self.raw.clear();
-        let Some(python) = python else { return Some(false) };
-        self.layout = Layout::of(python.minor_version);
-        let outcome = self.layout?.read(&mut self.memory, python, &mut self.raw.python);
-        outcome.map(|()| !self.raw.python.is_empty()).or_else(|| {
-            self.raw.clear();
-            None
-        })
+        self.layout = python.and_then(|python| Layout::of(python.minor_version));
+        let Self { memory, raw, layout, .. } = self;
+        for _ in 0..TRIES {
+            memory.forget();
+            raw.clear();
+            let Some((python, layout)) = python.zip(*layout) else { return Some(false) };
+            if layout.read(memory, python, &mut raw.python).is_some()
+                && raw.python.last().is_none_or(|frame| layout.can_begin_stack(memory, frame))
+            {
+                return Some(!raw.python.is_empty());
+            }
+        }
+        raw.clear();
+        None
     }
 
     /// Adds the native frames of a thread that the kernel has copied. `folder` is the thread's in `/proc`.

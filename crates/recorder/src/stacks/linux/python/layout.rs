@@ -22,6 +22,7 @@ pub struct Layout {
     pub progress: Progress,
     pub owner: Option<u64>,
     /// Of a `PyCodeObject`.
+    pub flags: u64,
     pub first_line: u64,
     pub file: u64,
     pub name: u64,
@@ -38,6 +39,7 @@ const V3_10: Layout = Layout {
     previous: 24,
     progress: Progress::Index(96),
     owner: None,
+    flags: 36,
     first_line: 40,
     file: 104,
     name: 112,
@@ -51,6 +53,7 @@ const V3_11: Layout = Layout {
     innermost: &[56, 8],
     previous: 48,
     progress: Progress::Pointer(56, 184),
+    flags: 48,
     first_line: 72,
     file: 112,
     name: 120,

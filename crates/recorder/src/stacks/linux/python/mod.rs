@@ -79,6 +79,13 @@ impl Layout {
         None
     }
 
+    /// Whether a frame can be the outermost. A generator forgets its caller when it yields, which ends
+    /// a list that is being read from outside.
+    pub fn can_begin_stack(&self, memory: &mut impl Memory, frame: &Frame) -> bool {
+        const GENERATOR_OR_COROUTINE: i32 = 0x20 | 0x80 | 0x200;
+        memory.int(frame.code + self.flags).is_some_and(|flags| flags & GENERATOR_OR_COROUTINE == 0)
+    }
+
     /// A notebook frees each cell's code, and the next may get the same addresses. So this also takes
     /// in the end of the file's name, and the start of the table of lines.
     #[inline]
