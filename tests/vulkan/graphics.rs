@@ -138,3 +138,16 @@ fn a_layout_change_at_the_edge_of_a_buffer_is_not_idle_time() {
         outcome.assert_bracketed(CLOCK_SLACK_NS);
     }
 }
+
+#[test]
+fn a_slow_draw_s_time_does_not_fall_to_the_draw_before_it() {
+    let script = crate::support::source("tests/vulkan/programs/draws_wgpu.py");
+    let record = on_lavapipe(crate::support::python()).arg(script);
+    let outcome = Trial::of(record, Mode { detail: "command", ..DEFAULT }).newer().run();
+    let shortest = |name| {
+        let events = outcome.named(&format!("cover + {name}"));
+        events.iter().map(|event| event.duration_ns()).min().unwrap()
+    };
+    let [before, slow, after] = ["before", "slow", "after"].map(shortest);
+    assert!(slow > 4 * before.max(after), "{before} {slow} {after}");
+}

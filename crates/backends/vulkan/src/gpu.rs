@@ -26,6 +26,9 @@ pub struct Gpu {
     pub prefers_host_reads: bool,
     /// Whether a timestamp is taken only at the next barrier or timestamp, as by [`is_old_lavapipe`].
     pub defers_stamps: bool,
+    /// lavapipe takes a timestamp in a pass as it works through the tiles of the draws that follow, so
+    /// that it comes after most of them. A second timestamp ends that work before they join it.
+    pub doubles_pass_stamps: bool,
     /// Whether later work is known to wait for a timestamp. RADV and ANV let it start at once.
     pub stamps_serialise: bool,
     /// The most that a timestamp inside a pass is taken to cost, where one is known to time the draws.
@@ -48,8 +51,11 @@ pub struct Support {
 
 /// Whether it is lavapipe from before Mesa 23.1.
 pub fn is_old_lavapipe(properties: &vk::PhysicalDeviceProperties) -> bool {
+    is_lavapipe(properties) && properties.api_version < vk::make_api_version(0, 1, 3, 246)
+}
+
+pub fn is_lavapipe(properties: &vk::PhysicalDeviceProperties) -> bool {
     properties.vendor_id == vk::VendorId::MESA.as_raw() as u32
-        && properties.api_version < vk::make_api_version(0, 1, 3, 246)
 }
 
 /// A queue family.

@@ -470,6 +470,15 @@ impl Recorder<'_> {
 
     #[inline(never)]
     fn write_stamp(&mut self) -> Stamp {
+        let stamp = self.write_one_stamp();
+        if self.state.pass.is_some() && self.profiler.gpu.doubles_pass_stamps {
+            _ = self.write_one_stamp();
+        }
+        stamp
+    }
+
+    #[inline(always)]
+    fn write_one_stamp(&mut self) -> Stamp {
         // Under multiview a timestamp takes a slot for each view.
         let slots = self.state.pass.as_ref().map_or(1, |pass| pass.views.max(1));
         let index = match self

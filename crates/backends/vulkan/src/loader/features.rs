@@ -4,7 +4,7 @@ use super::instance::Instance;
 use super::request::Request;
 use crate::chain::find;
 use crate::gpu::Support;
-use crate::gpu::{Family, Gpu, SetLoaderData, is_old_lavapipe};
+use crate::gpu::{Family, Gpu, SetLoaderData, is_lavapipe, is_old_lavapipe};
 use crate::lines::Abilities;
 use crate::names::Identities;
 use crate::{array, lossy};
@@ -177,15 +177,13 @@ impl<'a> PhysicalDevice<'a> {
 
     /// A tiling GPU runs a pass's draws tile by tile, and a timestamp among them may split the pass.
     fn pass_stamp_ns(&self) -> Option<u64> {
-        let vk::PhysicalDeviceProperties { vendor_id, device_type, .. } = self.properties;
-        if vendor_id == vk::VendorId::MESA.as_raw() as u32
-            && device_type == vk::PhysicalDeviceType::CPU
-        {
+        if is_lavapipe(&self.properties) {
             (!is_old_lavapipe(&self.properties)).then_some(LAVAPIPE_PASS_STAMP_NS)
         } else {
             // MoltenVK gives the vendor of the GPU beneath Metal.
             let is_native = !self.offers(ash::khr::portability_subset::NAME);
-            (is_native && IMMEDIATE_MODE_VENDORS.contains(&vendor_id)).then_some(PASS_STAMP_NS)
+            (is_native && IMMEDIATE_MODE_VENDORS.contains(&self.properties.vendor_id))
+                .then_some(PASS_STAMP_NS)
         }
     }
 
@@ -302,6 +300,7 @@ impl<'a> PhysicalDevice<'a> {
                     || self.properties.device_type == vk::PhysicalDeviceType::CPU,
                 pass_stamp_ns: self.pass_stamp_ns(),
                 identities: Identities::of(device, info, &look_up),
+                doubles_pass_stamps: is_lavapipe(&self.properties),
                 defers_stamps: is_old_lavapipe(&self.properties),
                 families: (0..).zip(&families).map(family).collect(),
                 prefers_host_reads: forced.unwrap_or(
