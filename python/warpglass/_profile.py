@@ -50,7 +50,7 @@ class Profile(Trace):
         if self._attach is not None:
             raise Error("a profile records one block: call `warpglass.profile()` again")
         standby()
-        if "WARPGLASS_STANDBY" not in os.environ:
+        if os.environ.get("WARPGLASS_STANDBY", "0") == "0":
             raise Error(
                 "this whole program is being recorded, so `profile` cannot record a part: "
                 "name the part with `warpglass.zone`, or run without `warpglass record`"

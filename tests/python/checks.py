@@ -3,6 +3,7 @@
 import gc
 import os
 import runpy
+import subprocess
 import sys
 import threading
 import warnings
@@ -164,7 +165,41 @@ def an_api_that_began_too_early_and_bad_input_are_explained():
         gpu.launch("early")
     assert any("warpglass.standby()" in str(it.message) for it in caught), caught
     assert "warpglass.standby()" in p._repr_html_()
+    script = Path(__file__).parent.parent / "vulkan/programs/collatz_wgpu.py"
+    with warnings.catch_warnings(record=True) as caught, warpglass.profile() as p:
+        runpy.run_path(str(script))
+    assert any("loaded opencl, but" in str(it.message) for it in caught), caught
     assert "colour" in refusal(lambda: p.rows("colour"))
+
+
+def a_zone_that_a_profile_cuts_has_no_time_and_children_profile_in_their_turn():
+    warpglass.standby()
+    child = "import gpu, warpglass\nwith warpglass.profile(): gpu.launch('child')"
+    with warpglass.zone("cut"):
+        gpu.launch("before")
+        with warpglass.profile() as p:
+            with warpglass.zone("whole"):
+                gpu.launch("inside")
+            nested = subprocess.run(
+                [sys.executable, "-c", child], capture_output=True, check=False
+            )
+    assert b"is recording" in nested.stderr, nested
+    timed = {row["name"] for row in p.rows() if row["total_ns"]}
+    assert timed == {"whole", "inside"}, timed
+
+    zone = warpglass.zone("cut")
+    zone.__enter__()
+    gpu.launch("before")
+    with warpglass.profile() as p:
+        gpu.launch("inside")
+        zone.__exit__()
+        gpu.launch("inside")
+        gpu.queue().finish()
+    assert [it["code"] for it in p.summary["missing"]] == ["partly-recorded"], p
+
+    work = [sys.executable, "-c", "import gpu; gpu.launch('child'); gpu.queue().finish()"]
+    subprocess.run(["warpglass", "record", "-o", "child.wgt", "--", *work], check=True)
+    assert calls(warpglass.open("child.wgt")) == {"child": 1}
 
 
 def zones_under_record():

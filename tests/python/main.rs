@@ -31,6 +31,7 @@ without_record! {
     a_profile_is_whole_without_a_wait_and_survives_an_exception_and_a_fork,
     tables_reach_pyarrow_pandas_and_duckdb_with_their_values,
     vulkan_is_profiled_with_its_zones,
+    a_zone_that_a_profile_cuts_has_no_time_and_children_profile_in_their_turn,
     an_api_that_began_too_early_and_bad_input_are_explained,
 }
 

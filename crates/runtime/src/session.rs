@@ -106,10 +106,11 @@ impl Session {
             if let Some(listener) = &self.listener {
                 crate::guard(|| listener.review(&self.stream, &self.collectors));
             }
+            warned &= !self.settings.is_standing_by() || self.stream.failure().is_some();
             if !warned && let Some(error) = self.stream.failure() {
                 warned = true;
                 warn(&format!(
-                    "the trace cannot grow ({error}); events are counted and dropped until it can"
+                    "{CANNOT_GROW} ({error}); events are counted and dropped until it can"
                 ));
             }
         });
@@ -179,8 +180,14 @@ pub fn before_departure(departure: Departure) {
     exit_hooks::die_if_terminated();
 }
 
+const CANNOT_GROW: &str = "the trace cannot grow";
+
+/// Most warnings hold for the life of the process, but a full disk is the trouble of one recording.
 fn note_warning(message: &str) {
-    Session::current().inspect(|session| session.stream.note("warning", message));
+    Session::current().inspect(|session| match message.starts_with(CANNOT_GROW) {
+        true => session.stream.note_for_now("warning", message),
+        false => session.stream.note("warning", message),
+    });
 }
 
 /// Makes a folder that only its owner can enter, with any parents, unless it exists.

@@ -226,5 +226,6 @@ reasons! {
         NotBracketed = 31 "not-bracketed" "this driver's timestamps do not enclose such work",
         Unread = 32 "unread" "the program gave up the context or query before its time was read",
         Disjoint = 33 "disjoint" "the GPU's clock was disturbed meanwhile",
+        PartlyRecorded = 34 "partly-recorded" "it began or ended while nothing was being recorded",
     }
 }

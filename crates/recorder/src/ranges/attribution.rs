@@ -38,16 +38,16 @@ type Label = (u64, Rc<str>);
 struct Range {
     label: Label,
     extents: RefCell<Vec<Extent>>,
-    /// It was dropped from a stack that grew too deep, so its later work is not known.
-    is_dropped: Cell<bool>,
+    /// Why some of its work is not known.
+    missing: Cell<Option<Missing>>,
     finished: Finished,
 }
 
 impl Drop for Range {
     fn drop(&mut self) {
         let extents = self.extents.get_mut();
-        if self.is_dropped.get() {
-            extents.iter_mut().for_each(|extent| extent.time = Err(Missing::Unclosed));
+        if let Some(missing) = self.missing.get() {
+            extents.iter_mut().for_each(|extent| extent.time = Err(missing));
         }
         self.finished.borrow_mut().append(extents);
     }
@@ -106,7 +106,7 @@ impl Ranges {
                 inner.any(|other| *other == *stack[*depth].2.label.1)
             };
             let leaked = (0..stack.len()).find(is_repeated).unwrap_or(0);
-            stack.remove(leaked).2.is_dropped.set(true);
+            stack.remove(leaked).2.missing.set(Some(Missing::Unclosed));
         }
         self.opened += 1;
         self.scope = None;
@@ -127,6 +127,14 @@ impl Ranges {
         self.zones_of(thread, outer);
         outer.truncate(depth);
         Some(Closed { name: Rc::clone(&range.label.1), thread, since })
+    }
+
+    /// Leaves a range that is about to close without a time, unless all since its start `was_recorded`.
+    pub fn check_whole(&self, key: Key, was_recorded: impl Fn(HostNs) -> bool) {
+        let open = self.stacks.values().flatten().find(|open| open.0 == key);
+        if let Some((.., range)) = open.filter(|(_, since, _)| !was_recorded(*since)) {
+            range.missing.set(Some(Missing::PartlyRecorded));
+        }
     }
 
     /// The key of some open range, with its thread; the innermost of a thread comes first.
@@ -294,8 +302,8 @@ pub struct Executed {
 }
 
 fn new_range(label: Label, finished: &Finished) -> Rc<Range> {
-    let (extents, is_dropped) = Default::default();
-    Rc::new(Range { label, extents, is_dropped, finished: Rc::clone(finished) })
+    let (extents, missing) = Default::default();
+    Rc::new(Range { label, extents, missing, finished: Rc::clone(finished) })
 }
 
 impl Range {

@@ -80,6 +80,9 @@ fn close_range(key: Key) {
         HostLog::get().close(key);
     }
     let State { ranges, zones, writer, .. } = &mut *state();
+    if let Some(settings) = Session::current().map(Session::settings).filter(|it| it.stands_by()) {
+        ranges.check_whole(key, |since| !settings.has_stood_by_since(since));
+    }
     let Some((closed, session)) = ranges.close(thread_id(), key, zones).zip(session) else {
         return;
     };

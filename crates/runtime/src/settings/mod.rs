@@ -110,6 +110,11 @@ impl Settings {
         self.window.as_ref().is_some_and(|window| !window.is_open())
     }
 
+    /// Whether it does, and may have launched work outside the window since `time`.
+    pub fn has_stood_by_since(&self, time: HostNs) -> bool {
+        self.window.as_ref().is_some_and(|window| !window.holds_all_since(time))
+    }
+
     /// Whether it does, and `time` lies outside the latest window.
     #[inline]
     pub fn stood_by_at(&self, time: HostNs) -> bool {

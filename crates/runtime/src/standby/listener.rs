@@ -24,6 +24,7 @@ struct State {
     phase: Phase,
     /// The requests that still hold and have been taken up.
     served: Vec<Request>,
+    has_looked: bool,
 }
 
 #[derive(Default)]
@@ -36,13 +37,14 @@ enum Phase {
 
 impl Listener {
     pub fn new(window: Arc<Window>) -> Self {
-        Self { window, lineage: lineage(), confinement: confinement(), state: Mutex::default() }
+        Self { window, lineage: lineage("self"), confinement: confinement(), state: Mutex::default() }
     }
 
     /// Opens a window if one is asked for. A process that starts during a window calls this before its
     /// first launch, on a thread of the program.
     pub fn open_if_asked(&self, stream: &Stream, collectors: &Collectors) {
-        let State { phase, served } = &mut *lock(&self.state);
+        let State { phase, served, has_looked } = &mut *lock(&self.state);
+        let is_from_start = !std::mem::replace(has_looked, true);
         if !matches!(phase, Phase::StandingBy) {
             return;
         }
@@ -50,7 +52,7 @@ impl Listener {
         served.retain(|request| requests.contains(request));
         let Some(request) = requests.into_iter().find(|it| !served.contains(it)) else { return };
         served.push(request.clone());
-        let open_window = || self.window.open(request.duration_ns);
+        let open_window = || self.window.open(request.duration_ns, is_from_start);
         match stream.open_file(&request.trace, this_process(Origin::Agent), open_window) {
             Ok(()) => {
                 collectors.begin_window();

@@ -41,6 +41,8 @@ pub(crate) struct Window {
     from: AtomicU64,
     until: AtomicU64,
     is_open: AtomicBool,
+    /// Whether it opened before the process's first launch.
+    is_from_start: AtomicBool,
 }
 
 impl Window {
@@ -55,11 +57,16 @@ impl Window {
     pub fn is_open(&self) -> bool {
         self.is_open.load(Ordering::Relaxed) && self.contains(HostNs::now())
     }
+
+    pub fn holds_all_since(&self, time: HostNs) -> bool {
+        self.is_open() && (self.contains(time) || self.is_from_start.load(Ordering::Relaxed))
+    }
 }
 
 #[cfg(target_os = "linux")]
 impl Window {
-    fn open(&self, duration_ns: u64) {
+    fn open(&self, duration_ns: u64, is_from_start: bool) {
+        self.is_from_start.store(is_from_start, Ordering::Relaxed);
         let now = HostNs::now().0;
         self.is_open.store(true, Ordering::Relaxed);
         self.from.store(now, Ordering::Relaxed);

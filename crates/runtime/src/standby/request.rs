@@ -32,10 +32,13 @@ pub struct Posted {
 
 impl Request {
     /// Asks process `pid` and its descendants to record into the folder `trace`, for `duration` at most.
-    /// This fails with [`ErrorKind::AlreadyExists`] if another request holds for that process.
+    /// This fails with [`ErrorKind::AlreadyExists`] if another request holds for it or an ancestor.
     pub fn post(pid: u32, trace: &Path, duration: Duration) -> io::Result<Posted> {
-        let process = Status::read(&Path::new("/proc").join(pid.to_string()));
-        let name = link_name(&process.ok_or(ErrorKind::NotFound)?);
+        let names = lineage(&pid.to_string());
+        let name = names.first().ok_or(ErrorKind::NotFound)?;
+        if !Self::all_for(&names).is_empty() {
+            return Err(ErrorKind::AlreadyExists.into());
+        }
         let ((keeps_thread, end), (tell, told)) = (mpsc::channel(), mpsc::channel());
         std::thread::Builder::new().spawn(move || {
             let _ = (tell.send(fs::read_link("/proc/thread-self")), end.recv());
@@ -46,14 +49,7 @@ impl Request {
             trace: std::path::absolute(trace)?,
         };
         let link = folder().join(name);
-        loop {
-            match request.write(&link) {
-                // Another sender has just removed the empty folder.
-                Err(error) if error.kind() == ErrorKind::NotFound && Path::new(PARENT).is_dir() => {
-                }
-                outcome => return outcome.map(|()| Posted { link, _keeps_thread: keeps_thread }),
-            }
-        }
+        request.write(&link).map(|()| Posted { link, _keeps_thread: keeps_thread })
     }
 
     fn write(&self, link: &Path) -> io::Result<()> {
@@ -64,9 +60,6 @@ impl Request {
         })?;
         if !is_private(&folder)? {
             return Err(io::Error::other(format!("{folder:?} is not a private folder of yours")));
-        }
-        if Self::read(link).is_some_and(|earlier| !earlier.has_sender()) {
-            fs::remove_file(link)?;
         }
         let mut text = self.sender.clone().into_os_string();
         text.push(format!(" {} ", self.duration_ns));
@@ -90,8 +83,16 @@ impl Request {
     pub(super) fn all_for(names: &[String]) -> Vec<Self> {
         let folder = folder();
         let names = if is_private(&folder).unwrap_or(false) { names } else { &[] };
-        let requests = names.iter().filter_map(|name| Self::read(&folder.join(name)));
-        requests.filter(Self::has_sender).collect()
+        let holding = |link: PathBuf| {
+            let request = Self::read(&link)?;
+            if request.has_sender() {
+                return Some(request);
+            }
+            // It would hold again once another thread got its sender's id.
+            let _ = (Self::read(&link)? == request).then(|| fs::remove_file(link));
+            None
+        };
+        names.iter().map(|name| folder.join(name)).filter_map(holding).collect()
     }
 
     /// Unlike its process, which stays until it is waited for, a thread is gone once it is killed.
@@ -102,7 +103,8 @@ impl Request {
 
 impl Drop for Posted {
     fn drop(&mut self) {
-        let _ = (fs::remove_file(&self.link), fs::remove_dir(folder()));
+        // The folder stays, so that no other user can put one in its place while a process reads it.
+        let _ = fs::remove_file(&self.link);
     }
 }
 
@@ -128,9 +130,10 @@ fn link_name(process: &Status) -> String {
     format!("{}-{}", process.id, process.start)
 }
 
-/// The names under which requests reach this process: its own, and those of its ancestors.
-pub(super) fn lineage() -> Vec<String> {
+/// The names under which requests reach a process: its own, and those of its ancestors. `process` is
+/// its name in `/proc`.
+pub(super) fn lineage(process: &str) -> Vec<String> {
     let parent = |child: &Status| Status::read(format!("/proc/{}", child.parent).as_ref());
-    let processes = std::iter::successors(Status::read("/proc/self".as_ref()), parent);
+    let processes = std::iter::successors(Status::read(&Path::new("/proc").join(process)), parent);
     processes.map(|process| link_name(&process)).collect()
 }

@@ -96,6 +96,11 @@ impl Attach {
         };
         if with_streams(&path, |streams| streams.next().is_none()) {
             stream.note(Note::NOTHING_RECORDED, advice);
+        } else if self.piped {
+            let recorded = with_streams(&path, |streams| {
+                Vec::from_iter(streams.flat_map(Catalog::queues).map(|queue| queue.api))
+            });
+            target.note_early_apis(&recorded, stream);
         }
         stream.run(run);
         stream.end();

@@ -1,13 +1,14 @@
 //! The process that `attach` was given, and its descendants.
 
 use crate::apis::BACK_ENDS;
+use crate::back_end::BackEnd;
 use crate::record::Process;
 use anyhow::{Context, Result, ensure};
 use std::ffi::OsStr;
 use std::path::Path;
 use warpglass_runtime::settings::{self, Setting};
 use warpglass_runtime::standby;
-use warpglass_trace::Stream;
+use warpglass_trace::{Api, Stream};
 
 pub struct Target {
     pub pid: u32,
@@ -86,6 +87,22 @@ impl Target {
                     "The program has loaded {api}, which cannot stand by, so any {api} work is missing here. Record it with `warpglass record`, without --standby."
                 );
                 stream.note("standby-unsupported", &message);
+            }
+        }
+    }
+
+    /// Notes the APIs that are loaded but not among `recorded`, for a process that began to stand by late.
+    pub fn note_early_apis(&self, recorded: &[Api], stream: &Stream) {
+        let files = self.process.mapped_files();
+        let late = BACK_ENDS.iter().filter(|it| matches!(it.api, Api::Vulkan | Api::OpenCl));
+        for BackEnd { api, libraries, .. } in late.filter(|it| !recorded.contains(&it.api)) {
+            // Wheels rename the loaders that they bring.
+            let mut stems = libraries.iter().map(|library| library.trim_end_matches(".so"));
+            if stems.any(|stem| files.iter().any(|file| file.starts_with(stem))) {
+                let message = format!(
+                    "The program has loaded {api}, but none of it was recorded. If it was first used before `warpglass.standby()`, its work is missing here."
+                );
+                stream.note("standby-too-late", &message);
             }
         }
     }
