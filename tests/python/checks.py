@@ -197,7 +197,11 @@ def a_zone_that_a_profile_cuts_has_no_time_and_children_profile_in_their_turn():
         gpu.queue().finish()
     assert [it["code"] for it in p.summary["missing"]] == ["partly-recorded"], p
 
-    work = [sys.executable, "-c", "import gpu; gpu.launch('child'); gpu.queue().finish()"]
+    work = [
+        sys.executable,
+        "-c",
+        "import gpu; gpu.launch('child'); gpu.queue().finish()",
+    ]
     subprocess.run(["warpglass", "record", "-o", "child.wgt", "--", *work], check=True)
     assert calls(warpglass.open("child.wgt")) == {"child": 1}
 

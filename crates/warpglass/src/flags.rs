@@ -23,7 +23,12 @@ impl Flags {
             let text = match matches.value_source(flag.long)? {
                 ValueSource::DefaultValue => return None,
                 // It comes from a program that stands by, and is no wish of whoever starts us from that.
-                ValueSource::EnvVariable if entry.variable == settings::STANDBY.entry.variable && settings::AGENT.is_set() => "0".into(),
+                ValueSource::EnvVariable
+                    if entry.variable == settings::STANDBY.entry.variable
+                        && settings::AGENT.is_set() =>
+                {
+                    "0".into()
+                }
                 ValueSource::CommandLine if flag.value_name.is_none() => "1".into(),
                 _ => {
                     let values: Vec<_> = matches.get_raw(flag.long)?.collect();

@@ -21,7 +21,7 @@ pub struct Profile {
     pub regions: Vec<ClockedRegion>,
     /// The fraction of a subgroup's threads that were active, as a mean over the time.
     pub active: f64,
-    /// The operations of each class that one thread ran, on average.
+    /// The operations of each class that one thread ran, on average. It is empty if some code was not counted.
     pub mix: BTreeMap<InstructionClass, f64>,
     /// What the figures show to waste time, if anything.
     pub causes: Vec<Cause>,
@@ -77,7 +77,7 @@ pub struct Line {
     /// Why it is slow, where that was measured.
     pub reason: Option<String>,
     /// As [`Figures::runs`].
-    pub runs: f64,
+    pub runs: Option<f64>,
     /// As [`Figures::active`].
     pub active: Option<f64>,
 }
@@ -114,7 +114,8 @@ pub struct Figures {
     /// Its own share as part of a small function. The lines that call it hold this too.
     pub share_in_callers: f64,
     /// How often one thread ran it, on average. For a line, that is its most frequent instruction.
-    pub runs: f64,
+    /// It is not known for code that ran only in the sample that was clocked.
+    pub runs: Option<f64>,
     /// The fraction of a subgroup's threads that were active in it, if it ran.
     pub active: Option<f64>,
 }

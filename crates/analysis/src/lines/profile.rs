@@ -85,11 +85,14 @@ pub fn of<'a>(
         let part = ratio(shader.entries()[0], threads);
         for (instruction, figures) in shader.working() {
             idle += figures.share * (1.0 - figures.active.unwrap_or(1.0));
-            let operations = part * figures.runs * f64::from(instruction.operations);
+            let operations = part * figures.runs.unwrap_or(0.0) * f64::from(instruction.operations);
             if operations > 0.0 {
                 *mix.entry(instruction.class).or_default() += operations;
             }
         }
+    }
+    if shaders.iter().flat_map(Shader::working).any(|(_, figures)| figures.runs.is_none()) {
+        mix.clear();
     }
     let mut profile = Profile {
         basis: if cycles > 0.0 { Basis::Cycles } else { Basis::Instructions },

@@ -67,7 +67,8 @@ impl Shader {
         Figures {
             share: cost.charged,
             share_in_callers: cost.in_callers,
-            runs: ratio(threads, entries[0]),
+            runs: (subgroups > 0.0 || cost.charged + cost.in_callers == 0.0)
+                .then(|| ratio(threads, entries[0])),
             active: (subgroups > 0.0).then_some(active),
         }
     }

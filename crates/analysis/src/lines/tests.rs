@@ -56,7 +56,7 @@ fn a_region_s_time_goes_to_its_lines_and_to_the_large_functions_that_it_calls() 
     let source = profile.shaders[0].source();
     let helper = source[0].lines[0].figures.unwrap();
     assert_eq!((helper.share, (1000.0 * helper.share_in_callers).round()), (0.0, 704.0));
-    assert_eq!((helper.runs, helper.active), (5.0, Some(0.5)));
+    assert_eq!((helper.runs, helper.active), (Some(5.0), Some(0.5)));
 
     let causes = profile.causes.iter().map(|it| (it.code, it.at.as_ref().and_then(|at| at.line)));
     let expected = [("divergence", Some(13)), ("double-precision", Some(5)), ("spills", None)];
@@ -99,4 +99,12 @@ proptest! {
             prop_assert_eq!(profile.shaders[0].source().len(), 1);
         }
     }
+}
+
+#[test]
+fn a_loop_that_ran_only_where_it_was_clocked_has_a_share_and_no_count() {
+    let counts = vec![[0, 0], [8, 1], [8, 1], [0, 0]];
+    let profile = profile(code(), &CodeTotals { counts, ..totals(&[0, 0, 120, 880]) }).unwrap();
+    let top = &profile.lines[0];
+    assert_eq!((top.at.line, top.runs, profile.mix.len()), (Some(13), None, 0));
 }

@@ -251,7 +251,7 @@ pub fn cells(figures: Figures) -> [String; 3] {
         _ => String::new(),
     };
     let active = figures.active.map(|active| format!("{:.0}%", 100.0 * active));
-    [share, runs(figures.runs), active.unwrap_or_default()]
+    [share, figures.runs.map_or("-".to_owned(), runs), active.unwrap_or_default()]
 }
 
 pub fn share(fraction: f64) -> String {

@@ -37,7 +37,12 @@ enum Phase {
 
 impl Listener {
     pub fn new(window: Arc<Window>) -> Self {
-        Self { window, lineage: lineage("self"), confinement: confinement(), state: Mutex::default() }
+        Self {
+            window,
+            lineage: lineage("self"),
+            confinement: confinement(),
+            state: Mutex::default(),
+        }
     }
 
     /// Opens a window if one is asked for. A process that starts during a window calls this before its

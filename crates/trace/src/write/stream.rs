@@ -251,9 +251,16 @@ impl Stream {
 
     /// As [`Self::note`], for what holds only now. A stream that stands by leaves it out of later files.
     pub fn note_for_now(&self, code: &str, message: &str) {
-        let note = Definition::Note(Note { code: code.to_owned(), message: clip_name(message).to_owned() });
-        let write = |file: &DefinitionWriter| file.write(Series::General, |encoder| encoder.definition(&note));
-        if matches!(self.definitions, Output::File(_)) || self.definitions.with_file(write).is_none() {
+        let note = Definition::Note(Note {
+            code: code.to_owned(),
+            message: clip_name(message).to_owned(),
+        });
+        let write = |file: &DefinitionWriter| {
+            file.write(Series::General, |encoder| encoder.definition(&note))
+        };
+        if matches!(self.definitions, Output::File(_))
+            || self.definitions.with_file(write).is_none()
+        {
             self.note(code, message);
         }
     }
