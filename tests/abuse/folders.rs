@@ -20,7 +20,9 @@ fn a_read_only_folder_is_refused_before_the_program_starts() {
 /// Has `remove` take the trace's folder away in mid-run, and gives the executions that were saved.
 fn rescued_after(options: &[&str], remove: fn(&Path)) -> Calls {
     let temporary = tempfile::tempdir().unwrap();
-    let record = subject("obey").options(options).env("TMPDIR", temporary.path());
+    // The sampler of threads opens the streams too, which would end the wait below too early.
+    let record = subject("obey").options(["--no-stacks"]).options(options);
+    let record = record.env("TMPDIR", temporary.path());
     let mut program = Obedient::start(&mut record.command());
     program.order("run tick 200000 100");
     let descriptors = format!("/proc/{}/fd", program.running.child.id());

@@ -1,5 +1,6 @@
 """Checks of the Python package. The argument names one."""
 
+import functools
 import gc
 import os
 import runpy
@@ -94,7 +95,7 @@ def a_profile_is_whole_without_a_wait_and_survives_an_exception_and_a_fork():
         trace.save("-run.wgt")
         assert warpglass.open("-run.wgt").summary == trace.summary
     assert os.stat("-run.wgt").st_mode & 0o077 == 0
-    assert "is a folder" in refusal(lambda: p.save("."))
+    assert "is a folder" in refusal(functools.partial(p.save, "."))
     del p, q, trace
     gc.collect()
     assert not list(Path().glob("*warpglass-*"))

@@ -9,7 +9,7 @@ import time
 from ctypes import byref, c_char_p, c_size_t, c_void_p
 
 cl = ctypes.CDLL("libOpenCL.so.1")
-for made in "Context CommandQueue ProgramWithSource Kernel Buffer".split():
+for made in ["Context", "CommandQueue", "ProgramWithSource", "Kernel", "Buffer"]:
     getattr(cl, "clCreate" + made).restype = type("Handle", (c_void_p,), {})
 platform, device = c_void_p(), c_void_p()
 cl.clGetPlatformIDs(1, byref(platform), None)
@@ -55,13 +55,8 @@ def deep(levels):
 if "cells" in sys.argv:
     # As in a notebook, each piece of code is freed, and the next may get its address.
     for cell in range(100, 150):
-        exec(
-            compile(
-                "\n" * (cell % 3) + "cl.clEnqueueNDRangeKernel(*launch)",
-                "cell-" + str(cell),
-                "exec",
-            )
-        )  # noqa: S102
+        text = "\n" * (cell % 3) + "cl.clEnqueueNDRangeKernel(*launch)"
+        exec(compile(text, f"cell-{cell}", "exec"))  # noqa: S102
     deep(400)
     cl.clFinish(queue)
 elif "constructor" in sys.argv:
