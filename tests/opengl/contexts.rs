@@ -1,7 +1,7 @@
 //! Contexts, threads and the ends of a run. Only a current context's results can be read.
 
 use crate::Driver::{Llvmpipe, Zink};
-use crate::{counts, passes, unharmed};
+use crate::{compile, counts, passes, support, unharmed};
 use std::collections::BTreeSet;
 
 #[test]
@@ -51,4 +51,15 @@ fn results_are_read_in_a_program_that_never_flushes() {
 fn a_forked_child_leaves_its_parents_context_alone() {
     let (_, report) = unharmed(Llvmpipe.scenario("forks"));
     assert_eq!((passes(&report), report.calls("draw")), (vec![("64x64 pass: sky", 1, 0)], 4));
+}
+
+#[test]
+fn no_call_goes_to_a_context_whose_display_has_been_closed() {
+    let program = compile("displays", "displays", &["-lGL", "-lX11"]);
+    // glvnd then aborts at a call that has no context.
+    let record = Llvmpipe.record(program).env("__GLVND_APP_ERROR_CHECKING", "1");
+    let server = support::shell(&["xvfb-run", "-a", "-s", "-noreset", "sh"], r#""$@""#);
+    let output = support::run(&mut record.through(server));
+    assert_eq!(output.assert_success().stdout, "error 0\n".repeat(3));
+    assert_eq!(counts(&record.finish(output).report(), "glClear")[..2], [3, 1]);
 }

@@ -36,6 +36,16 @@ fn the_dynamic_linker_gives_the_same_answers_and_the_agent_stays_out() {
 }
 
 #[test]
+fn a_library_that_starts_before_ours_gets_its_dlerror() {
+    let early = compile("linker", "early.so", &[&LIBRARY[..], &["-DEARLY"]].concat());
+    let program =
+        compile("linker", "linker-early", &["-Wl,--no-as-needed", early.to_str().unwrap()]);
+    let output = unchanged(Record::new(program));
+    assert!(output.starts_with("libfirst.so: cannot open"), "{output}");
+    assert!(output.contains("at the start: libsecond.so: cannot open"), "{output}");
+}
+
+#[test]
 fn other_preloads_work_before_and_after_ours() {
     let program = compile("linker", "linker-wrapped", &[]);
     for (kind, sign) in [("WRAPPER", "isatty 100\n"), ("DLSYM_HOOK", "by the other hook")] {
@@ -52,6 +62,8 @@ fn other_preloads_work_before_and_after_ours() {
     }
     for library in ["libc.so.6", "libdl.so.2"] {
         unchanged(script(r#""$0""#, &program).env("LD_PRELOAD", library));
+        let (_, report) = unharmed(Llvmpipe.scenario("unflushed").env("LD_PRELOAD", library));
+        assert_eq!(report.calls("draw"), 3);
     }
 }
 

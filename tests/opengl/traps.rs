@@ -92,3 +92,15 @@ fn a_context_without_timestamps_is_only_counted() {
     assert_eq!((counts(&report, "shadows"), report.calls("draw")), ([10, 10, 0], 60));
     recording.output.assert_says("no usable timestamps");
 }
+
+#[test]
+fn a_signal_handler_may_exit_in_the_middle_of_a_hook() {
+    let output = with_faults("interrupted").run().output;
+    assert_eq!(output.assert_success().stdout, "leaves\n");
+}
+
+#[test]
+fn an_egl_error_waits_for_the_program_to_read_it() {
+    let (recording, _) = unharmed(Llvmpipe.scenario("egl_error"));
+    assert!(recording.output.stdout.starts_with("EGL error 0x300d\n"));
+}

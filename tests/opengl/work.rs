@@ -154,6 +154,8 @@ fn memory_is_that_of_the_objects_that_exist() {
     let (buffer, levels, cube, samples) =
         (100_000, 8 * (64 * 64 + 32 * 32), 6 * 4 * 256, 4 * 4 * 1024);
     assert_eq!(report.other["peak_memory_bytes"], buffer + levels + cube + samples);
+    let (_, report) = unharmed(Llvmpipe.scenario("named_storage"));
+    assert_eq!(report.other["peak_memory_bytes"], cube + 4 * (8 * 8 * 8 + 4 * 4 * 4));
 }
 
 #[test]

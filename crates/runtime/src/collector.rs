@@ -63,6 +63,8 @@ pub(crate) struct Collectors {
     execs_announced: AtomicU64,
     execs_prepared: AtomicU64,
     main_has_ended: AtomicBool,
+    /// The thread that exits may hold locks of ours.
+    pub exit_interrupts: AtomicBool,
 }
 
 impl Collectors {
@@ -167,6 +169,15 @@ impl Collectors {
                 wait_until(&|| self.execs_prepared.load(Ordering::Acquire) >= number);
             }
             Departure::MainThread => self.main_has_ended.store(true, Ordering::Relaxed),
+        }
+    }
+
+    /// As [`Self::finish`], but left to the collector thread if this one could wait for itself.
+    pub fn finish_at_exit(&self, stream: &Stream) {
+        if !self.exit_interrupts.load(Ordering::Relaxed) {
+            self.finish(stream);
+        } else if !self.exit_is_coming.load(Ordering::Acquire) {
+            self.before_departure(Departure::Exit);
         }
     }
 

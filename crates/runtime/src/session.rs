@@ -140,6 +140,11 @@ impl Session {
         }
     }
 
+    /// Says that a signal handler or a callback has called `exit` in the middle of one of our hooks.
+    pub fn note_exit_inside_hook(&self) {
+        self.collectors.exit_interrupts.store(true, std::sync::atomic::Ordering::Relaxed);
+    }
+
     /// Collects all that is left and closes the recording. This happens by itself at exit.
     pub fn finish(&self) {
         self.collectors.finish(&self.stream);
@@ -164,7 +169,7 @@ fn create_stream(output: &Path, origin: Origin) -> Option<Stream> {
 
 extern "C" fn finish_at_exit() {
     if let Some(session) = Session::current() {
-        session.finish();
+        session.collectors.finish_at_exit(&session.stream);
     }
     exit_hooks::die_if_terminated();
 }

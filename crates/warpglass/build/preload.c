@@ -102,22 +102,20 @@ static const char *after(const char *text, const char *prefix) {
     return text;
 }
 
-/* This also runs at load, because exec may be called where dlsym may not, as in a signal handler. */
-__attribute__((constructor)) static void set_up(void) {
-    if (__atomic_load_n(&next[DLSYM], __ATOMIC_ACQUIRE)) return;
+static int is_set_up(void) { return __atomic_load_n(&next[DLSYM], __ATOMIC_ACQUIRE) != NULL; }
+
+static void set_up(void) {
+    if (is_set_up()) return;
     void *found = dlvsym(RTLD_NEXT, "dlsym", FIRST_GLIBC);
-    /* If the C library itself is preloaded before this one, none of these hooks is called. */
-    void *scope = found ? RTLD_NEXT : RTLD_DEFAULT;
-    libc_dlsym = found ? found : dlvsym(scope, "dlsym", FIRST_GLIBC);
-    next_dlerror = libc_dlsym(scope, "dlerror");
+    /* If the C library itself is preloaded before this one, only a version tells its functions from
+     * ours. */
+    libc_dlsym = found ? found : dlvsym(RTLD_DEFAULT, "dlsym", FIRST_GLIBC);
+    next_dlerror =
+        found ? libc_dlsym(RTLD_NEXT, "dlerror") : dlvsym(RTLD_DEFAULT, "dlerror", FIRST_GLIBC);
     for (int hook = FIRST_STARTER; hook < FIRST_OPENER; hook++)
         next[hook] = libc_dlsym(RTLD_NEXT, hooks[hook].name);
-    __atomic_store_n(&next[DLSYM], libc_dlsym(scope, "dlsym"), __ATOMIC_RELEASE);
-}
-
-__attribute__((constructor)) static void find_own_path(void) {
-    Dl_info found;
-    if (dladdr(hooks, &found)) own_path = found.dli_fname;
+    void *next_dlsym = found ? libc_dlsym(RTLD_NEXT, "dlsym") : (void *)libc_dlsym;
+    __atomic_store_n(&next[DLSYM], next_dlsym, __ATOMIC_RELEASE);
 }
 
 /* gcc's AddressSanitizer ends a program in which another library is loaded before it. */
@@ -137,7 +135,49 @@ static void keep_dlerror(void (*work)(void *), void *data) {
     if (pending) libc_dlsym(RTLD_DEFAULT, kept);
 }
 
+static const void *table_of(const struct link_map *library, ElfW(Sxword) tag) {
+    for (const ElfW(Dyn) *entry = library->l_ld; entry->d_tag; entry++) {
+        /* The loader has added the base already, unless the section is read-only. */
+        ElfW(Addr) at = entry->d_un.d_ptr, base = library->l_addr;
+        if (entry->d_tag == tag) return (const void *)(at < base ? base + at : at);
+    }
+    return NULL;
+}
+
+/* Reads the address from the C library's table of symbols, because dlsym would clear the error. */
+static __typeof__(dlerror) *find_libc_dlerror(void) {
+    Dl_info found;
+    struct link_map *libc;
+    if (!dladdr1(dladdr1, &found, (void **)&libc, RTLD_DL_LINKMAP)) return NULL;
+    const ElfW(Sym) *symbols = table_of(libc, DT_SYMTAB);
+    const char *names = table_of(libc, DT_STRTAB);
+    const Elf32_Word *table = table_of(libc, DT_GNU_HASH);
+    if (!table) return NULL;
+    Elf32_Word hash = 5381, bucket_count = table[0], first_symbol = table[1];
+    for (const char *at = "dlerror"; *at; at++) hash = hash * 33 + *at;
+    const Elf32_Word *buckets = table + 4 + 2 * table[2], *hashes = buckets + bucket_count;
+    for (Elf32_Word index = buckets[hash % bucket_count]; index; index++) {
+        const char *rest = after(names + symbols[index].st_name, "dlerror");
+        if (rest && !*rest && symbols[index].st_shndx)
+            return (void *)(libc->l_addr + symbols[index].st_value);
+        if (hashes[index - first_symbol] & 1) break;
+    }
+    return NULL;
+}
+
+static void run_set_up(void *unused) { set_up(); }
+
+/* This sets up early, because exec may be called where dlsym may not, as in a signal handler. */
+__attribute__((constructor)) static void at_load(void) {
+    Dl_info found;
+    if (dladdr(hooks, &found)) own_path = found.dli_fname;
+    if (!is_set_up()) keep_dlerror(run_set_up, NULL);
+}
+
 EXPORT char *dlerror(void) {
+    /* The constructors of the program's libraries run before ours. */
+    __typeof__(dlerror) *early = is_set_up() ? NULL : find_libc_dlerror();
+    if (early) return early();
     set_up();
     char *message = next_dlerror();
     for (const char *at = message, *kept; at && *at; at++)

@@ -17,6 +17,13 @@ void *dlsym(void *handle, const char *name) {
     return strcmp(name, "invented") ? real(handle, name) : "by the other hook";
 }
 
+#elif defined(EARLY)
+/* A linked library starts before a preloaded one. It reads one error, and leaves one for main. */
+__attribute__((constructor)) static void try_libraries(void) {
+    if (!dlopen("libfirst.so", RTLD_NOW)) puts(dlerror());
+    dlopen("libsecond.so", RTLD_NOW);
+}
+
 #elif defined(PLUGIN)
 int whose(void) { return 2; }
 int only_in_plugin(void) { return 3; }

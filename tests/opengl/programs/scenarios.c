@@ -7,6 +7,7 @@
 #include <EGL/eglext.h>
 #include <GL/gl.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -356,6 +357,21 @@ static void memory(void) {
     glClear(GL_COLOR_BUFFER_BIT), glFinish();
 }
 
+/* These calls do not say what kind of texture they fill. */
+static void named_storage(void) {
+    GLuint cube, volume;
+    glCreateTextures(GL_TEXTURE_CUBE_MAP, 1, &cube), glCreateTextures(GL_TEXTURE_3D, 1, &volume);
+    glTextureStorage2D(cube, 1, GL_RGBA8, 16, 16);
+    glTextureStorage3D(volume, 2, GL_RGBA8, 8, 8, 8);
+    glClear(GL_COLOR_BUFFER_BIT), glFinish();
+}
+
+static void egl_error(void) {
+    eglDestroySurface(display, NULL);
+    buffer(GL_ARRAY_BUFFER, 64 << 20, NULL), glClear(GL_COLOR_BUFFER_BIT), glFinish();
+    printf("EGL error %#x\n", eglGetError());
+}
+
 /* Mesa refuses both without trying. */
 static void refused(void) {
     GLuint texture;
@@ -438,7 +454,7 @@ static void pipelines(void) {
     glFinish();
 }
 
-/* These two need the driver of faults.c, which takes its orders through glHint. */
+/* These three need the driver of faults.c, which takes its orders through glHint. */
 static void disjoint(void) {
     GLint flag = -1;
     glUseProgram(painter("sky", 1));
@@ -458,6 +474,15 @@ static void lost(void) {
     push("after"), draw(1), glPopDebugGroup(), glFinish();
 }
 
+static void leave(int signal) { puts("leaves"), exit(0); }
+
+static void interrupted(void) {
+    signal(SIGALRM, leave);
+    glUseProgram(painter("sky", 1)), draw(1), glFinish();
+    glHint(SIGALRM, 0), draw(1);
+    puts("no timestamp"), raise(SIGALRM);
+}
+
 int main(int count, char **arguments) {
 #define SCENARIO(name) \
     {                  \
@@ -467,13 +492,13 @@ int main(int count, char **arguments) {
         const char *name;
         void (*run)(void);
     } scenarios[] = {
-        SCENARIO(frames),     SCENARIO(many_frames),  SCENARIO(commands),  SCENARIO(own_timers),
-        SCENARIO(sleeps),     SCENARIO(query_buffer), SCENARIO(lists),     SCENARIO(picked_names),
-        SCENARIO(own_errors), SCENARIO(threads),      SCENARIO(unflushed), SCENARIO(destroyed),
-        SCENARIO(terminated), SCENARIO(abrupt),       SCENARIO(forks),     SCENARIO(never_flushes),
-        SCENARIO(memory),     SCENARIO(pipelines),    SCENARIO(disjoint),  SCENARIO(lost),
-        SCENARIO(refused),    SCENARIO(mixed),        SCENARIO(planted),   SCENARIO(serves),
-        SCENARIO(numbered),
+        SCENARIO(frames),     SCENARIO(many_frames),   SCENARIO(commands),  SCENARIO(own_timers),
+        SCENARIO(sleeps),     SCENARIO(query_buffer),  SCENARIO(lists),     SCENARIO(picked_names),
+        SCENARIO(own_errors), SCENARIO(threads),       SCENARIO(unflushed), SCENARIO(destroyed),
+        SCENARIO(terminated), SCENARIO(abrupt),        SCENARIO(forks),     SCENARIO(never_flushes),
+        SCENARIO(memory),     SCENARIO(pipelines),     SCENARIO(disjoint),  SCENARIO(lost),
+        SCENARIO(refused),    SCENARIO(mixed),         SCENARIO(planted),   SCENARIO(serves),
+        SCENARIO(numbered),   SCENARIO(named_storage), SCENARIO(egl_error), SCENARIO(interrupted),
     };
     setvbuf(stdout, NULL, _IOLBF, 0);
     is_es = count > 2 && !strcmp(arguments[2], "es");

@@ -80,6 +80,7 @@ const ROLES: &[(&str, &str)] = &[
     ("Object(UseStages)", "glUseProgramStages"),
     ("Object(DeletePipelines)", "glDeleteProgramPipelines"),
     ("Object(Label)", "glObjectLabel|glLabelObject"),
+    ("Object(CreateTextures)", "glCreateTextures"),
     ("Object(DeleteBuffers)", "glDeleteBuffers"),
     ("Object(DeleteTextures)", "glDeleteTextures"),
     ("Object(DeleteRenderbuffers)", "glDeleteRenderbuffers"),

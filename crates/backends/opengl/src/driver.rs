@@ -3,6 +3,7 @@
 
 use crate::memory::Type;
 use std::ffi::{CString, c_char};
+use std::mem::transmute;
 use warpglass_runtime::library::text;
 use warpglass_trace::{Clock, Device};
 
@@ -25,6 +26,13 @@ const TEXTURE_WIDTH: u32 = 0x1000;
 const RENDERBUFFER_WIDTH: u32 = 0x8D42;
 const LINK_STATUS: u32 = 0x8B82;
 const COMPUTE_WORK_GROUP_SIZE: u32 = 0x8267;
+
+/// For each [`Type`], what tells the extent of the object that is bound, and of one that is named.
+const EXTENT_FUNCTIONS: [[&str; 2]; 3] = [
+    ["glGetBufferParameteri64v", "glGetNamedBufferParameteri64v"],
+    ["glGetTexLevelParameteriv", "glGetTextureLevelParameteriv"],
+    ["glGetRenderbufferParameteriv", "glGetNamedRenderbufferParameteriv"],
+];
 
 pub type GetProcAddress = unsafe extern "C" fn(*const c_char) -> usize;
 
@@ -49,8 +57,8 @@ pub struct Driver {
     pub is_llvmpipe: bool,
     /// What a timestamp inside a pass costs at most. A tiling GPU has none, since one may split the pass.
     pub pass_stamp_ns: Option<u64>,
-    tells_extents: bool,
-    get: GetProcAddress,
+    /// They are found in advance, because a search would clear the program's `eglGetError`.
+    extent_functions: [[Option<usize>; 2]; 3],
     get_integer: unsafe extern "C" fn(u32, *mut i32),
     get_program: Option<unsafe extern "C" fn(u32, u32, *mut i32)>,
     flush: unsafe extern "C" fn(),
@@ -101,14 +109,15 @@ impl Driver {
                 )?(DEVICE_UUID, 0, uuid.as_mut_ptr());
             }
             let uuid = if uuid == [0; 16] { String::new() } else { Device::format_uuid(uuid) };
+            let tells_extents = version >= if is_es { (3, 1) } else { (3, 2) };
             Some(Self {
                 queries: Queries::load(get, is_es, version, has),
                 has_pixel_buffers: version >= if is_es { (3, 0) } else { (2, 1) },
                 pass_stamp_ns: pass_stamp_ns(&name, &text(get_string(VENDOR))),
                 is_llvmpipe: name.starts_with("llvmpipe"),
                 device: Device { name, driver, uuid, ..Device::default() },
-                tells_extents: version >= if is_es { (3, 1) } else { (3, 2) },
-                get,
+                extent_functions: EXTENT_FUNCTIONS
+                    .map(|names| names.map(|name| function(get, name).filter(|_| tells_extents))),
                 get_integer,
                 get_program: function(get, "glGetProgramiv"),
                 flush: function(get, "glFlush")?,
@@ -151,32 +160,18 @@ impl Driver {
     /// A buffer's size or an image's width, if the context can tell. `object` is a name that exists, or
     /// else a target.
     pub fn extent(&self, kind: Type, is_name: bool, object: u32, level: u32) -> Option<u64> {
-        let (name, parameter) = match (kind, is_name) {
-            _ if !self.tells_extents => return None,
-            (Type::Buffer, false) => ("glGetBufferParameteri64v", BUFFER_SIZE),
-            (Type::Buffer, true) => ("glGetNamedBufferParameteri64v", BUFFER_SIZE),
-            (Type::Texture, false) => ("glGetTexLevelParameteriv", TEXTURE_WIDTH),
-            (Type::Texture, true) => ("glGetTextureLevelParameteriv", TEXTURE_WIDTH),
-            (Type::Renderbuffer, false) => ("glGetRenderbufferParameteriv", RENDERBUFFER_WIDTH),
-            (Type::Renderbuffer, true) => ("glGetNamedRenderbufferParameteriv", RENDERBUFFER_WIDTH),
-        };
+        type OfLevel = unsafe extern "C" fn(u32, u32, u32, *mut u64);
+        type OfObject = unsafe extern "C" fn(u32, u32, *mut u64);
+        let address = self.extent_functions[kind as usize][usize::from(is_name)]?;
+        let parameter = [BUFFER_SIZE, TEXTURE_WIDTH, RENDERBUFFER_WIDTH][kind as usize];
         let mut extent = 0u64;
         // SAFETY: the context is current, and each function has that signature. On these little-endian
         // processors an answer of 32 bits fills the lower half.
         unsafe {
             if kind == Type::Texture {
-                function::<unsafe extern "C" fn(u32, u32, u32, *mut u64)>(self.get, name)?(
-                    object,
-                    level,
-                    parameter,
-                    &mut extent,
-                );
+                transmute::<usize, OfLevel>(address)(object, level, parameter, &mut extent);
             } else {
-                function::<unsafe extern "C" fn(u32, u32, *mut u64)>(self.get, name)?(
-                    object,
-                    parameter,
-                    &mut extent,
-                );
+                transmute::<usize, OfObject>(address)(object, parameter, &mut extent);
             }
         }
         Some(extent)

@@ -120,6 +120,7 @@ pub enum Object {
     UseStages,
     DeletePipelines,
     Label,
+    CreateTextures,
     DeleteBuffers,
     DeleteTextures,
     DeleteRenderbuffers,

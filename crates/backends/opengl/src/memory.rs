@@ -39,6 +39,8 @@ pub struct Memory {
 struct Object {
     label: String,
     bytes: u64,
+    /// Of a texture whose storage may be given by a call that has no target.
+    target: Option<u32>,
     /// Of a texture that is given image by image.
     images: FxHashMap<Image, u64>,
 }
@@ -51,14 +53,29 @@ impl Memory {
     /// Counts the storage that `call` has given to a buffer or a renderbuffer, or to all of a texture.
     /// Gives its size if the driver has refused it.
     pub fn set_storage(&self, driver: &Driver, kind: Type, call: &Call<'_>) -> Option<u64> {
-        let bytes =
-            if kind == Type::Buffer { transferred_bytes(call) } else { storage_bytes(call) };
+        let created_as =
+            || lock(&self.objects).get(&key(kind, call.int_of(Parameter::Object)?))?.target;
+        let bytes = match kind {
+            Type::Buffer => transferred_bytes(call),
+            _ => storage_bytes(call, call.int_of(Parameter::Target).or_else(created_as)),
+        };
         self.resize(driver, kind, call, bytes?, |_, bytes| bytes)
+    }
+
+    /// Notes the target of new textures, if their size depends on it.
+    pub fn create_textures(&self, target: u32, names: &[u32]) {
+        if [TEXTURE_3D, TEXTURE_1D_ARRAY, TEXTURE_CUBE_MAP].contains(&target) {
+            let mut objects = lock(&self.objects);
+            for &name in names {
+                objects.entry(key(Type::Texture, name)).or_default().target = Some(target);
+            }
+        }
     }
 
     /// As [`Self::set_storage`], for one image of a texture.
     pub fn set_image(&self, driver: &Driver, call: &Call<'_>) -> Option<u64> {
-        let bytes = storage_bytes(call).or_else(|| transferred_bytes(call))?;
+        let bytes = storage_bytes(call, call.int_of(Parameter::Target))
+            .or_else(|| transferred_bytes(call))?;
         let place = [Parameter::Target, Parameter::Level].map(|it| call.int_of(it).unwrap_or(0));
         self.resize(driver, Type::Texture, call, bytes, |texture, bytes| {
             texture.images.insert(place.into(), bytes);
@@ -198,9 +215,8 @@ pub fn transferred_bytes(call: &Call<'_>) -> Option<u64> {
 }
 
 /// The bytes of all the levels, faces and samples that `call` allocates.
-fn storage_bytes(call: &Call<'_>) -> Option<u64> {
+fn storage_bytes(call: &Call<'_>, target: Option<u32>) -> Option<u64> {
     let (format, [width, height, depth]) = (call.int_of(Parameter::InternalFormat)?, size(call)?);
-    let target = call.int_of(Parameter::Target).filter(|target| !CUBE_FACES.contains(target));
     let levels = (0..call.int_of(Parameter::Levels).unwrap_or(1).min(32)).map(|level| {
         let shrink = |side: u32, shrinks: bool| {
             if shrinks && side > 0 { (side >> level).max(1) } else { side }

@@ -41,6 +41,10 @@ pub unsafe fn run(role: Role, call: &Call<'_>, current: Current) -> usize {
     {
         // SAFETY: as the caller promises.
         current.with(|context| unsafe { create(role, call, context, result as u32) });
+    } else if role == Role::CreateTextures {
+        // SAFETY: the call passes room for that many names, which the driver has filled.
+        let names = unsafe { array(call.word(2), call.int(1)) };
+        current.with(|context| context.shared.memory.create_textures(call.int(0), names));
     }
     result
 }
@@ -111,6 +115,7 @@ unsafe fn before(role: Role, call: &Call<'_>, context: &mut Context) {
             Role::CreateShader
             | Role::CreateProgram
             | Role::CreateShaderProgram
+            | Role::CreateTextures
             | Role::Compile
             | Role::Status => {}
         }

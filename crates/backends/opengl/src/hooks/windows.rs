@@ -34,6 +34,14 @@ struct Binding {
     get_current: Option<unsafe extern "C" fn() -> usize>,
 }
 
+impl Binding {
+    /// Closing an X display releases its context behind our back.
+    fn is_current(&self) -> bool {
+        // SAFETY: the function takes no arguments, and its library stays loaded.
+        self.get_current.map(|get| unsafe { get() }) == Some(self.handle)
+    }
+}
+
 /// Its destructor runs when the thread ends or calls `exit`, before any exit handler of the driver.
 struct ThreadBinding(Cell<Option<Binding>>);
 
@@ -41,14 +49,14 @@ thread_local!(static BINDING: ThreadBinding = const { ThreadBinding(Cell::new(No
 
 impl Drop for ThreadBinding {
     fn drop(&mut self) {
+        if THREAD.with(|thread| thread.is_inside.get()) {
+            Recorder::existing().inspect(|recorder| recorder.session.note_exit_inside_hook());
+            return std::mem::forget(self.0.take());
+        }
         let Some(binding) = self.0.take() else { return };
         THREAD.with(|thread| {
             let Some(current) = thread.current() else { return std::mem::forget(binding) };
-            // Closing an X display releases its context behind our back.
-            // SAFETY: the function takes no arguments, and its library stays loaded.
-            let is_current =
-                || binding.get_current.is_some_and(|get| unsafe { get() } == binding.handle);
-            thread.enter(|| is_current().then(|| current.close()));
+            thread.enter(|| binding.is_current().then(|| current.close()));
             // The program's own exit handlers may still draw, so the main thread keeps its context.
             if warpglass_runtime::thread_id() == std::process::id() {
                 std::mem::forget(binding);
@@ -91,6 +99,9 @@ fn modes() -> &'static Mutex<FxHashMap<usize, Mode>> {
 /// The call's arguments are valid.
 #[inline(never)]
 pub unsafe fn run(role: Window, call: &Call<'_>, thread: &Thread) -> usize {
+    if matches!(role, Window::CreateContext | Window::MakeCurrent | Window::DestroyContext) {
+        guard(|| forget_closed_display(thread));
+    }
     let (current, display) = (thread.current(), call.word(0));
     let is_bound = |test: &dyn Fn(&Binding) -> bool| {
         guard(|| binding().is_some_and(|it| test(&it))) == Some(true)
@@ -148,6 +159,17 @@ pub unsafe fn run(role: Window, call: &Call<'_>, thread: &Thread) -> usize {
             });
             call.pass_on()
         }
+    }
+}
+
+/// Lets go of a context that went with its X display. The next context may get the same handle.
+fn forget_closed_display(thread: &Thread) {
+    let is_gone = |it: Binding| !it.is_egl && it.get_current.is_some() && !it.is_current();
+    if let Some(current) = thread.current()
+        && binding().is_some_and(is_gone)
+    {
+        current.always(|context| context.abandon(Missing::Unread));
+        set_binding(thread, None);
     }
 }
 
