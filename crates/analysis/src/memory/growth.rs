@@ -9,7 +9,7 @@ const STRETCHES: usize = 5;
 /// Less growth than this in all is not worth a word.
 const NOTABLE_BYTES: u64 = 1 << 20;
 
-/// Where memory often falls, its growth must be this many times a usual fall.
+/// Where memory often falls, its growth must be this many times a large fall.
 const TIMES_THE_NOISE: u64 = 4;
 
 /// Memory that is kept for good.
@@ -40,12 +40,12 @@ pub fn growth(samples: &[(u64, u64)]) -> Option<Growth> {
     })
 }
 
-/// The usual fall from one step to the next, unless falls are rare, as those after an evaluation are.
+/// The upper quartile of the falls from step to step, unless falls are rare, as those after an evaluation are.
 fn noise(samples: &[(u64, u64)]) -> u64 {
     let falls = samples.windows(2).map(|pair| pair[0].1.saturating_sub(pair[1].1));
     let mut falls = Vec::from_iter(falls.filter(|&fall| fall > 0));
     falls.sort_unstable();
-    if falls.len() * 2 * STRETCHES < samples.len() { 0 } else { falls[falls.len() / 2] }
+    if falls.len() * 2 * STRETCHES < samples.len() { 0 } else { falls[falls.len() * 3 / 4] }
 }
 
 #[cfg(test)]
