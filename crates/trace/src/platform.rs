@@ -126,11 +126,15 @@ pub fn confinement() -> [i32; 2] {
     [0; 2]
 }
 
-/// Options that create a new file which only its owner can read.
+/// Options that create a new file which only its owner can read. They follow no link, since a
+/// sandboxed program may write to the trace's folder.
 pub fn private_file() -> OpenOptions {
     let mut options = OpenOptions::new();
     #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    {
+        use std::os::unix::fs::OpenOptionsExt;
+        options.mode(0o600).custom_flags(libc::O_NOFOLLOW);
+    }
     options.write(true).create_new(true);
     options
 }

@@ -116,3 +116,18 @@ impl Drop for Revision {
         let _ = self.0.as_ref().map(File::unlock);
     }
 }
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_link_in_the_folder_does_not_lead_the_totals_into_another_file() {
+        let (folder, outside) =
+            (tempfile::tempdir().unwrap(), tempfile::NamedTempFile::new().unwrap());
+        let next = folder.path().join(TRIMMED_FILE).with_extension("next");
+        std::os::unix::fs::symlink(outside.path(), next).unwrap();
+        assert!(Trimmed::default().store(folder.path()).is_err());
+        assert!(fs::read(outside.path()).unwrap().is_empty());
+    }
+}

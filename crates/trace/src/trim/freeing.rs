@@ -4,10 +4,10 @@
 //! the disk that much once, and newer events are still freed.
 
 use crate::layout::stream_paths;
-use crate::platform::punch_hole;
+use crate::platform::{private_file, punch_hole};
 use crate::trimmed::Revision;
 use std::collections::BTreeMap;
-use std::fs::{self, File};
+use std::fs;
 use std::io::{self, ErrorKind};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -67,7 +67,7 @@ impl FreeList {
         };
         for (_, Garbage { stream, bytes }) in self.waiting.extract_if(.., is_free) {
             let freed = match &bytes {
-                Some(bytes) => File::options().write(true).open(&stream).and_then(|file| {
+                Some(bytes) => private_file().create_new(false).open(&stream).and_then(|file| {
                     punch_hole(&file, bytes.start, bytes.end.saturating_sub(bytes.start))
                 }),
                 None => fs::remove_file(&stream),
