@@ -2,7 +2,7 @@
 
 use crate::support::source;
 use crate::traces::{self, Fixture, Program};
-use crate::{assert_shows, browse, export, export_with, report};
+use crate::{assert_shows, browse, data, export, export_with, report};
 use serde_json::Value;
 use warpglass_analysis::text::duration;
 use warpglass_trace::*;
@@ -41,8 +41,10 @@ fn findings_explain_slow_frames_stragglers_losses_and_an_empty_trace() {
     let (ranks, empty) = ([0, 1, 2].map(traces::rank), Fixture::of(|_| {}));
     let slow = Fixture::of(hitches);
     let job = export(&ranks.each_ref().map(|rank| &**rank));
-    let pages = [export(&[&slow]), export(&[&lossy]), job, export(&[&empty])];
-    for [slow, lossy, job, empty] in browse("evidence", pages) {
+    let gloo = source("tests/reports/fixtures/ddp-gloo.wgt");
+    let gloo = export_with(&[&gloo], &[], &slow.with_file_name("gloo.html"));
+    let pages = [export(&[&slow]), export(&[&lossy]), job, export(&[&empty]), gloo];
+    for [slow, lossy, job, empty, gloo] in browse("evidence", pages) {
         assert_shows(&slow["text"], "frame 5\t10.0 ms\t10.0×\t9.40 ms went to shade");
         assert_shows(&slow["text"], "frame 15\t10.0 ms\t10.0×\t9.00 ms went to compiling");
         assert_shows(&slow["text"], "frame 25\t10.0 ms\t10.0×\t9.60 ms went to the program's own");
@@ -54,6 +56,12 @@ fn findings_explain_slow_frames_stragglers_losses_and_an_empty_trace() {
         assert_shows(&lossy["text"], "No time for 1 call: the GPU reported no time.");
         assert_shows(&job["text"], "rank 2 +50.0%");
         assert_shows(&empty["text"], "No GPU work was recorded");
+        // Rank 1 sleeps for 50 ms a step. The steps are rank 0's, and its longest gap is in warm-up.
+        for code in ["straggler", "host-gap"] {
+            assert_shows(&gloo[code], "GPU idle for 50.8 ms");
+            assert_shows(&gloo[code], "inrank 1 (");
+        }
+        assert_shows(&gloo["exposed-communication"], "gloo:all_reduce");
     }
 }
 
@@ -72,6 +80,8 @@ fn pipelines_inside_a_pass_show_as_estimates_and_a_finding_leads_to_the_largest(
             let (queue, time) = (program.queue, program.interval(at, at + 1_000_000));
             program.writer.frame(&Frame { queue, swapchain: 0, index, time });
         }
+        program.new_queue("saving");
+        program.dispatch("save", 50_000_000, 99_000_000);
     });
     for [seen] in browse("evidence", [export(&[&trace])]) {
         assert_shows(
@@ -79,7 +89,54 @@ fn pipelines_inside_a_pass_show_as_estimates_and_a_finding_leads_to_the_largest(
             "passes estimated\nwater\n~600 µs\n~75.0%\nsky\n~200 µs\n~25.0%",
         );
         assert_shows(&seen["dominant-kernel"][1], "waterdraw(~75.0%)~600 µs");
+        // The busiest queue of the run is not used in the typical frame.
+        assert_shows(&seen["text"], "Open in the timeline\nGPU busy\n");
+        assert!(!seen["text"].to_string().contains("GPU busy\\nsaving"), "{}", seen["text"]);
     }
+}
+
+#[test]
+fn passes_that_only_their_rows_tell_apart_have_those_names_in_the_timeline() {
+    let (trace, folder) =
+        (source("tests/reports/fixtures/pygfx.wgt"), tempfile::tempdir().unwrap());
+    let (page, report) =
+        (export_with(&[&trace], &[], &folder.path().join("a.html")), report(&trace));
+    let (tables, timeline) = (data(&page, "tables"), data(&page, "timeline"));
+    for name in ["640x480 pass: vs_main + fs_main", "640x480 pass: vs_main + fs_main #2"] {
+        let [shown, known] = [&tables["kernels"], &report].map(|table| {
+            table["rows"].as_array().unwrap().iter().find(|row| row["name"] == name).unwrap()
+        });
+        assert!(shown["longest"]["start"].is_u64() && shown["longest"]["ns"] == known["max_ns"]);
+        assert!(timeline["texts"].as_array().unwrap().contains(&name.into()), "{name}");
+    }
+}
+
+#[test]
+fn a_zone_on_two_queues_is_not_two_calls_and_a_caller_without_times_has_no_total() {
+    let trace = Fixture::of(|program| {
+        for queue in ["first", "second"] {
+            program.new_queue(queue);
+            program.zone("step", 0, 1000, |program| program.dispatch("add", 0, 1000));
+        }
+        let line = SourceLine { function: "read".into(), file: "/home/ann/a.py".into(), line: 1 };
+        let stack = program.stream.stack(vec![StackFrame::Python(line)], None).unwrap();
+        let mut span = program.span(Kind::Copy, "copy", 2000, 3000);
+        span.caller = Some(Caller { stack, thread: 77 });
+        program.write(span);
+        let mut span = program.span(Kind::Copy, "copy", 0, 0);
+        let line = SourceLine { function: "lost".into(), file: "/home/ann/a.py".into(), line: 2 };
+        let stack = program.stream.stack(vec![StackFrame::Python(line)], None).unwrap();
+        (span.time, span.caller) = (Err(Missing::NotReported), Some(Caller { stack, thread: 77 }));
+        program.write(span);
+    });
+    let page = export(&[&trace]);
+    assert_shows(&data(&page, "flame")["nodes"][1][4], "2.00 µs, summed over its queues");
+    let callers = data(&page, "callers");
+    let totals = ["a.py:1 in read", "a.py:2 in lost"].map(|name| {
+        let mut rows = callers["table"]["rows"].as_array().unwrap().iter();
+        rows.find(|row| row["name"] == name).unwrap()["figures"]["total"][1].as_str()
+    });
+    assert_eq!(totals, [Some("1.00 µs"), None]);
 }
 
 #[test]

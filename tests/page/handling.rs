@@ -50,9 +50,11 @@ fn a_comparison_names_its_sides_leads_with_what_moved_and_sorts_and_searches() {
         })
     });
     let page = new.with_file_name("diff.html");
-    run(warpglass().arg("diff").args([&*base, &new]).arg("-o").arg(&page)).assert_success();
+    run(warpglass().args(["diff", "--to", "1s"]).args([&*base, &new]).arg("-o").arg(&page))
+        .assert_success();
     for [seen] in browse("comparison", [page]) {
         assert_eq!(seen["sides"], json!([&*base, &*new]));
+        assert_shows(&seen["text"], "what the filter keeps: --to 1s");
         assert_shows(&seen["text"], "A step is 11.1% slower");
         assert_eq!([&seen["slower"], &seen["faster"]], [&json!(["shade"]), &json!(["cull"])]);
         assert_eq!(seen["byChange"], json!(["shade", "sort", "cull"]));

@@ -23,6 +23,13 @@ fn export_with(traces: &[&Path], options: &[&str], page: &Path) -> PathBuf {
     page.to_owned()
 }
 
+/// One block of the data in a page.
+fn data(page: &Path, id: &str) -> Value {
+    let page = std::fs::read_to_string(page).unwrap();
+    let (_, rest) = page.split_once(&format!("id={id}-data>")).unwrap();
+    serde_json::from_str(rest.split_once("</script>").unwrap().0).unwrap()
+}
+
 fn report(trace: &Path) -> Value {
     let report = run(warpglass().args(["report", "--format", "json"]).arg(trace));
     serde_json::from_str(&report.assert_success().stdout).unwrap()

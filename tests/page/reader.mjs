@@ -8,7 +8,7 @@ export class Reader {
 
   /** Opens the page afresh, as a shared link does. */
   async open(hash) {
-    await this.page.goto("about:blank");
+    if (this.page.url().startsWith(this.address)) await this.page.goto("about:blank");
     await this.page.goto(this.address + hash);
     await this.loaded();
   }

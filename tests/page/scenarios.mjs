@@ -341,6 +341,9 @@ export async function touchEverything(reader) {
       await reader.keyboard.press("ArrowRight");
       seen.tips.push(await reader.text(DETAILS));
     }
+    // Each zone has the name of the kernel inside it.
+    await reader.press("ArrowUp");
+    assert.match(await reader.page.$eval(`${DETAILS} .bar a`, (link) => link.hash), /^#zones/);
     seen.tips.push(...(await reader.tips(WORK, [0.05, 0.16])), ...(await reader.tips("#flame canvas", [0.05])));
   }
   return { ...seen, foreign: await reader.texts("img, iframe, main script, nav script"), scripts: (await reader.texts("script:not([type])")).length };

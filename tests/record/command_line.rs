@@ -55,6 +55,7 @@ fn an_option_that_cannot_work_is_refused_before_the_program_starts() {
         (&["--api=opencl", "--detail=shader"], "--detail shader is for Vulkan"),
         (&["--api=opencl", "--counters=compute-invocations"], "no device here has"),
         (&["--api=vulkan", "--torch-ops"], "--torch-ops is for CUDA"),
+        (&["--max-snapshots=3"], "--keep-last, which is not given"),
         (&["--replay"], "--counters, which is not given"),
         (&["--sample-period=5ms"], "--counters, which is not given"),
     ] {
@@ -69,6 +70,8 @@ fn an_option_that_overrides_another_says_so() {
     let options = ["--counters=compute-invocations", "--detail=submit", "--budget=1%"];
     let output = Record::new("true").options(options).run().output;
     output.assert_says("overrides --detail submit").assert_says("overrides --budget");
+    let output = Record::new("true").options(["--api=opencl", "--detail=submit"]).run().output;
+    output.assert_says("--detail does not apply");
 
     let game = traces::game();
     let budget = game.with_file_name("budget.toml");

@@ -142,7 +142,10 @@ fn stalls_of_our_own_get_no_verdict() {
 
 #[test]
 fn a_games_slowest_frame_is_explained_by_its_largest_part() {
-    let slow = &report("supertuxkart")["steps"]["slow"][0];
+    let all = &report("supertuxkart")["steps"]["slow"];
+    // This frame takes 3.44 s, so no more can have gone to a pass that outlasts it.
+    assert!(all[1]["text"].as_str().unwrap().contains("5d0dbba3 took 3.73 s in all"), "{}", all[1]);
+    let slow = &all[0];
     assert_eq!((&slow["number"], &slow["cause"]), (&26.into(), &"own_code".into()));
     assert_near(&slow["duration_ns"], 5720.0, 1.0);
     let parts = slow["split"].as_object().unwrap().values().map(|ns| ns.as_u64().unwrap());

@@ -119,7 +119,13 @@ impl Diff {
             Format::Table => render::table(&diff, top(TABLE_ROWS), screen, out),
             Format::Json => render::json(&diff, out),
             Format::Markdown => render::markdown(&diff, top(TABLE_ROWS), out),
-            Format::Html => html::comparison(&diff, [&before, &after], top(PAGE_ROWS), out),
+            Format::Html => html::comparison(
+                &diff,
+                [&before, &after],
+                &self.selection.filter(),
+                top(PAGE_ROWS),
+                out,
+            ),
         })?;
         Ok(match diff.verdict {
             None | Some(Verdict::Pass) => ExitCode::SUCCESS,

@@ -56,6 +56,11 @@ impl Flags {
         self.get(switch).unwrap_or(false)
     }
 
+    /// Whether a setting was given, and so is not just at its default.
+    pub fn is_given<T>(&self, setting: Setting<T>) -> bool {
+        self.0.contains_key(setting.entry.variable)
+    }
+
     /// The variable and the text of each setting of `group` that was given.
     pub fn given(&self, group: Group) -> impl Iterator<Item = (&'static str, &OsStr)> {
         let of_group = self.0.iter().filter(move |(_, (own, _))| *own == group);

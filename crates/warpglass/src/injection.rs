@@ -27,6 +27,12 @@ pub fn variables(options: &Options, agent: &Agent) -> Result<Variables> {
             warn(&format!("--budget does not apply to {api}, all of whose work is timed"));
         }
     }
+    let has_levels = [Api::Vulkan, Api::OpenGl, Api::Metal].map(|api| options.records(api));
+    if let Some(Detail::Submit | Detail::Command) = options.flags.get(settings::DETAIL)
+        && !has_levels.contains(&true)
+    {
+        warn("--detail does not apply to the APIs of --api, which time each command anyway");
+    }
     check_lines(options)?;
     for back_end in BACK_ENDS {
         (back_end.prepare_options)(options, &mut variables)?;

@@ -195,6 +195,11 @@ impl<'a> Collector<'a> {
         self.counts.add(stream, event).map_err(Error::Scratch)
     }
 
+    /// The name of the row of the pass that was just added, which may have a number that its own lacks.
+    pub fn pass_name(&mut self, stream: &InputStream<'a>, span: &Span<'_, HostNs>) -> Option<&str> {
+        self.counts.pass_name(stream, span)
+    }
+
     fn add_host(&mut self, stream: &InputStream<'a>, span: &HostSpan<'_>) {
         let catalog = stream.catalog();
         let queue_api = span.queue.map(|queue| catalog.queue(queue).api);

@@ -186,6 +186,9 @@ impl Serialize for StepState {
 pub struct RankStep {
     /// The rank.
     pub rank: u32,
+    /// Its position in [`Input::processes`](crate::Input::processes).
+    #[serde(skip)]
+    pub process: usize,
     /// Its mean time.
     pub mean_ns: u64,
     /// The time in kernels and copies.

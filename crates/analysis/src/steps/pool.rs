@@ -59,7 +59,9 @@ impl Found {
         for (index, series) in pooled.iter().filter_map(|&index| Some((index, steady(index)?))) {
             totals.merge(&series.sums.steady);
             ranks.extend(
-                input.processes()[index].rank.map(|rank| rank_step(rank, &series.sums.steady)),
+                input.processes()[index]
+                    .rank
+                    .map(|rank| rank_step(rank, index, &series.sums.steady)),
             );
         }
         if pooled.is_empty() {
@@ -185,7 +187,12 @@ impl Found {
             Some((name, ns, usual_ns)) => (fitted(name, 60), ns, usual_ns),
             None => (part.words().to_owned(), step.split[part], usual[part]),
         };
-        let text = format!("{} went to {what} ({} on average)", duration(ns), duration(usual_ns));
+        let [time, usual] = [ns, usual_ns].map(duration);
+        // A call counts whole in its step, though it may outlast the step or overlap another.
+        let text = match ns > step.duration_ns {
+            true => format!("its calls of {what} took {time} in all ({usual} on average)"),
+            false => format!("{time} went to {what} ({usual} on average)"),
+        };
         SlowStep { step, cause, row: row.map(|(name, ..)| name.to_owned()), text }
     }
 
@@ -280,10 +287,11 @@ fn are_alike(ours: &Series, theirs: &Series) -> bool {
         && (a - b).abs() <= a.max(b) / 4.0
 }
 
-fn rank_step(rank: u32, totals: &Totals) -> RankStep {
+fn rank_step(rank: u32, process: usize, totals: &Totals) -> RankStep {
     let exposed_ns = totals.split[Part::Communication];
     RankStep {
         rank,
+        process,
         mean_ns: totals.mean(totals.ns),
         computing_ns: totals.mean(totals.split.sum(&[Part::Kernels, Part::Copies])),
         overlapped_ns: totals.mean(totals.collective_ns.saturating_sub(exposed_ns)),

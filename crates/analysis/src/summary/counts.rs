@@ -157,6 +157,13 @@ impl Counts {
         Ok(row)
     }
 
+    /// The name of the row of a pass that has been counted.
+    pub fn pass_name(&mut self, stream: &impl StreamIds, span: &Span<'_, HostNs>) -> Option<&str> {
+        let api = stream.catalog().queue(span.queue).api;
+        let row = self.rows.of_pass(stream, api, span.kernel?, span);
+        Some(&self.rows.tally(row).row).filter(|row| !row.overflow).map(|row| row.name.as_str())
+    }
+
     /// Counts a zone that a thread opened in the row of its GPU times, and gives that row's number.
     pub fn host_zone(&mut self, api: Api, span: &HostSpan<'_>) -> u32 {
         let row = self.rows.of_host_zone(api, span.zones, span.name);

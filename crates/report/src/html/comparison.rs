@@ -6,6 +6,7 @@ use super::size_limit::SizeLimit;
 use crate::diff::View;
 use serde_json::{Map, json};
 use std::io::{self, Write};
+use warpglass_analysis::Filter;
 use warpglass_analysis::diff::{Change, Diff, Status};
 use warpglass_analysis::text::{fitted, printable};
 
@@ -15,6 +16,7 @@ const SCRIPTS: &[&str] = modules!["dom", "format", "address", "frame", "table", 
 pub fn comparison(
     diff: &Diff,
     sides: [&str; 2],
+    filter: &Filter,
     top: usize,
     mut out: impl Write,
 ) -> io::Result<()> {
@@ -44,6 +46,7 @@ pub fn comparison(
         "headline": printable(&view.headline),
         "verdict": diff.verdict,
         "sides": sides.map(label),
+        "filter": super::filter::options(filter),
         "scope": view.scope,
         "objections": sentences(&view.objections),
         "remarks": sentences(&view.remarks),

@@ -6,7 +6,7 @@ use crate::render::figures::ranked_ns;
 use serde::Serialize;
 use std::collections::BTreeMap;
 use warpglass_analysis::memory::MemoryOwner;
-use warpglass_analysis::steps::{Part, SlowStep, Step, StepState, Steps};
+use warpglass_analysis::steps::{Part, RankStep, SlowStep, Step, StepState, Steps};
 use warpglass_analysis::summary::Finding;
 use warpglass_analysis::text::fitted;
 use warpglass_analysis::{Place, Row, Summary};
@@ -44,7 +44,8 @@ fn in_timeline(code: &str) -> Option<(&'static [Part], &'static str, &'static st
         "sync" => (&[Part::SyncGaps], "sync-gap", "Show such a gap"),
         "launch-bound" => (&[Part::LaunchGaps], "launch-gap", "Show such a gap"),
         "compile-stall" => (&[Part::Compiling], "compile", "Show the compilation"),
-        "straggler" | "exposed-communication" => (&[], "", "Show it in the timeline"),
+        "straggler" => (&[], "longest-busy", "Show that rank"),
+        "exposed-communication" => (&[], "range", "Show it in the timeline"),
         _ => return None,
     })
 }
@@ -56,6 +57,33 @@ pub fn step_for<'a>(steps: &'a Steps, finding: &Finding) -> Option<&'a Step> {
     let showing = steady(steps).filter(|step| step.split.sum(parts) > cost_ns / 2);
     (typical(steps).filter(|step| parts.is_empty() || step.split.sum(parts) > cost_ns / 2))
         .or_else(|| showing.min_by_key(|step| step.split.sum(parts).abs_diff(cost_ns)))
+        // The gap may be another rank's.
+        .or_else(|| typical(steps).filter(|_| parts == HOST && !steps.ranks.is_empty()))
+}
+
+/// For a finding about one rank: its process, and what to select there if not the usual.
+fn in_rank(steps: &Steps, finding: &Finding, step: &Step) -> Option<(usize, Option<&'static str>)> {
+    let mut ranks = steps.ranks.iter();
+    match finding.code {
+        "straggler" => {
+            let late =
+                ranks.find(|own| finding.text.starts_with(&format!("Rank {} ", own.rank)))?;
+            Some((late.process, finding.text.ends_with("on the host.").then_some("longest-gap")))
+        }
+        "host-gap" if step.split.sum(HOST) <= finding.cost_ns? / 2 => {
+            let idle_ns =
+                |own: &&RankStep| own.mean_ns.saturating_sub(own.computing_ns + own.exposed_ns);
+            Some((ranks.max_by_key(idle_ns)?.process, None))
+        }
+        _ => None,
+    }
+}
+
+/// From the first steady step to the last. Findings are about those, and the longest gaps are in warm-up.
+fn steady_interval(steps: &Steps, origin: u64) -> Option<String> {
+    let (first, last) = (steady(steps).next()?, steady(steps).last()?);
+    let duration_ns = last.start_ns + last.duration_ns - first.start_ns;
+    Some(interval(&Step { duration_ns, ..*first }, origin))
 }
 
 pub fn links(summary: &Summary, finding: &Finding, origin: u64) -> Vec<Link> {
@@ -63,17 +91,16 @@ pub fn links(summary: &Summary, finding: &Finding, origin: u64) -> Vec<Link> {
     let steps = summary.steps.as_ref();
     if let Some((_, selection, text)) = in_timeline(finding.code) {
         let step = steps.and_then(|steps| step_for(steps, finding));
-        let within = step.map(|step| interval(step, origin));
+        let of_step = step.map(|step| interval(step, origin));
         // A short gap is too small to see in its whole step, so the timeline zooms in on it.
         let is_short = matches!(selection, "sync-gap" | "launch-gap");
-        let view = within.clone().filter(|_| !is_short).unwrap_or_default();
-        let selection = match selection {
-            "" => String::new(),
-            "longest-gap" if finding.at.is_some() => {
-                let at = finding.at.as_ref().map(|at| label(&at.to_string())).unwrap_or_default();
-                format!("{selection},{},{at}", within.unwrap_or(",".into()))
-            }
-            _ => format!("{selection},{}", within.unwrap_or_default()),
+        let view = of_step.clone().filter(|_| !is_short).unwrap_or_default();
+        let within = of_step.or_else(|| steady_interval(steps?, origin)).unwrap_or(",".into());
+        let at = finding.at.as_ref().filter(|_| selection == "longest-gap");
+        let at = at.map(|at| label(&at.to_string())).unwrap_or_default();
+        let selection = match steps.zip(step).and_then(|(all, step)| in_rank(all, finding, step)) {
+            Some((process, own)) => format!("{}@{process},{within},{at}", own.unwrap_or(selection)),
+            None => format!("{selection},{within},{at}"),
         };
         links.push(timeline_link(text, selection, view));
     }

@@ -43,6 +43,9 @@ impl Sums {
 struct Node {
     is_zone: bool,
     own: Sums,
+    /// One call of a zone has a span on each queue that it used, so those are no count of calls.
+    first_queue: Option<usize>,
+    has_several_queues: bool,
     /// Work, then zones. Each comes after its parent in the list of nodes.
     children: [FxHashMap<Box<str>, usize>; 2],
 }
@@ -62,7 +65,12 @@ impl Default for Flame {
 }
 
 impl Flame {
-    pub fn add(&mut self, stream: &InputStream<'_>, span: &Span<'_, HostNs>) {
+    pub fn add(
+        &mut self,
+        stream: &InputStream<'_>,
+        span: &Span<'_, HostNs>,
+        pass_name: Option<&str>,
+    ) {
         let is_envelope = span.kind == Kind::Submit && span.members.is_empty();
         let is_counted_elsewhere = is_envelope || span.marks.contains(Marks::INSIDE_PASS);
         let Ok(time) = span.time else { return };
@@ -77,8 +85,14 @@ impl Flame {
             // The work inside is gathered there already.
             Kind::Zone if self.recent.1 <= OVERFLOW => return,
             Kind::Zone => self.recent.1,
-            _ => self.child(self.recent.1, false, stream.name_of(span)),
+            _ => {
+                self.child(self.recent.1, false, pass_name.unwrap_or_else(|| stream.name_of(span)))
+            }
         };
+        if span.kind == Kind::Zone {
+            let (node, queue) = (&mut self.nodes[node], stream.queue_index(span.queue));
+            node.has_several_queues |= *node.first_queue.get_or_insert(queue) != queue;
+        }
         self.nodes[node].own.add(Sums::of(time.duration_ns(), span.calls(), span.chance));
     }
 
@@ -132,6 +146,9 @@ impl Flame {
             waiting.extend(children.map(|(name, &child)| (widths[child], child, &**name, place)));
             let text = match node.own.calls {
                 0 => format!("{} inside", marked(is_sampled, duration(width))),
+                _ if node.has_several_queues && node.own.unseen_ns == 0.0 => {
+                    format!("{}, summed over its queues", duration(node.own.ns))
+                }
                 calls if node.own.unseen_ns > 0.0 => {
                     format!("{} in {}", duration(node.own.ns), counted(calls, "sampled call"))
                 }

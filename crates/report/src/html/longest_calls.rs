@@ -7,7 +7,7 @@ use warpglass_analysis::{Input, InputStream};
 use warpglass_trace::{Api, HostNs, Interval, KernelId, Kind, Span};
 
 /// Past this many bytes of names, new zones are not followed.
-const MOST_ZONE_BYTES: usize = 4 << 20;
+const MOST_NAME_BYTES: usize = 4 << 20;
 const ENTRY_BYTES: usize = 64;
 
 /// The start and the length of a call, by its row's API, kind and full name.
@@ -24,18 +24,24 @@ struct Call {
 pub struct LongestCalls {
     /// By stream and kernel.
     kernels: Vec<Vec<Option<Call>>>,
-    zones: FxHashMap<Api, FxHashMap<Box<str>, Interval<HostNs>>>,
-    zone_bytes: usize,
+    /// Zones, and passes that have been numbered.
+    named: FxHashMap<(Api, Kind), FxHashMap<Box<str>, Interval<HostNs>>>,
+    name_bytes: usize,
 }
 
 impl LongestCalls {
     #[inline]
-    pub fn add(&mut self, stream: &InputStream<'_>, span: &Span<'_, HostNs>) {
+    pub fn add(
+        &mut self,
+        stream: &InputStream<'_>,
+        span: &Span<'_, HostNs>,
+        pass_name: Option<&str>,
+    ) {
         // Several calls that share an interval have no time of their own.
         let Some(time) = span.time.ok().filter(|_| span.calls() == 1) else { return };
         let api = || stream.catalog().queue(span.queue).api;
-        if span.kind == Kind::Zone {
-            return self.add_zone(api(), stream.name_of(span), time);
+        if let Some(name) = pass_name.or((span.kind == Kind::Zone).then(|| stream.name_of(span))) {
+            return self.add_named(api(), span.kind, name, time);
         }
         let Some(KernelId(kernel)) = span.kernel else { return };
         if self.kernels.len() <= stream.index() {
@@ -49,13 +55,13 @@ impl LongestCalls {
         }
     }
 
-    fn add_zone(&mut self, api: Api, name: &str, time: Interval<HostNs>) {
-        let zones = self.zones.entry(api).or_default();
-        match zones.get_mut(name) {
+    fn add_named(&mut self, api: Api, kind: Kind, name: &str, time: Interval<HostNs>) {
+        let named = self.named.entry((api, kind)).or_default();
+        match named.get_mut(name) {
             Some(known) if time.duration_ns() > known.duration_ns() => *known = time,
-            None if self.zone_bytes < MOST_ZONE_BYTES => {
-                self.zone_bytes += ENTRY_BYTES + name.len();
-                zones.insert(name.into(), time);
+            None if self.name_bytes < MOST_NAME_BYTES => {
+                self.name_bytes += ENTRY_BYTES + name.len();
+                named.insert(name.into(), time);
             }
             _ => {}
         }
@@ -66,11 +72,11 @@ impl LongestCalls {
             let numbered = (0..).map(KernelId).zip(calls);
             numbered.filter_map(move |(id, call)| call.map(|call| (stream.kernel_name(id), call)))
         });
-        let zones = self.zones.iter().flat_map(|(&api, zones)| {
-            zones.iter().map(move |(name, &time)| (&**name, Call { api, kind: Kind::Zone, time }))
+        let named = self.named.iter().flat_map(|(&(api, kind), named)| {
+            named.iter().map(move |(name, &time)| (&**name, Call { api, kind, time }))
         });
         let mut longest = ByRow::default();
-        for (name, Call { api, kind, time }) in kernels.chain(zones) {
+        for (name, Call { api, kind, time }) in kernels.chain(named) {
             let call = (since(origin, time.start.0), time.duration_ns());
             let known = longest.entry((api, RowKind::Of(kind), name)).or_insert(call);
             if call.1 > known.1 {

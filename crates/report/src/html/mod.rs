@@ -16,6 +16,7 @@ mod kernels;
 mod longest_calls;
 mod memory;
 mod overview;
+mod pass_names;
 mod roofline;
 mod size_limit;
 mod source;
@@ -75,15 +76,19 @@ pub fn page(input: &Input, mut out: impl Write) -> Result<(), Error> {
     let (mut flame, mut extent) = (flame::Flame::default(), timeline::Extent::default());
     let (mut longest, mut callers) =
         (longest_calls::LongestCalls::default(), callers::Callers::default());
+    let mut passes = pass_names::PassNames::default();
     let damage = input.visit_all(|source, visited| {
         let Visited::Kept(event) = visited else { return collector.add(source, visited) };
+        collector.add(source, visited)?;
         extent.add(event);
         if let Event::Span(span) = event {
-            flame.add(source, span);
-            longest.add(source, span);
+            passes.add(&mut collector, source, span);
+            let pass_name = passes.of(source, span);
+            flame.add(source, span, pass_name);
+            longest.add(source, span, pass_name);
             callers.add(source, span);
         }
-        collector.add(source, visited)
+        Ok(())
     })?;
     let mut summary = collector.finish(damage)?;
     let range = extent.range();
@@ -108,7 +113,7 @@ pub fn page(input: &Input, mut out: impl Write) -> Result<(), Error> {
     write_data(&mut out, "tables", &tables)?;
     drop((tables, longest, callers, memory));
 
-    let mut timeline = timeline::Timeline::new(input, &summary, &extent);
+    let mut timeline = timeline::Timeline::new(input, &summary, &extent, &passes);
     let mut tracks = tracks::CounterTracks::new(range);
     input.visit(|source, event| {
         timeline.add(source, event);

@@ -1,6 +1,7 @@
 //! The timeline: all of a trace that fits, or else an overview and its slowest stretches.
 
 use super::overview::Overview;
+use super::pass_names::PassNames;
 use super::stacks::{NO_STACK, Stacks};
 use super::stretch::{Slice, Stretch, Texts};
 use super::{SizeLimit, evidence, label, since, steps};
@@ -76,6 +77,7 @@ impl Extent {
 
 pub struct Timeline<'a> {
     input: &'a Input,
+    passes: &'a PassNames,
     overview: Overview,
     stretches: Vec<Stretch>,
     slices: u64,
@@ -116,7 +118,12 @@ struct TimelineTrack {
 }
 
 impl<'a> Timeline<'a> {
-    pub fn new(input: &'a Input, summary: &Summary, extent: &Extent) -> Self {
+    pub fn new(
+        input: &'a Input,
+        summary: &Summary,
+        extent: &Extent,
+        passes: &'a PassNames,
+    ) -> Self {
         let range = extent.range();
         let instant = |time| Interval::new(time, time);
         let middle =
@@ -156,7 +163,7 @@ impl<'a> Timeline<'a> {
         });
         let (stretches, overview) = (stretches.collect(), Overview::new(input, range));
         let (names, details) = Default::default();
-        Self { input, overview, stretches, slices: 0, names, details }
+        Self { input, passes, overview, stretches, slices: 0, names, details }
     }
 
     #[inline]
@@ -191,7 +198,8 @@ impl<'a> Timeline<'a> {
                     LaneGroup::Zones { queue, .. } => LaneGroup::Zones { queue, depth: 1 },
                     group => group,
                 };
-                (group, stream.name_of(span), span.kind.as_str(), Some(span.zones))
+                let name = self.passes.of(stream, span).unwrap_or_else(|| stream.name_of(span));
+                (group, name, span.kind.as_str(), Some(span.zones))
             }
             Event::Host(span) => (
                 LaneGroup::Thread { process, thread: span.thread },

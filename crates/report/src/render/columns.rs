@@ -333,7 +333,7 @@ fn estimated(ns: u64) -> Option<Cell> {
 /// A time that grows with the number of calls, and so may be an estimate.
 fn summed(summary: &Summary, row: &Row, ns: u64) -> Option<Cell> {
     // A queue, process or frame may have nothing but zones, which are no calls of its own.
-    if !summary.by.is_by_kernel() && row.unsampled == 0 {
+    if !summary.by.is_by_kernel() && row.unsampled == 0 && (ns > 0 || row.missing == 0) {
         return time(ns);
     }
     whole(row, ns).map(|(ns, text)| Cell(ns as f64, text))

@@ -31,7 +31,7 @@ table! {
     API: Vec<Api> = "WARPGLASS_API", parse_apis, Form::flag(Program, "api", "LIST").repeatable(",");
     /// Where Vulkan work is timed: round each command buffer (submit), wherever the program already
     /// waits (auto), after every command, which stops overlap (command), or also inside each compute
-    /// shader, which keeps it (shader).
+    /// shader, which keeps it (shader). On OpenGL and Metal too, command times each command.
     DETAIL: Detail = "WARPGLASS_DETAIL", parse_detail,
         Form::flag(Program, "detail", "LEVEL").default("auto");
     /// Begin recording this long after the program starts, such as 10s.

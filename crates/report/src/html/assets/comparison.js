@@ -1,7 +1,7 @@
 // The page for a comparison: its two sides, what got slower and faster, and every row.
 import { el, nameLabel, readBlock } from "./dom.js";
 import { grouped } from "./format.js";
-import { Frame } from "./frame.js";
+import { Frame, filterNotice } from "./frame.js";
 import { tableSection } from "./table.js";
 
 /**
@@ -16,6 +16,7 @@ import { tableSection } from "./table.js";
  * @property {string} headline
  * @property {string | null} verdict
  * @property {string[]} sides
+ * @property {string[]} filter
  * @property {string} scope
  * @property {string[]} objections
  * @property {string[]} remarks
@@ -51,7 +52,7 @@ function moversCard(title, changes) {
 }
 
 /** @param {Comparison} data */
-function summarySection({ headline, verdict, sides, scope, objections, remarks, overall, rows }) {
+function summarySection({ headline, verdict, sides, filter, scope, objections, remarks, overall, rows }) {
   const moving = (/** @type {string} */ direction) => rows.filter((row) => row.direction === direction);
   const named = ["Before (base)", "After (new)"].map((title, index) => el("span", "", el("span", "faint", `${title} `), el("code", "", sides[index])));
   const section = el(
@@ -59,6 +60,7 @@ function summarySection({ headline, verdict, sides, scope, objections, remarks, 
     "",
     el("h1", verdict === "regression" ? "worse" : "", headline),
     el("p", "sides", ...named),
+    filterNotice(filter),
     el("p", "faint", scope),
     ...objections.map((text) => el("p", "notice caution", text)),
     el("div", "tiles", ...overall.map(overallTile)),
@@ -105,7 +107,7 @@ function changesSection({ columns, rows, omitted, rest }) {
 function showComparison() {
   /** @type {Comparison} */
   const data = readBlock("comparison");
-  const frame = new Frame(undefined);
+  const frame = new Frame(data.filter);
   frame.add(summarySection(data), changesSection(data));
   frame.finish();
 }

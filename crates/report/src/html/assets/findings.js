@@ -2,6 +2,7 @@
 import { linkTo } from "./address.js";
 import { el, factList, nameLabel, withCode } from "./dom.js";
 import { capitalised, grouped } from "./format.js";
+import { filterNotice } from "./frame.js";
 import { NEUTRAL, colourOf } from "./plot.js";
 import { partsBar, shareBar } from "./shares.js";
 import { rowLink } from "./table.js";
@@ -45,7 +46,6 @@ export function findingsSection(data) {
   const tiles = data.tiles.map(({ name, value, note }) =>
     el("div", "card padded", el("span", "faint", name), el("b", "", value), el("span", "faint", note)),
   );
-  const filter = data.filter.length > 0 && el("p", "notice filter", "This page shows only what the filter keeps: ", el("code", "", data.filter.join(" ")));
   const nothing = data.hasVerdict && data.findings.length === 0 && el("p", "card padded faint", "No finding: none of the known problems takes a notable part of the time.");
   const facts = data.facts.length > 0 && el("div", "card padded facts", factList(data.facts));
   const parts = data.parts && el("div", "card padded parts", el("h3", "", `What fills a steady ${data.noun}`), ...partsBar(data.parts, data.partNames));
@@ -60,9 +60,9 @@ export function findingsSection(data) {
     "section",
     "",
     el("header", "", el("h1", "", data.heading), el("span", "faint", data.context.join("  ·  "))),
-    filter,
+    filterNotice(data.filter),
     verdictLine(data),
-    ...data.cautions.map((text) => el("p", "notice caution", text)),
+    ...data.cautions.map((text) => el("p", "notice caution", ...withCode(text))),
     el("div", "tiles", ...tiles),
     el("div", "grid opening", ...columns),
     el("ul", "notes", ...data.notes.map((text) => el("li", "", ...withCode(text)))),

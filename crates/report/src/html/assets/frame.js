@@ -16,14 +16,20 @@ function themeButton() {
   });
 }
 
+/** @param {string[]} filter its options */
+export function filterNotice(filter) {
+  return filter.length > 0 && el("p", "notice filter", "This page shows only what the filter keeps: ", el("code", "", filter.join(" ")));
+}
+
 export class Frame {
   links = el("div", "links");
   main = el("main");
   /** @type {HTMLElement[]} */
   sections = [];
 
-  /** @param {import("./dom.js").Child} notice what must stay in sight */
-  constructor(notice) {
+  /** @param {string[]} filter its options, a sign of which stays in sight */
+  constructor(filter) {
+    const notice = filter.length > 0 && Object.assign(el("span", "badge", "filtered"), { title: filter.join(" ") });
     document.body.prepend(el("nav", "", el("span", "brand", "warpglass"), this.links, notice, themeButton()), this.main);
   }
 

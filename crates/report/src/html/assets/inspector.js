@@ -12,6 +12,7 @@ import { rowLink } from "./table.js";
 /** @typedef {import("./lanes.js").Tracks} Tracks */
 /** @typedef {import("./selection.js").Selected} Selected */
 /** @typedef {import("./dom.js").Child} Child */
+/** @typedef {(name: string, isZone: boolean) => string | undefined} TableOf The section that has a row. */
 
 /** @param {Tracks} tracks @param {Selected} selected @returns {import("./tip.js").Tip} */
 export function summaryOf(tracks, selected) {
@@ -28,7 +29,7 @@ export function summaryOf(tracks, selected) {
   return { title, facts: [starts, ...(doubt ? [["may not be idle", doubt]] : [])] };
 }
 
-/** @param {Tracks} tracks @param {Selected} selected @param {() => void} zoom @param {(name: string) => string | undefined} tableOf */
+/** @param {Tracks} tracks @param {Selected} selected @param {() => void} zoom @param {TableOf} tableOf */
 export function inspect(tracks, selected, zoom, tableOf) {
   const { title, facts } = summaryOf(tracks, selected);
   const { start, end } = selected;
@@ -40,7 +41,7 @@ export function inspect(tracks, selected, zoom, tableOf) {
   if (selected.kind === "box") {
     more.push(["on", `${selected.lane.track.name} of ${selected.lane.track.processName}`], ...launchFacts(tracks, selected));
   } else if (selected.kind === "gap") {
-    more.push(...neighbourFacts(tracks, selected));
+    more.push(["in", selected.lane.track.processName], ...neighbourFacts(tracks, selected));
   }
   const role = selected.kind === "range" ? "" : selected.lane.track.role;
   if (selected.kind === "range" || (selected.kind === "box" && ["steps", "gpu", "zones", "host"].includes(role))) {
@@ -54,7 +55,7 @@ export function inspect(tracks, selected, zoom, tableOf) {
     lists.push(stackView(["host", "samples"].includes(role) ? "Its stack" : "The stack that launched it", selected.lane.stacks[selected.index] ?? 0));
   }
   const [heading, body] = [el("h3", "", title), el("div", "grid", el("div", "", factList([...facts, ...more])), ...lists)];
-  const table = selected.kind === "box" && !["host", "samples"].includes(role) && tableOf(title);
+  const table = selected.kind === "box" && !["host", "samples"].includes(role) && tableOf(title, role === "zones");
   const row = table && rowLink("Show its row", table, title);
   return [el("div", "bar", heading, row, button("Zoom to it", zoom), copyButton(heading, body)), body];
 }

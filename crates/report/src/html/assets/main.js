@@ -50,8 +50,8 @@ function openingOf({ opening, steps }, tracks) {
 function laterSections({ partNames }) {
   const [plots, { kernels, zones, counters, runs }, flame] = [readData("plots"), readData("tables"), readData("flame")];
   const tracks = new Tracks(readData("timeline"), plots.steps);
-  /** @param {string} name */
-  const tableOf = (name) => Object.entries({ kernels, zones }).find(([, { rows }]) => rows.some((row) => row.name === name))?.[0];
+  /** A kernel may be named after its zone. @type {import("./inspector.js").TableOf} */
+  const tableOf = (name, isZone) => ((isZone ? zones : kernels).rows.some((row) => row.name === name) ? (isZone ? "zones" : "kernels") : undefined);
   const [callers, source, memory] = [readData("callers"), readData("source"), readData("memory")];
   /** @type {import("./kernels.js").Elsewhere} */
   const elsewhere = {
@@ -77,7 +77,7 @@ function laterSections({ partNames }) {
 
 function showPage() {
   const [findings, pending] = [readData("findings"), el("p", "faint pending", "Reading…")];
-  const frame = new Frame(findings.filter.length > 0 && Object.assign(el("span", "badge", "filtered"), { title: findings.filter.join(" ") }));
+  const frame = new Frame(findings.filter);
   frame.add(findingsSection(findings));
   frame.main.append(pending);
   const showRest = () => {

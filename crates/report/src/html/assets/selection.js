@@ -60,10 +60,12 @@ export function encodeSelection(selected) {
   return [kind, lane.track.id, lane.track.lanes.indexOf(lane), index].join();
 }
 
-/** Also reads the forms with which links ask for evidence within a time, such as `longest-gap,START,LENGTH`.
+/** Also reads the forms with which links ask for evidence within a time, such as `longest-gap,START,LENGTH`,
+ * or `longest-gap@PROCESS,START,LENGTH` for a process other than the main one.
  * @param {Tracks} tracks @param {string} text @returns {Selected | undefined} */
 export function decodeSelection(tracks, text) {
-  const [kind, ...fields] = text.split(",");
+  const [asked, ...fields] = text.split(",");
+  const [kind, process] = asked.split("@");
   const [numbers, name] = [fields.map((field) => (field ? Number(field) : NaN)), fields.slice(2).join()];
   if (kind === "box" || kind === "gap") {
     const [lane, index] = [tracks.list[numbers[0]]?.lanes[numbers[1]], numbers[2]];
@@ -72,16 +74,16 @@ export function decodeSelection(tracks, text) {
   }
   const isBounded = Number.isFinite(numbers[0] + numbers[1]);
   const [start, end] = isBounded ? [numbers[0], numbers[0] + numbers[1]] : [-Infinity, Infinity];
-  return findEvidence(tracks, kind, start, end, name) ?? (isBounded ? rangeOf(start, end) : undefined);
+  return findEvidence(tracks, kind, Number(process ?? tracks.mainProcess), start, end, name) ?? (isBounded ? rangeOf(start, end) : undefined);
 }
 
-/** @param {Tracks} tracks @param {string} kind @param {number} start @param {number} end @param {string} name
+/** @param {Tracks} tracks @param {string} kind @param {number} process @param {number} start @param {number} end @param {string} name
  * @returns {(Selected & Slice) | undefined} */
-function findEvidence(tracks, kind, start, end, name) {
-  const [process, busy] = [tracks.mainProcess, tracks.busyLane()];
+function findEvidence(tracks, kind, process, start, end, name) {
+  const busy = tracks.busyLane(process);
   /** @param {(Selected & Slice)[]} all */
   const longestFirst = (all) => all.sort((a, b) => Math.min(b.end, end) - Math.max(b.start, start) - (Math.min(a.end, end) - Math.max(a.start, start)));
-  const gaps = () => longestFirst(busy ? gapsWithin(busy, start, end).filter((gap) => !tracks.doubtAbout(busy.track.process, gap.start, gap.end)) : []);
+  const gaps = (from = start, to = end) => longestFirst(busy ? gapsWithin(busy, from, to).filter((gap) => !tracks.doubtAbout(process, gap.start, gap.end)) : []);
   const boxes = (/** @type {string} */ role) => slicesWithin(tracks.lanesOf(role, process), start, end).filter((slice) => lengthOf(slice, start, end) > 0);
   switch (kind) {
     case "call": {
@@ -90,16 +92,17 @@ function findEvidence(tracks, kind, start, end, name) {
     }
     case "longest-call":
       return longestFirst(boxes("work").filter((slice) => tracks.nameOf(slice) === name).map(boxOf))[0];
+    case "longest-busy":
+      return longestFirst(boxes("gpu").map(boxOf))[0];
     case "compile":
       return longestFirst(boxes("host").filter((slice) => tracks.detailsOf(slice).kind === "compile").map(boxOf))[0];
     case "longest-gap": {
-      // With a name, it should be a gap in which a thread was sampled there, if need be at another time.
-      const samples = tracks.lanesOf("samples", process);
+      // With a name, it should be a gap in which a thread was sampled there, if need be the nearest at another time.
+      const [samples, own] = [tracks.lanesOf("samples", process), gaps()];
+      if (!name || samples.length === 0) return own[0];
       const isNamed = (/** @type {Selected} */ gap) => slicesWithin(samples, gap.start, gap.end).some((run) => tracks.nameOf(run) === name);
-      const [own, isAll] = [gaps(), start === -Infinity];
-      if (!name || samples.length === 0 || isAll) return (name && own.find(isNamed)) || own[0];
-      const named = own.find(isNamed) ?? findEvidence(tracks, kind, -Infinity, Infinity, name);
-      return named && isNamed(named) ? named : own[0];
+      const others = () => gaps(-Infinity, Infinity).filter((gap) => gap.end - gap.start >= HOST_GAP_NS && isNamed(gap));
+      return own.find(isNamed) ?? others().sort((a, b) => Math.abs(a.start - start) - Math.abs(b.start - start))[0] ?? own[0];
     }
     case "sync-gap":
     case "launch-gap": {

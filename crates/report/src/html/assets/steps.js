@@ -4,6 +4,7 @@ import { button, el, section } from "./dom.js";
 import { capitalised, duration, grouped, moment, roundDuration } from "./format.js";
 import { timeByName } from "./meanwhile.js";
 import { LANE_HEIGHT, LanePainter } from "./lane-painter.js";
+import { sliceFrom } from "./lanes.js";
 import { NEUTRAL, axes, nearest, plot } from "./plot.js";
 import { partsBar } from "./shares.js";
 import { explorable } from "./tip.js";
@@ -22,6 +23,8 @@ import { ranked } from "./track-list.js";
  * @property {string} method
  * @property {SlowStep[]} slow
  */
+
+/** @typedef {import("./lanes.js").Track} Track */
 
 /** The most lanes of a track that the picture of one step shows. */
 const STRIP_LANES = 3;
@@ -47,12 +50,12 @@ export function stepsSection(steps, partNames, tracks) {
     title.replaceChildren(el("h3", "", `${name} `, el("span", "faint", note)), open);
     const filling = parts && el("div", "", el("h3", "", "What fills it"), ...partsBar(parts, partNames));
     figures.replaceChildren(...[filling ?? [], timeByName(tracks, "work", steps.process, start, start + ns)].flat());
-    [times, ...strip].forEach((part) => part.redraw());
+    [times, strip].forEach((part) => part.redraw());
   }
   followAddress(refresh);
   const thinned = steps.isThinned ? ` The plot has evenly spaced ${noun}s, and the slowest between them.` : "";
   const legend = el("p", "faint", `${steps.method}. The dashed line is the median, and grey ${noun}s do not count as steady; they may be cut off at the top.${thinned} Click one, or use the arrow keys and Enter.`);
-  const one = el("div", "card padded below one-step", title, el("div", "strip", ...strip.map(({ row }) => row)), figures);
+  const one = el("div", "card padded below one-step", title, strip.element, figures);
   const typical = steps.typical !== null && button(`Typical ${noun}`, () => choose(""));
   return section("steps", `${capitalised(noun)}s`, [typical], el("div", "card padded", times.element, legend), one, slow.length > 0 && slowTable(slow, noun));
 }
@@ -101,18 +104,32 @@ function timesPlot({ noun, list, slow, medianNs }, chosen, choose) {
   return { element, redraw };
 }
 
-/** The GPU, its busiest queue and the busiest thread, over one step.
+/** The GPU, and the busiest of the queues and of the threads that are used in one step.
  * @param {import("./lanes.js").Tracks} tracks @param {number} process @param {() => Step} chosen */
 function stepStrip(tracks, process, chosen) {
-  const { leading } = ranked(tracks.list.filter((track) => track.process === process));
-  const shown = ["gpu", "zones", "work", "host", "samples"].flatMap((role) => leading.find((track) => track.role === role) ?? []);
-  return shown.map((track) => {
+  const element = el("div", "strip");
+  const { leading, rest } = ranked(tracks.list.filter((track) => track.process === process));
+  const all = [...leading, ...rest];
+  /** @type {Map<Track, {row: HTMLElement, redraw: () => void}>} */
+  const rows = new Map();
+  /** @param {Track} track */
+  const rowOf = (track) => {
     const lanes = track.lanes.slice(0, STRIP_LANES);
     const { canvas, redraw } = plot(track.name, LANE_HEIGHT * lanes.length, (surface) => {
       new LanePainter(surface, tracks, { start: chosen().start, length: Math.max(1, chosen().ns) }).track({ ...track, lanes });
     });
     return { row: el("div", `track ${track.role}`, el("div", "label", el("span", "", track.name)), canvas), redraw };
-  });
+  };
+  const redraw = () => {
+    const { start, ns } = chosen();
+    const used = all.filter(({ lanes: [lane] }) => lane.starts[sliceFrom(lane, start)] < start + ns);
+    const shown = ["gpu", "zones", "work", "host", "samples"].flatMap((role) => [...used, ...leading].find((track) => track.role === role) ?? []);
+    const pictures = shown.map((track) => rows.get(track) ?? rowOf(track));
+    pictures.forEach((picture, place) => rows.set(shown[place], picture));
+    element.replaceChildren(...pictures.map(({ row }) => row));
+    pictures.forEach((picture) => picture.redraw());
+  };
+  return { element, redraw };
 }
 
 /** @param {SlowStep[]} slow @param {string} noun */

@@ -30,7 +30,7 @@ export class Timeline {
    * @param {import("./lanes.js").Tracks} tracks
    * @param {number[]} range from the first event to the last
    * @param {number[]} opening what is shown at first
-   * @param {(name: string) => string | undefined} tableOf the section that has a row of this name
+   * @param {import("./inspector.js").TableOf} tableOf
    */
   constructor(tracks, range, opening, tableOf) {
     this.tracks = tracks;
