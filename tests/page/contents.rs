@@ -67,6 +67,7 @@ fn a_page_is_titled_by_the_script_and_has_its_findings_before_its_bulk() {
     let recording = record.arg(&script).arg("--token=secret").run();
     let page = std::fs::read_to_string(export(&[&recording.trace])).unwrap();
     assert!(page.contains("<title>fit &lt;1>.py · warpglass</title>") && !page.contains("secret"));
+    assert!(page.contains(r#""context":[]"#), "the heading is repeated with Python's path");
     let parts = ["id=findings-data", "showPage();", "id=tables-data", "id=timeline-data"];
     assert!(parts.map(|part| page.find(part).unwrap()).is_sorted());
 }

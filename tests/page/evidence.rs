@@ -220,3 +220,16 @@ fn a_filter_is_named_and_neither_what_it_hides_nor_a_pause_passes_for_idle_time(
         assert_shows(&paused["gap"], "may not be idlethe recording was paused here");
     }
 }
+
+#[test]
+fn a_gap_that_falls_mostly_in_one_slow_frame_is_shown_in_that_frame() {
+    let (trace, folder) =
+        (source("tests/reports/fixtures/supertuxkart.wgt"), tempfile::tempdir().unwrap());
+    let opening = data(&export_with(&[&trace], &[], &folder.path().join("a.html")), "findings");
+    let [gap, hitch] = ["host-gap", "hitch"].map(|code| {
+        opening["findings"].as_array().unwrap().iter().find(|own| own["code"] == code).unwrap()
+    });
+    assert_shows(&gap["text"], "Most of it falls in 1 slow frame");
+    assert_shows(&hitch["links"][0]["text"], "frame 26");
+    assert_eq!(gap["links"][0]["settings"]["view"], hitch["links"][0]["settings"]["view"]);
+}

@@ -51,9 +51,16 @@ fn in_timeline(code: &str) -> Option<(&'static [Part], &'static str, &'static st
 }
 
 /// The step that shows a finding: the typical one if it can, or else the one that is most like the mean.
+/// A finding that blames a few slow steps gets the worst of those.
 pub fn step_for<'a>(steps: &'a Steps, finding: &Finding) -> Option<&'a Step> {
     let (parts, ..) = in_timeline(finding.code)?;
     let cost_ns = if parts.is_empty() { 0 } else { finding.cost_ns? };
+    if parts == HOST && finding.text.contains(" Most of it falls in ") {
+        let slow = steps.slow.iter().map(|slow| &slow.step);
+        return slow
+            .filter(|step| step.state == StepState::Steady)
+            .max_by_key(|step| step.split.sum(parts));
+    }
     let showing = steady(steps).filter(|step| step.split.sum(parts) > cost_ns / 2);
     (typical(steps).filter(|step| parts.is_empty() || step.split.sum(parts) > cost_ns / 2))
         .or_else(|| showing.min_by_key(|step| step.split.sum(parts).abs_diff(cost_ns)))

@@ -55,9 +55,12 @@ pub fn of(summary: &Summary, input: &Input, origin: u64) -> Value {
     let of_step = summary.steps.as_ref().filter(|_| summary.step_total_ns().is_some());
     let of_step =
         of_step.map(|steps| format!(" of a steady {}", steps.source.noun())).unwrap_or_default();
-    // A line with nothing but the program's path only repeats the heading, or names an interpreter.
+    // A line with nothing but the program's path and its script only repeats the heading.
     let mut programs = table::programs(summary);
-    programs.retain(|line| summary.runs.first().is_none_or(|run| run.program != *line));
+    let plain = summary.runs.first().map(|run| {
+        [run.program.clone(), format!("{} {}", run.program, run.script.as_deref().unwrap_or(""))]
+    });
+    programs.retain(|line| plain.as_ref().is_none_or(|plain| !plain.contains(line)));
     let context = [programs, table::devices(summary)].into_iter().flatten();
     let context = context.chain(table::ranks(summary).map(|ranks| format!("ranks: {ranks}")));
     let (cautions, notes): (Vec<_>, Vec<_>) =
