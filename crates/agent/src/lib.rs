@@ -13,6 +13,7 @@ mod level_zero;
 mod metal;
 #[cfg(target_os = "linux")]
 mod opencl;
+#[cfg(target_os = "linux")]
 mod opengl;
 #[cfg(target_os = "linux")]
 mod python;
