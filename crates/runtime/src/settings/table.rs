@@ -85,7 +85,7 @@ table! {
     /// program costs without them. This changes its results.
     SKIP_EXECUTION: String = "WARPGLASS_SKIP_EXECUTION", parse_text,
         Form::flag(Program, "skip-execution", "PATTERN").linux_only().under(ONE_API);
-    /// CUDA: also record the program's calls, such as launches, allocations and synchronisations.
+    /// CUDA: record all the program's calls, such as launches and allocations, and not only those that wait.
     HOST_CALLS: bool = "WARPGLASS_HOST_CALLS", parse_switch,
         Form::switch(Program, "host-calls").linux_only().under(ONE_API);
     /// CUDA: make a zone of each PyTorch operator, forward and backward.

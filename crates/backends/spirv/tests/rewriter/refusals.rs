@@ -33,10 +33,8 @@ fn each_refusal_names_its_cause() {
     let reason = |words: &[u32]| refusal(words, 64).unwrap().to_string();
     let edited = |from: &str, to: &str| assemble(0, &usual().text().replace(from, to));
     assert_eq!(reason(&[]), "its SPIR-V is malformed");
-    assert!(
-        reason(&edited("%main \"main\"", "%main \"main2\"")).contains("no compute entry point")
-    );
-    assert!(reason(&edited("GLCompute", "Vertex")).contains("no compute entry point"));
+    assert!(reason(&edited("%main \"main\"", "%main \"main2\"")).contains("no entry point"));
+    assert!(reason(&edited("GLCompute", "Vertex")).contains("no entry point"));
     assert!(reason(&edited("Logical", "Physical64")).contains("addressing model"));
     assert!(reason(&edited("%void = ", "%g = OpDecorationGroup\n%void = ")).contains("groups"));
     assert!(reason(&edited(BY_MEMBER, "%c = OpCopyObject %push_Push %push")).contains("a copy"));
