@@ -15,24 +15,24 @@ pub fn build() -> io::Result<()> {
     if !has_glibc || !["x86_64", "aarch64"].contains(&&*target("ARCH")) {
         return fs::write(folder.join("preload"), []);
     }
-    let link = |output: &str, arguments: &[&str]| {
+    let make = |output: &str, arguments: &[&str]| {
         let mut compiler = cc::Build::new().opt_level(2).debug(false).get_compiler().to_command();
-        compiler.current_dir(&folder).args(["-shared", "-nostdlib", "-s", "-o", output]);
-        let status = compiler.args(arguments).status()?;
-        if status.success() {
-            Ok(())
-        } else {
-            Err(io::Error::other(format!("cannot link {output}")))
-        }
+        let status = compiler.current_dir(&folder).args(["-o", output]).args(arguments).status()?;
+        status.success().then_some(()).ok_or(io::Error::other(format!("cannot make {output}")))
+    };
+    let link = |output, arguments: &[&str]| {
+        make(output, &[&["-shared", "-nostdlib", "-s"], arguments].concat())
     };
     // Before glibc 2.34, `dlsym` is in libdl. An empty one gives the dependency and no symbol versions.
     fs::write(folder.join("empty.c"), "")?;
     link("libdl.so", &["empty.c", "-Wl,-soname,libdl.so.2"])?;
     fs::write(folder.join("versions"), "WARPGLASS { local: hidden_*; };\n")?;
     fs::copy(SOURCE, folder.join("preload.c"))?;
-    link(
-        "preload",
+    // Zig, which builds the wheel, has no headers under `-nostdlib`, so this is a step of its own.
+    make(
+        "preload.o",
         &[
+            "-c",
             "preload.c",
             &format!("-DFILE_NAME=\"{FILE_NAME}\""),
             "-Wno-unused-parameter",
@@ -40,8 +40,8 @@ pub fn build() -> io::Result<()> {
             "-ffreestanding",
             "-fno-stack-protector",
             "-fno-lto",
-            "-Wl,--version-script=versions,-Bsymbolic,-z,now,-z,noexecstack,--no-as-needed",
-            "libdl.so",
         ],
-    )
+    )?;
+    let flags = "-Wl,--version-script=versions,-Bsymbolic,-z,now,-z,noexecstack,--no-as-needed";
+    link("preload", &["preload.o", flags, "libdl.so"])
 }
