@@ -135,6 +135,11 @@ def tables_reach_pyarrow_pandas_and_duckdb_with_their_values():
     gc.collect()
     assert reader.read_all().num_rows == 9071
 
+    # A quick parser reads this one digit off.
+    exact = p.rows()
+    exact._path.write_text('{"rate": 7429716.2113754265}\n')
+    assert pyarrow.table(exact)["rate"].to_pylist() == [7429716.2113754265]
+
     with warpglass.profile() as empty:
         pass
     for table in empty.rows(), empty.events():
