@@ -37,6 +37,7 @@ fn counts_and_sizes_stay_exact_while_most_quick_commands_go_untimed() {
 }
 
 #[test]
+#[ignore = "scripts/test runs it alone, since other tests hold up more launches than a sample can see"]
 fn the_estimate_for_clpeak_is_close_to_the_total_that_its_own_events_give() {
     // A second run would meet another load, so a layer beneath ours adds up this run's times.
     let layer = crate::build("user_layer", &["-shared", "-fPIC"]);
