@@ -67,7 +67,7 @@ fn a_plain_trace_holds_no_code() {
 fn lines_are_refused_where_they_could_not_be_had() {
     for (options, why) in [
         (["--detail", "shader"], "each rewrite the shaders"),
-        (["--api", "opencl"], "CUDA kernels and those of other APIs get no lines"),
+        (["--api", "opencl"], "the kernels of other APIs get no lines"),
     ] {
         let record = support::Record::new("true").options(["--lines"]).options(options);
         let output = record.run_unchecked().output;

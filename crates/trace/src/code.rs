@@ -28,6 +28,9 @@ pub struct Code {
     pub functions: Vec<Function>,
     /// The parts that its time is divided into.
     pub regions: Vec<Region>,
+    /// Why its instructions or its lines could not be read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fault: Option<String>,
 }
 
 impl Code {
@@ -40,6 +43,8 @@ impl Code {
     pub const SOURCES: &str = "lines-sources";
     /// The code of the note which says that `--lines` was given.
     pub const NOTE: &str = "lines";
+    /// The code of a note which says why a process's kernels were not sampled.
+    pub const UNSAMPLED: &str = "lines-unavailable";
 }
 
 /// A file of source code.
@@ -113,6 +118,9 @@ pub struct Instruction {
     pub class: InstructionClass,
     /// How many operations that is for one thread, such as 4 for a vector of four.
     pub operations: u32,
+    /// How a load or a store reaches memory, where that is known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub access: Option<Access>,
     /// The line that it was compiled from.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub line: Option<SourceLine>,
@@ -122,6 +130,18 @@ pub struct Instruction {
     /// For a call, a position in [`Code::functions`].
     #[serde(skip_serializing_if = "Option::is_none")]
     pub callee: Option<u32>,
+}
+
+/// How an instruction reaches memory.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Access {
+    /// How many one thread moves.
+    pub bytes: u8,
+    /// Whether it stores them.
+    pub writes: bool,
+    /// Whether its address is a fixed place in the thread's stack frame.
+    pub is_fixed: bool,
 }
 
 /// The sort of work that an instruction does.
@@ -134,10 +154,14 @@ pub enum InstructionClass {
     Special,
     /// Any arithmetic on 64-bit floating-point numbers.
     Double,
+    /// A conversion between those and narrower floating-point numbers.
+    DoubleConversion,
     /// A load from the device's memory.
     Load,
     /// A store to it.
     Store,
+    /// An access to a thread's own variables in the device's memory: spills, and arrays.
+    Local,
     /// An access to a workgroup's shared memory.
     Shared,
     /// A read of an image.
@@ -160,6 +184,48 @@ pub enum InstructionClass {
     Other,
 }
 
+/// What a sampled warp was doing.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+#[serde(rename_all = "kebab-case")]
+pub enum Stall {
+    /// Its instruction was issued.
+    Issued,
+    /// It was ready, and another warp was issued.
+    NotChosen,
+    /// It waited for a result that takes a fixed time.
+    Dependency,
+    /// The unit that computes its instruction was busy.
+    BusyUnit,
+    /// It waited for a result from shared memory, or from a unit that several schedulers share.
+    NearResult,
+    /// The queue for those was full.
+    NearQueue,
+    /// It waited for the device's memory or its caches.
+    Memory,
+    /// The queue for those was full.
+    MemoryQueue,
+    /// It had ended, and waited for its stores.
+    Stores,
+    /// It waited for a constant or an argument.
+    Constant,
+    /// It waited for other warps.
+    Barrier,
+    /// It waited for a memory fence.
+    Fence,
+    /// It waited for the tensor cores.
+    Matrix,
+    /// It waited for a branch, or for its next instruction to be fetched.
+    Fetch,
+    /// It slept or had yielded.
+    Sleep,
+    /// Any other reason.
+    #[default]
+    #[serde(other)]
+    Other,
+}
+
 /// What has been measured inside one pipeline or kernel so far. Later totals replace earlier ones.
 ///
 /// Counts and cycles come from a sample, and are scaled to stand for all threads.
@@ -176,6 +242,11 @@ pub struct CodeTotals {
     pub counts: Vec<[u64; 2]>,
     /// For each region, the ticks that subgroups spent in it. It is empty if none was clocked.
     pub cycles: Vec<u64>,
+    /// For code that is sampled instead: the samples that are charged to an instruction, by its
+    /// position and their reason. No attribute leads to these totals; their kernels are those whose
+    /// symbol is the name of the code's function.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub samples: Vec<(u32, Stall, u64)>,
 }
 
 /// The code of one stream, and its latest totals.
@@ -194,6 +265,12 @@ impl MeasuredCode {
     /// The code with this hash.
     pub fn with_hash(&self, hash: u64) -> Option<&Arc<Code>> {
         self.code.get(&hash)
+    }
+
+    /// The totals that have samples, and their code.
+    pub fn sampled(&self) -> impl Iterator<Item = (&Arc<Code>, &CodeTotals)> {
+        let all = self.totals.keys().filter_map(|&id| self.get(id));
+        all.filter(|(_, totals)| !totals.samples.is_empty())
     }
 
     /// The totals with this id, and their code.

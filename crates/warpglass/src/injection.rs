@@ -53,10 +53,8 @@ fn check_lines(options: &Options) -> Result<()> {
     if !options.flags.is_on(settings::LINES) {
         return Ok(());
     }
-    if !options.records(Api::Vulkan) && !options.records(Api::OpenGl) {
-        bail!(
-            "--lines measures only Vulkan shaders; CUDA kernels and those of other APIs get no lines"
-        );
+    if ![Api::Cuda, Api::Vulkan, Api::OpenGl].into_iter().any(|api| options.records(api)) {
+        bail!("--lines measures only CUDA and Vulkan; the kernels of other APIs get no lines");
     }
     if options.flags.get(settings::DETAIL) == Some(Detail::Shader) {
         bail!("--lines and --detail shader each rewrite the shaders, so choose one");

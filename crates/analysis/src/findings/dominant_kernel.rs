@@ -22,12 +22,15 @@ pub fn find(evidence: &Evidence<'_>) -> Option<Finding> {
         .filter(|why| why.percent_of_peak().is_some())
         .map(|why| format!("; its limit is {}", why.headline()));
     let pipeline = largest_pipeline(evidence, row);
+    let cause =
+        row.why.as_ref().and_then(|why| why.causes.first()).map(|it| format!(" {}", it.text));
+    let is_sampled = row.inside.as_ref().is_some_and(|it| it.samples.is_some());
     let text = format!(
         "{} takes {} in {calls}{}.{}",
         name(row),
         evidence.time(ns),
         limit.unwrap_or_default(),
-        row.inside.as_deref().map(inside).or(pipeline.clone()).unwrap_or_default()
+        row.inside.as_deref().map(inside).or(pipeline.clone()).or(cause).unwrap_or_default()
     );
     let advice = match row.api {
         _ if pipeline.is_some() && evidence.summary.asked_for_lines() => {
@@ -44,11 +47,17 @@ pub fn find(evidence: &Evidence<'_>) -> Option<Finding> {
         _ if row.kind.holds_others() => {
             "`record --detail command` times the commands inside it, where the GPU can."
         }
+        _ if is_sampled && row.why.is_none() => {
+            "`warpglass annotate` shows where its time goes, and `record --lines --counters why` names more causes."
+        }
         _ if row.inside.is_some() => "`warpglass annotate` shows each line's share.",
         Api::Vulkan if row.kind == Kind::Dispatch && !evidence.summary.asked_for_lines() => {
             "`record --lines` tells which of its lines take the time, and `report --by shape` splits it by size."
         }
         Api::Cuda if row.why.is_none() => "`record --counters why` tells what limits it.",
+        Api::Cuda if !evidence.summary.asked_for_lines() => {
+            "`record --lines` tells which of its lines take the time, and `report --by shape` splits it by size."
+        }
         _ => {
             "`report --by shape` splits it by size, and `record --capture` opens one call in a debugger."
         }
@@ -65,13 +74,24 @@ pub fn find(evidence: &Evidence<'_>) -> Option<Finding> {
 /// Its top line and its first cause, each after a space.
 fn inside(profile: &Profile) -> String {
     let top = profile.lines.first().map(|line| {
+        let reason = line.reason.as_ref().filter(|_| profile.samples.is_some());
         format!(
-            " Its top line is {}, with about {:.0}% of that.",
+            " Its top line is {}, with about {:.0}% of that{}.",
             line.at.brief(),
-            100.0 * line.share
+            100.0 * line.share,
+            reason.map(|reason| format!("; it {reason}")).unwrap_or_default()
         )
     });
-    top.into_iter().chain(profile.causes.first().map(|cause| format!(" {}", cause.text))).collect()
+    let stall = profile
+        .stalls
+        .first()
+        .map(|it| format!(" For {:.0}% of that, a warp {}.", 100.0 * it.share, it.reason));
+    let top_line = profile.lines.first().map(|line| &line.at);
+    let cause = profile.causes.first().map(|cause| match cause.at.as_ref() == top_line {
+        true => format!(" {}", cause.text),
+        false => format!(" {}", cause.with_line()),
+    });
+    top.or(stall).into_iter().chain(cause).collect()
 }
 
 /// For a pass, the pipeline that is estimated to take most of it, after a space.

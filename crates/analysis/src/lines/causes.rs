@@ -7,7 +7,7 @@ use warpglass_trace::Attributes;
 use warpglass_trace::code::InstructionClass as Class;
 
 /// Code has diverged if no more than this fraction of its threads is active.
-const DIVERGED: f64 = 0.6;
+pub const DIVERGED: f64 = 0.6;
 /// Double precision matters from this fraction of all arithmetic.
 const MANY_DOUBLES: f64 = 0.1;
 
@@ -22,11 +22,12 @@ pub fn find(profile: &Profile, attributes: &Attributes) -> Vec<Cause> {
 
 fn divergence(profile: &Profile) -> Option<Cause> {
     let idle = profile.lines.iter().map(|it| (it.share * (1.0 - it.active.unwrap_or(1.0)), &it.at));
-    (profile.active <= DIVERGED).then(|| Cause {
+    let active = profile.active?;
+    (active <= DIVERGED).then(|| Cause {
         code: "divergence",
         text: format!(
             "Its threads diverge: on average {:.0}% of a subgroup is active, and the rest wait.",
-            100.0 * profile.active
+            100.0 * active
         ),
         at: idle.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, at)| at.clone()),
     })

@@ -9,6 +9,7 @@ fn weight(instruction: &Instruction) -> f64 {
         Class::Arithmetic | Class::Branch => 1.0,
         Class::Special | Class::Shared | Class::Subgroup => 4.0,
         Class::Double | Class::Load | Class::Store | Class::Barrier => 8.0,
+        Class::DoubleConversion | Class::Local => 8.0,
         Class::Texture | Class::Atomic | Class::Matrix => 16.0,
         Class::Ray => 64.0,
     };
@@ -22,6 +23,8 @@ pub struct Cost {
     pub charged: f64,
     /// In a small function, its part of what the calls are charged.
     pub in_callers: f64,
+    /// In sampled code, the part of `charged` in which it was issued.
+    pub issued: f64,
 }
 
 /// Whether every number in `code` names something, and each function calls only earlier ones.
@@ -95,8 +98,8 @@ pub fn divide(code: &Code, counts: &[[f64; 2]], cycles: Option<&[f64]>) -> Vec<C
                     cost = if callee.is_small { cost } else { 0.0 };
                 }
                 costs.push(match function.is_small {
-                    true => Cost { charged: 0.0, in_callers: cost },
-                    false => Cost { charged: cost, in_callers: 0.0 },
+                    true => Cost { charged: 0.0, in_callers: cost, issued: 0.0 },
+                    false => Cost { charged: cost, in_callers: 0.0, issued: 0.0 },
                 });
             }
         }

@@ -8,12 +8,16 @@ mod causes;
 mod costs;
 mod model;
 mod profile;
+mod sampled;
 mod shader;
+mod stalls;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use causes::DIVERGED;
 pub use model::*;
 pub use shader::Shader;
+pub use stalls::StallShare;
 
 use crate::summary::{Row, Summary};
 use crate::{GroupBy, Input};
@@ -48,16 +52,24 @@ pub(crate) fn attach(input: &Input, summary: &mut Summary) {
     let mut found = FxHashMap::<_, Found>::default();
     for stream in input.streams() {
         let catalog = stream.catalog();
+        let mut sampled = FxHashMap::<_, Vec<_>>::default();
+        for measured @ (code, _) in catalog.code().sampled() {
+            let symbol = code.functions.last().map(|function| function.name.as_str());
+            sampled.entry(symbol).or_default().push(measured);
+        }
         for (id, kernel) in (0..).map(KernelId).zip(catalog.kernels()) {
+            let samples = sampled.get(&Some(kernel.name.as_str()));
             let [totals, refusal, sources] =
                 [Code::TOTALS, Code::REFUSAL, Code::SOURCES].map(|it| kernel.attributes.get(it));
-            if totals.or(refusal).or(sources).is_some() {
+            if totals.or(refusal).or(sources).is_some() || samples.is_some() {
                 let variant = (summary.by == GroupBy::Shape).then_some(kernel.variant.as_str());
                 let own = found.entry((kernel.kind, stream.kernel_name(id), variant)).or_default();
                 let id = totals.and_then(|id| id.parse().ok());
                 let measured =
                     id.and_then(|id| Some(((stream.index(), id), catalog.code().get(id)?)));
                 own.totals.extend(measured);
+                let samples = samples.into_iter().flatten();
+                own.totals.extend(samples.map(|&it| ((stream.index(), it.1.id), it)));
                 own.refusals.extend(refusal.map(String::as_str));
                 own.is_rewritten |= totals.is_some();
                 let hashes = sources.iter().flat_map(|list| list.split(' '));
@@ -69,11 +81,15 @@ pub(crate) fn attach(input: &Input, summary: &mut Summary) {
             }
         }
     }
+    let has_failed = summary.notes.iter().any(|note| note.code == Code::UNSAMPLED);
     for row in summary.rows.iter_mut().filter(|row| !row.overflow) {
         let kinds = [Kind::Dispatch, Kind::Draw];
         let Some(kind) = kinds.into_iter().find(|kind| row.kind == *kind) else { continue };
         let own = found.get(&(kind, row.name.as_str(), row.variant.as_deref()));
-        let outcome = profile_of(row, own.filter(|_| row.api == Api::Vulkan));
+        let outcome = match row.api {
+            Api::Cuda => sampled_profile_of(own, has_failed),
+            _ => profile_of(row, own.filter(|_| row.api == Api::Vulkan)),
+        };
         row.attributes
             .retain(|key, _| ![Code::TOTALS, Code::REFUSAL, Code::SOURCES].contains(&&**key));
         let sources =
@@ -86,15 +102,24 @@ pub(crate) fn attach(input: &Input, summary: &mut Summary) {
     }
 }
 
+fn sampled_profile_of(found: Option<&Found>, has_failed: bool) -> Result<Profile, String> {
+    match found.filter(|found| !found.totals.is_empty()) {
+        Some(found) => Ok(sampled::of(found.totals.values().copied())?),
+        None if has_failed => {
+            Err("sampling stopped or never began, as the summary's note says".into())
+        }
+        None => Err("too few samples fell in it".into()),
+    }
+}
+
 fn profile_of(row: &Row, found: Option<&Found>) -> Result<Profile, String> {
     let Some(found) = found else {
         return Err(match row.api {
             Api::Vulkan => "only the compute and fragment shaders of pipelines are measured".into(),
             Api::OpenGl => {
-                "--lines measures only Vulkan shaders; of OpenGL's it keeps the GLSL".into()
+                "--lines measures only CUDA and Vulkan; of OpenGL's it keeps the GLSL".into()
             }
-            Api::Cuda => "CUDA kernels get no lines; --lines measures only Vulkan shaders".into(),
-            _ => "--lines measures only Vulkan shaders".into(),
+            _ => "--lines measures only CUDA and Vulkan".into(),
         });
     };
     let refusals = Vec::from_iter(found.refusals.iter().map(|&reason| reason.to_owned()));

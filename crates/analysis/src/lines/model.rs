@@ -1,6 +1,6 @@
 //! What is known of the inside of a kernel. Names, paths and source are users' text.
 
-use super::Shader;
+use super::{Shader, StallShare};
 use crate::stacks::Place;
 use serde::Serialize;
 use std::collections::BTreeMap;
@@ -11,16 +11,21 @@ use warpglass_trace::code::InstructionClass;
 pub struct Profile {
     /// What the shares rest on.
     pub basis: Basis,
-    /// How many threads were counted.
-    pub sampled_threads: u64,
+    /// How many threads were counted, in a shader.
+    pub sampled_threads: Option<u64>,
+    /// How many samples fell in it, in a CUDA kernel.
+    pub samples: Option<u64>,
+    /// What its sampled warps were doing, largest first.
+    pub stalls: Vec<StallShare>,
     /// Largest first. There are none without debug information.
     #[serde(skip)]
     pub lines: Vec<Line>,
     /// The loops and functions that were clocked, largest first. These shares are measured; those of
     /// the lines inside each are estimated from the instructions that ran.
     pub regions: Vec<ClockedRegion>,
-    /// The fraction of a subgroup's threads that were active, as a mean over the time.
-    pub active: f64,
+    /// The fraction of a subgroup's threads that were active, as a mean over the time. Samples
+    /// do not tell.
+    pub active: Option<f64>,
     /// The operations of each class that one thread ran, on average. It is empty if some code was not counted.
     pub mix: BTreeMap<InstructionClass, f64>,
     /// What the figures show to waste time, if anything.
@@ -49,6 +54,8 @@ pub enum Basis {
     Cycles,
     /// Only counts of instructions, because no subgroup was clocked.
     Instructions,
+    /// Samples of where its warps were.
+    Samples,
 }
 
 impl Basis {
@@ -62,6 +69,10 @@ impl Basis {
             Self::Instructions => {
                 "Nothing was clocked, because the work was too small for a second sample. The shares \
                  are estimates from the instructions that ran."
+            }
+            Self::Samples => {
+                "The shares are of samples of where warps were. A wait for a load, a store or a barrier is \
+                 charged to the line of that, and not to the line that waits."
             }
         }
     }
@@ -96,14 +107,22 @@ pub struct ClockedRegion {
 }
 
 /// Something that wastes a kernel's time.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Cause {
-    /// A fixed word for programs: `divergence`, `double-precision` or `spills`.
+    /// A fixed word for programs, such as `divergence` or `bank-conflicts`.
     pub code: &'static str,
     /// The evidence.
     pub text: String,
     /// The line that has most of it.
     pub at: Option<Place>,
+}
+
+impl Cause {
+    /// Its evidence and its line, in sentences.
+    pub fn with_line(&self) -> String {
+        let line = self.at.as_ref().map(|at| format!(" See {}.", at.brief()));
+        format!("{}{}", self.text, line.unwrap_or_default())
+    }
 }
 
 /// What was measured of one line of source or one instruction.
@@ -118,6 +137,8 @@ pub struct Figures {
     pub runs: Option<f64>,
     /// The fraction of a subgroup's threads that were active in it, if it ran.
     pub active: Option<f64>,
+    /// What most of its samples were doing.
+    pub reason: Option<&'static str>,
 }
 
 /// A line of source or of disassembly.

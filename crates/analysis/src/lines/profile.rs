@@ -7,7 +7,7 @@ use std::sync::Arc;
 use warpglass_trace::Attributes;
 use warpglass_trace::code::{Code, CodeTotals, SourceLine};
 
-const DAMAGED: &str = "its code in the trace is damaged";
+pub const DAMAGED: &str = "its code in the trace is damaged";
 
 /// The totals of all pipelines that have the same code.
 struct Sums<'a> {
@@ -63,7 +63,13 @@ pub fn of<'a>(
         for cost in &mut costs {
             (cost.charged, cost.in_callers) = (cost.charged * scale, cost.in_callers * scale);
         }
-        let shader = Shader { code: Arc::clone(code), share: own * scale, counts, costs };
+        let shader = Shader {
+            code: Arc::clone(code),
+            share: own * scale,
+            counts,
+            costs,
+            stalls: Vec::new(),
+        };
         let timed = code.regions.iter().zip(cycles).filter(|(_, cycles)| *cycles > 0.0);
         regions.extend(timed.map(|(region, cycles)| ClockedRegion {
             kind: if region.is_loop { "loop" } else { "function" },
@@ -97,10 +103,12 @@ pub fn of<'a>(
     let mut profile = Profile {
         basis: if cycles > 0.0 { Basis::Cycles } else { Basis::Instructions },
         lines: lines(&shaders),
-        active: (1.0 - idle).max(0.0),
+        active: Some((1.0 - idle).max(0.0)),
         causes: Vec::new(),
         left_out: Vec::new(),
-        sampled_threads,
+        sampled_threads: Some(sampled_threads),
+        samples: None,
+        stalls: Vec::new(),
         regions,
         mix,
         shaders,
@@ -111,7 +119,7 @@ pub fn of<'a>(
 }
 
 /// The lines that have a share. One that several shaders have takes its other figures from the largest.
-fn lines(shaders: &[Shader]) -> Vec<Line> {
+pub fn lines(shaders: &[Shader]) -> Vec<Line> {
     let mut lines = BTreeMap::new();
     for shader in shaders {
         for ((file, line), sums) in shader.line_sums() {
@@ -119,7 +127,10 @@ fn lines(shaders: &[Shader]) -> Vec<Line> {
             let new = || Line {
                 at: shader.place(SourceLine { file, line, function: sums.function }),
                 share: 0.0,
-                reason: figures.active.and_then(causes::of_line),
+                reason: figures
+                    .reason
+                    .map(str::to_owned)
+                    .or(figures.active.and_then(causes::of_line)),
                 runs: figures.runs,
                 active: figures.active,
             };

@@ -1,6 +1,7 @@
 //! One piece of code with its figures, by instruction and by line.
 
 use super::costs::{Cost, ratio};
+use super::stalls::Stalls;
 use super::{AnnotatedLine, Figures, Listing};
 use crate::stacks::Place;
 use std::collections::BTreeMap;
@@ -21,14 +22,17 @@ pub struct Shader {
     pub(super) counts: Vec<[f64; 2]>,
     /// For each instruction, as shares of the row.
     pub(super) costs: Vec<Cost>,
+    /// For each instruction, if the code was sampled. It then has no counts.
+    pub(super) stalls: Vec<Stalls>,
 }
 
 /// The figures of a line while they are being added up.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 pub(super) struct LineSums {
     figures: Figures,
     /// The shares times their active fractions.
     active_share: f64,
+    stalls: Stalls,
     pub function: Option<u32>,
 }
 
@@ -49,7 +53,7 @@ impl LineSums {
         let whole = share + share_in_callers;
         let active =
             active.map(|of_most| if whole > 0.0 { self.active_share / whole } else { of_most });
-        Figures { active, ..self.figures }
+        Figures { active, reason: self.stalls.main(), ..self.figures }
     }
 }
 
@@ -70,14 +74,30 @@ impl Shader {
             runs: (subgroups > 0.0 || cost.charged + cost.in_callers == 0.0)
                 .then(|| ratio(threads, entries[0])),
             active: (subgroups > 0.0).then_some(active),
+            reason: None,
         }
+    }
+
+    /// Whether its figures come from samples.
+    pub fn is_sampled(&self) -> bool {
+        self.counts.is_empty()
+    }
+
+    pub(super) fn instructions(&self) -> impl Iterator<Item = &Instruction> {
+        let blocks = self.code.functions.iter().flat_map(|function| &function.blocks);
+        blocks.flat_map(|block| &block.instructions)
     }
 
     /// Each instruction in order, with its figures if it does any work.
     fn all(&self) -> impl Iterator<Item = (&Instruction, Option<Figures>)> {
         let blocks = self.code.functions.iter().flat_map(|function| &function.blocks);
         let all = blocks.flat_map(|block| block.instructions.iter().map(move |it| (block, it)));
-        all.zip(&self.costs).map(|((block, instruction), &cost)| {
+        all.zip(&self.costs).enumerate().map(|(index, ((block, instruction), &cost))| {
+            if let Some(stalls) = self.stalls.get(index) {
+                let sampled =
+                    || Figures { share: cost.charged, reason: stalls.main(), ..Figures::default() };
+                return (instruction, (cost.charged > 0.0).then(sampled));
+            }
             let works =
                 instruction.class != InstructionClass::Other || instruction.callee.is_some();
             (instruction, works.then(|| self.figures(block, cost)))
@@ -106,6 +126,10 @@ impl Shader {
                 add(line, figures);
             }
         }
+        for (instruction, stalls) in self.instructions().zip(&self.stalls) {
+            let own = instruction.line.and_then(|line| sums.get_mut(&(line.file, line.line)));
+            own.into_iter().for_each(|sums| sums.stalls.merge(stalls));
+        }
         sums
     }
 
@@ -117,6 +141,11 @@ impl Shader {
             function: line.function.and_then(|name| self.code.names.get(name as usize)).cloned(),
             ..Place::default()
         }
+    }
+
+    /// Whether any instruction has a line.
+    pub fn has_lines(&self) -> bool {
+        self.instructions().any(|instruction| instruction.line.is_some())
     }
 
     /// Whether it holds the text of any line that does work.

@@ -72,9 +72,18 @@ fn without_clocks_the_shares_are_those_of_the_instructions() {
 }
 
 #[test]
-fn a_cuda_kernel_says_that_it_gets_no_lines() {
-    let row = Row { api: Api::Cuda, ..Row::default() };
-    assert!(profile_of(&row, None).unwrap_err().starts_with("CUDA kernels get no lines"));
+fn samples_give_shares_and_reasons_unless_they_name_no_instruction() {
+    use warpglass_trace::code::Stall;
+    let of = |samples: &[_]| {
+        let totals = CodeTotals { samples: samples.into(), ..Default::default() };
+        sampled::of([(&Arc::new(code()), &totals)].into_iter())
+    };
+    let profile =
+        of(&[(4, Stall::Memory, 60), (4, Stall::Issued, 10), (1, Stall::BusyUnit, 30)]).unwrap();
+    assert_eq!(shares(&profile, 100.0), [(10, 70.0), (5, 30.0)]);
+    let reasons = Vec::from_iter(profile.lines.iter().filter_map(|it| it.reason.as_deref()));
+    assert_eq!(reasons, ["waits for global memory", "waits for double precision"]);
+    assert_eq!(of(&[(8, Stall::Memory, 1)]).unwrap_err(), profile::DAMAGED);
 }
 
 proptest! {

@@ -19,7 +19,7 @@ const LOW_OCCUPANCY: f64 = 30.0;
 /// A verdict is qualified, and then withheld, if these shares of a kernel's time are in launches whose
 /// durations are unlike those of the measured ones.
 const QUALIFIED_FROM: f64 = 0.1;
-const WITHHELD_FROM: f64 = 0.5;
+pub const WITHHELD_FROM: f64 = 0.5;
 
 const L1: &str = "l1-throughput";
 
@@ -118,7 +118,7 @@ impl Facts<'_> {
         let caution =
             if unlike >= QUALIFIED_FROM { format!("; but {caution}") } else { String::new() };
         let evidence = format!("{evidence}{caution}{}", self.gaps());
-        Some(Why { limit, percent_of_peak: Some(top.percent), evidence })
+        Some(Why { limit, percent_of_peak: Some(top.percent), evidence, causes: Vec::new() })
     }
 
     fn excuse(&self) -> Option<Why> {
@@ -191,7 +191,7 @@ impl Facts<'_> {
 }
 
 fn unmeasured(evidence: String) -> Why {
-    Why { limit: Limit::Unmeasured, percent_of_peak: None, evidence }
+    Why { limit: Limit::Unmeasured, percent_of_peak: None, evidence, causes: Vec::new() }
 }
 
 fn load(Load { name, percent, .. }: Load) -> String {

@@ -1,5 +1,6 @@
 //! A verdict on what limits a kernel.
 
+use crate::lines::Cause;
 use serde::{Deserialize, Serialize};
 
 /// What keeps a kernel from being faster.
@@ -29,6 +30,9 @@ pub struct Why {
     pub percent_of_peak: Option<f64>,
     /// The figures behind the verdict, as a sentence without its full stop.
     pub evidence: String,
+    /// What wastes its time.
+    #[serde(skip_deserializing)]
+    pub causes: Vec<Cause>,
 }
 
 impl Why {

@@ -44,6 +44,10 @@ pub unsafe extern "C" fn callback(_: *mut c_void, domain: u32, id: u32, data: *c
 /// # Safety
 /// `resource` is what CUPTI says of the event with this `id`, which is under way.
 unsafe fn on_resource(tracer: &Tracer, id: u32, resource: &ResourceData) -> Option<()> {
+    if let Some(sampling) = tracer.sampling {
+        // SAFETY: as the caller promises.
+        unsafe { sampling.on_resource(id, resource) };
+    }
     // SAFETY: the id says what the descriptor is, and what that points to is live during the callback.
     let entry = unsafe {
         let graph = || resource.descriptor.cast::<GraphData>().as_ref();

@@ -6,6 +6,7 @@ use crate::cupti::record::KINDS;
 use crate::cupti::{Cupti, Error, abi};
 use crate::obstacle::UNSEEN_WORK;
 use crate::options::Options;
+use crate::sampling::Sampling;
 use crate::span_writer::Excluded;
 use crate::subscription::Subscription;
 use crate::{api_functions, modules};
@@ -46,6 +47,7 @@ pub struct Control {
     options: Options,
     cupti: Cupti,
     counters: Option<&'static Counters>,
+    sampling: Option<&'static Sampling>,
     pub owner: Owner,
     pub has_ranges: bool,
     pub has_managed_memory: bool,
@@ -70,12 +72,14 @@ impl Control {
         options: Options,
         cupti: Cupti,
         counters: Option<&'static Counters>,
+        sampling: Option<&'static Sampling>,
     ) -> Self {
         Self {
             session,
             options,
             cupti,
             counters,
+            sampling,
             owner: Owner::Us,
             has_ranges: false,
             has_managed_memory: false,
@@ -155,6 +159,7 @@ impl Control {
         if std::mem::replace(&mut self.is_recording, is_recording) != is_recording {
             HostLog::get().write(Entry::Recording(is_recording, now), &[]);
             self.counters.into_iter().for_each(|counters| counters.switch(is_recording));
+            self.sampling.into_iter().for_each(|sampling| sampling.switch(is_recording));
         }
         if is_over || self.owner == Owner::Released {
             HostLog::get().stop();
@@ -214,7 +219,11 @@ impl Control {
             subscription.switch((abi::DOMAIN_RESOURCE, id), graphs);
         }
         for id in [abi::MODULE_LOADED, abi::CONTEXT_DESTROYED] {
-            subscription.switch((abi::DOMAIN_RESOURCE, id), any);
+            subscription.switch((abi::DOMAIN_RESOURCE, id), any || self.sampling.is_some());
+        }
+        // A context that is sampled must not be destroyed unseen, even after the recording.
+        for id in self.sampling.iter().flat_map(|_| Sampling::CALLBACKS) {
+            subscription.switch((abi::DOMAIN_RESOURCE, id), true);
         }
         subscription.switch((abi::DOMAIN_STATE, abi::FATAL_ERROR), true);
     }

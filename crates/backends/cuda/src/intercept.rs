@@ -6,6 +6,7 @@
 
 use crate::control::Owner;
 use crate::cupti::{BufferRequest, BufferReturn, Callback, Error, ReadClock, abi};
+use crate::sampling::Sampling;
 use crate::subscription::{CallbackId, MAX_DOMAIN, callbacks_of};
 use crate::tracer::Tracer;
 use std::mem::transmute;
@@ -36,9 +37,10 @@ enum Call {
     Flush,
     Finalize,
     InitializeCounters,
+    EnableSampling,
 }
 
-const WATCHED: [(&str, Call, Function); 13] = [
+const WATCHED: [(&str, Call, Function); 14] = [
     ("cuptiSubscribe", Call::Subscribe, intercept::<0>),
     ("cuptiSubscribe_v2", Call::SubscribeV2, intercept::<1>),
     ("cuptiUnsubscribe", Call::Unsubscribe, intercept::<2>),
@@ -52,6 +54,7 @@ const WATCHED: [(&str, Call, Function); 13] = [
     ("cuptiActivityFlushAll", Call::Flush, intercept::<10>),
     ("cuptiFinalize", Call::Finalize, intercept::<11>),
     ("cuptiProfilerInitialize", Call::InitializeCounters, intercept::<12>),
+    ("cuptiPCSamplingEnable", Call::EnableSampling, intercept::<13>),
 ];
 
 static ORIGINALS: [AtomicUsize; WATCHED.len()] = [const { AtomicUsize::new(0) }; WATCHED.len()];
@@ -134,7 +137,8 @@ unsafe fn answer(tracer: &Tracer, call: Call, [a, b, c, d]: [usize; 4]) -> Optio
             (Owner::Released, _) => None,
         }),
         Call::Finalize => finalize(tracer).then_some(SUCCESS),
-        Call::InitializeCounters => {
+        Call::InitializeCounters | Call::EnableSampling => {
+            tracer.sampling.into_iter().for_each(Sampling::yield_to_other_profiler);
             tracer.counters?.yield_to_other_profiler();
             None
         }

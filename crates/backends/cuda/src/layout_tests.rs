@@ -2,7 +2,7 @@
 
 use crate::cupti::abi;
 use crate::test_support::installed;
-use crate::{driver, nvtx, perf};
+use crate::{driver, nvtx, perf, sampling};
 use std::process::Command;
 
 /// The compiler's complaints, given the version of each record that a release delivers.
@@ -14,13 +14,20 @@ fn complaints(folders: &[&str], versions: &[(&str, u32)]) -> String {
         "cupti_profiler_host",
         "cupti_range_profiler",
         "cupti_pmsampling",
+        "cupti_pcsampling",
         "nvtx3/nvToolsExt",
         "nvtx3/nvToolsExtPayload",
     ];
     let mut source = headers.map(|header| format!("#include <{header}.h>\n")).concat();
     let mut require = |fact: String| source += &format!("_Static_assert({fact}, \"{fact}\");\n");
-    for (name, value) in
-        [abi::CONSTANTS, driver::CONSTANTS, nvtx::CONSTANTS, perf::abi::CONSTANTS].concat()
+    for (name, value) in [
+        abi::CONSTANTS,
+        driver::CONSTANTS,
+        nvtx::CONSTANTS,
+        perf::abi::CONSTANTS,
+        sampling::abi::CONSTANTS,
+    ]
+    .concat()
     {
         require(format!("{name} == {value}"));
     }
@@ -28,7 +35,9 @@ fn complaints(folders: &[&str], versions: &[(&str, u32)]) -> String {
         require(format!("{name}_STRUCT_SIZE == {size}"));
         require(format!("__builtin_types_compatible_p(typeof({function}), CUptiResult({name} *))"));
     }
-    for (name, fields, offset, size) in [abi::FIELDS, nvtx::FIELDS, perf::abi::FIELDS].concat() {
+    for (name, fields, offset, size) in
+        [abi::FIELDS, nvtx::FIELDS, perf::abi::FIELDS, sampling::abi::FIELDS].concat()
+    {
         let version = versions.iter().find(|(record, _)| name.ends_with(record));
         let name = version.map_or(name.to_owned(), |(_, version)| format!("{name}{version}"));
         for field in fields {

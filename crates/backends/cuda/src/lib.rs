@@ -38,6 +38,7 @@ mod occupancy;
 mod options;
 mod other_profiler;
 mod perf;
+mod sampling;
 mod span_writer;
 mod subscription;
 #[cfg(test)]

@@ -14,6 +14,7 @@ use crate::nvml::Monitor;
 use crate::obstacle::{Obstacle, UNSEEN_WORK, warn_and_note};
 use crate::options::Options;
 use crate::other_profiler::OtherProfiler;
+use crate::sampling::Sampling;
 use crate::span_writer::{Excluded, SpanWriter};
 use crate::subscription::Subscription;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
@@ -39,6 +40,7 @@ pub struct Tracer {
     pub cupti: Cupti,
     pub subscription: Subscription,
     pub counters: Option<&'static Counters>,
+    pub sampling: Option<&'static Sampling>,
     pub memory: Memory,
     /// As [`Control::writes_launches`].
     pub writes_launches: AtomicBool,
@@ -88,6 +90,7 @@ impl Tracer {
         buffers::register(&cupti).inspect_err(|_| subscription.end()).map_err(explain)?;
         let options = Options::from_env();
         let counters = Counters::from_env(session, &driver, &cupti, options.replay);
+        let sampling = Sampling::from_env(session, &driver, &cupti);
         let window = session.settings().record_from..=session.settings().record_until;
         let mut spans = SpanWriter::new(session.stream(), window, options.between.is_none());
         spans.kernels.explains = counters.is_some_and(Counters::explains);
@@ -104,7 +107,7 @@ impl Tracer {
             owes_budget_note: settings::BUDGET.is_set(),
             is_finished: false,
         });
-        let control = Control::new(session, options, cupti.clone(), counters);
+        let control = Control::new(session, options, cupti.clone(), counters, sampling);
         Ok(Self {
             session,
             options,
@@ -114,6 +117,7 @@ impl Tracer {
             cupti,
             subscription,
             counters,
+            sampling,
             memory: Memory::new(session),
             writes_launches: AtomicBool::new(false),
             collection,
@@ -165,6 +169,7 @@ impl Tracer {
         self.fatal_error.get_or_init(|| error);
         self.subscription.forget();
         self.counters.into_iter().for_each(Counters::abandon);
+        self.sampling.into_iter().for_each(Sampling::abandon);
         buffers::abandon();
         self.session.wake();
     }
@@ -191,6 +196,7 @@ impl Tracer {
     fn release(&self, control: &mut Control) {
         if self.is_running(control) {
             self.counters.into_iter().for_each(Counters::stop);
+            self.sampling.into_iter().for_each(Sampling::stop);
             let owner = std::mem::replace(&mut control.owner, Owner::Released);
             let _ = control.apply(&self.subscription);
             match owner {
@@ -374,6 +380,7 @@ impl Tracer {
 impl Collector for &'static Tracer {
     fn poll(&self) -> bool {
         self.counters.into_iter().for_each(Counters::poll);
+        self.sampling.into_iter().for_each(Sampling::poll);
         self.with_other(|_, _| {});
         let collection = &mut *lock(&self.collection);
         let flushes = HostNs::now().since(collection.flushed) >= FLUSH_INTERVAL_NS;
@@ -383,6 +390,7 @@ impl Collector for &'static Tracer {
 
     fn flush(&self) {
         self.counters.into_iter().for_each(Counters::end_passes);
+        self.sampling.into_iter().for_each(Sampling::flush);
         let collection = &mut *lock(&self.collection);
         // Records in a buffer that CUPTI keeps are read one flush after they were first seen.
         let _ = self.round(collection, true) && self.round(collection, true);

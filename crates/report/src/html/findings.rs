@@ -217,7 +217,8 @@ fn facts(summary: &Summary, filter: &Filter, work: &[&Row]) -> Vec<(&'static str
     ];
     let verdicts = work.iter().filter_map(|row| {
         let (name, why) = (fitted(&row.short_name, 80), row.why.as_ref()?);
-        Some(("Why", format!("{name}: {}; {}.", limit(why), why.evidence())))
+        let causes = String::from_iter(why.causes.iter().map(|it| format!(" {}", it.with_line())));
+        Some(("Why", format!("{name}: {}; {}.{causes}", limit(why), why.evidence())))
     });
     let all = verdicts.take(VERDICTS).chain(ranks).chain(sentences.into_iter().flatten());
     all.map(|(topic, text)| (topic, fitted(&text, SENTENCE_COLUMNS))).collect()

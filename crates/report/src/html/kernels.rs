@@ -112,6 +112,10 @@ fn facts(row: &Row) -> Vec<[String; 2]> {
     let own = [
         ("why", row.why.as_ref().map(|why| label(&why.evidence()))),
         (
+            "cause",
+            row.why.as_ref().and_then(|why| why.causes.first()).map(|it| label(&it.with_line())),
+        ),
+        (
             "estimated from",
             row.in_passes.as_ref().map(|own| {
                 format!("{} of its draws, timed at random", counted(own.samples, "run"))

@@ -64,12 +64,17 @@ fn view(profile: &Profile, disassembly: bool) -> Value {
 }
 
 /// A line is its number, its text, its fraction of the time and its cells. `null` stands for those left out.
-fn listing(shader: Option<&str>, Excerpt { name, lines }: &Excerpt) -> Value {
-    let lines = lines.iter().map(|line| {
+fn listing(shader: Option<&str>, excerpt: &Excerpt) -> Value {
+    let lines = excerpt.lines.iter().map(|line| {
         let line = line.as_ref()?;
         let text = fitted(&line.text.replace('\t', "    "), LINE_COLUMNS);
         let fraction = line.figures.map_or(0.0, |figures| (figures.share * 1e4).round() / 1e4);
-        Some((line.number, text, fraction, line.figures.map(annotate::cells)))
+        Some((line.number, text, fraction, line.figures.map(|it| excerpt.cells(it))))
     });
-    json!({ "name": label(name), "shader": shader.map(label), "lines": Vec::from_iter(lines) })
+    json!({
+        "name": label(&excerpt.name),
+        "shader": shader.map(label),
+        "columns": excerpt.headings(),
+        "lines": Vec::from_iter(lines),
+    })
 }

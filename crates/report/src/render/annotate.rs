@@ -5,7 +5,7 @@ use super::grid::{Page, Tone};
 use super::table::labelled;
 use std::io::{self, Write};
 use warpglass_analysis::Row;
-use warpglass_analysis::lines::{AnnotatedLine, Figures, Listing, Profile, Shader};
+use warpglass_analysis::lines::{AnnotatedLine, Basis, Cause, Figures, Listing, Profile, Shader};
 use warpglass_analysis::stacks::Place;
 use warpglass_analysis::text::{count, counted, duration, quantity};
 use warpglass_trace::code::InstructionClass as Class;
@@ -17,9 +17,16 @@ const CONTEXT_LINES: usize = 3;
 /// A line stands out from this share.
 const HOT: f64 = 0.1;
 const MOST_REGIONS: usize = 5;
+const MOST_STALLS: usize = 4;
 
 const HOW_TO_GET_SOURCE: &str = "Compile it with debug information to see its source: -g for glslang, \
     glslc and slangc, -Zi for DXC, or InstanceFlags::DEBUG for wgpu.";
+const HOW_TO_GET_LINES: &str = "It has no line table. Compile it with -lineinfo for nvcc, NVRTC and CuPy, or \
+    lineinfo=True for Numba; for Triton, unset TRITON_DISABLE_LINE_INFO. NVIDIA's own libraries have none.";
+const SOURCE_IS_GONE: &str = "Its source was gone or had changed when it ran, so only the numbers of its lines are \
+    known. CuPy keeps its source under CUPY_CACHE_SAVE_CUDA_SOURCE=1.";
+const ABOUT_COUNTS: &str =
+    "The mix and `runs` are those of one thread; `active` is how much of its subgroup ran with it.";
 
 /// What to show of each kernel.
 #[derive(Clone, Copy, Debug, Default)]
@@ -76,10 +83,12 @@ pub fn annotate(
 
 /// Each of `notes` once, and after any those that every listing needs.
 pub fn closing_notes(notes: Vec<&'static str>) -> Vec<&'static str> {
+    let has_counts =
+        [Basis::Cycles, Basis::Instructions].iter().any(|it| notes.contains(&it.explanation()));
     let firsts = notes.iter().enumerate().filter(|&(index, note)| !notes[..index].contains(note));
     let mut all = Vec::from_iter(firsts.map(|(_, note)| *note));
     if !all.is_empty() {
-        all.push("The mix and `runs` are those of one thread; `active` is how much of its subgroup ran with it.");
+        all.extend(has_counts.then_some(ABOUT_COUNTS));
         all.push(Profile::CAUTION);
     }
     all
@@ -94,15 +103,22 @@ pub fn heading(row: &Row) -> String {
 }
 
 /// What is known of a kernel as a whole, by topic.
-pub fn facts(row: &Row, profile: &Profile) -> [(&'static str, Vec<String>); 5] {
+pub fn facts(row: &Row, profile: &Profile) -> [(&'static str, Vec<String>); 6] {
     let at = |place: &Option<Place>| place.as_ref().map(Place::brief);
-    let mut verdict = Vec::from_iter(profile.causes.iter().map(|cause| match at(&cause.at) {
-        Some(place) => format!("{} See {place}.", cause.text),
-        None => cause.text.clone(),
-    }));
+    let mut verdict = Vec::from_iter(profile.causes.iter().map(Cause::with_line));
     if verdict.is_empty() {
-        verdict.push("none: the counts show no cause".to_owned());
+        verdict.push(
+            match (profile.basis, &row.why) {
+                (Basis::Samples, None) => {
+                    "none from samples alone; --counters why can name more causes"
+                }
+                _ => "none: the counts show no cause",
+            }
+            .to_owned(),
+        );
     }
+    let stalls = profile.stalls.iter().take(MOST_STALLS).filter(|it| it.share >= NOTABLE);
+    let stalls = stalls.map(|it| format!("{} {}", it.reason, share(it.share)));
     let regions = profile.regions.iter().take(MOST_REGIONS).map(|region| {
         let name = match (region.kind, at(&region.at)) {
             ("loop", Some(place)) => format!("loop at {place}"),
@@ -120,23 +136,30 @@ pub fn facts(row: &Row, profile: &Profile) -> [(&'static str, Vec<String>); 5] {
     let compiled = row.attributes.iter();
     let compiled = compiled
         .filter_map(|(key, value)| Some(format!("{} {value}", key.strip_prefix("compiler-")?)));
-    let sample = format!(
-        "{}, with {:.0}% of each subgroup active",
-        counted(profile.sampled_threads, "thread"),
-        100.0 * profile.active
-    );
+    let threads = profile.sampled_threads.zip(profile.active).map(|(threads, active)| {
+        format!(
+            "{}, with {:.0}% of each subgroup active",
+            counted(threads, "thread"),
+            100.0 * active
+        )
+    });
+    let sample = threads.or(profile.samples.map(|samples| counted(samples, "sample")));
     [
         ("verdict", verdict),
+        ("a warp", Vec::from_iter(stalls.reduce(|all, more| format!("{all}; {more}")))),
         ("clocked", joined(regions)),
         ("mix", joined(mix)),
         ("compiled", joined(compiled)),
-        ("sample", vec![sample]),
+        ("sample", Vec::from_iter(sample)),
     ]
 }
 
 pub fn left_out(profile: &Profile) -> impl Iterator<Item = String> {
     let reasons = profile.left_out.iter();
-    reasons.map(|reason| format!("Other pipelines of this name are left out. Why: {reason}."))
+    let reasons =
+        reasons.map(|reason| format!("Other pipelines of this name are left out. Why: {reason}."));
+    let faults = profile.shaders.iter().filter_map(|shader| shader.code.fault.as_ref());
+    reasons.chain(faults.map(|fault| format!("Some of its code cannot be read. Why: {fault}.")))
 }
 
 fn joined(entries: impl Iterator<Item = String>) -> Vec<String> {
@@ -148,6 +171,8 @@ fn noun(class: Class) -> &'static str {
         Class::Arithmetic => "arithmetic",
         Class::Special => "special functions",
         Class::Double => "double precision",
+        Class::DoubleConversion => "conversions of double precision",
+        Class::Local => "local memory",
         Class::Load => "loads",
         Class::Store => "stores",
         Class::Shared => "shared memory",
@@ -165,13 +190,16 @@ fn noun(class: Class) -> &'static str {
 /// What tells a shader from the others of its kernel, if there are any.
 pub fn shader_heading(profile: &Profile, shader: &Shader) -> Option<String> {
     let (stage, hash) = (&shader.code.stage, shader.code.hash >> 32);
+    let noun = if shader.is_sampled() { "code" } else { "shader" };
     (profile.shaders.len() > 1)
-        .then(|| format!("{stage} shader {hash:08x}: {}", share(shader.share)))
+        .then(|| format!("{stage} {noun} {hash:08x}: {}", share(shader.share)))
 }
 
 /// What is shown of a [`Listing`].
 pub struct Excerpt {
     pub name: String,
+    /// Its lines have a reason instead of counts.
+    pub is_sampled: bool,
     /// `None` stands for a run of lines that is left out.
     pub lines: Vec<Option<AnnotatedLine>>,
 }
@@ -182,7 +210,13 @@ pub fn excerpts(
     annotation: Annotation,
     notes: &mut Vec<&'static str>,
 ) -> Vec<Excerpt> {
-    notes.extend((!shader.has_source()).then_some(HOW_TO_GET_SOURCE));
+    let is_sampled = shader.is_sampled();
+    let advice = match (is_sampled, shader.has_lines()) {
+        (false, _) => HOW_TO_GET_SOURCE,
+        (true, false) => HOW_TO_GET_LINES,
+        (true, true) => SOURCE_IS_GONE,
+    };
+    notes.extend((!shader.has_source() && shader.code.fault.is_none()).then_some(advice));
     let shows_source = shader.has_source() && !annotation.disassembly;
     let all = if shows_source { shader.source() } else { shader.disassembly() };
     let is_long = all.iter().map(|listing| listing.lines.len()).sum::<usize>() > SHORT_LINES;
@@ -202,7 +236,7 @@ pub fn excerpts(
         let lines = listing.lines.into_iter().zip(&shown);
         let mut lines = Vec::from_iter(lines.map(|(line, is_shown)| is_shown.then_some(line)));
         lines.dedup_by(|a, b| a.is_none() && b.is_none());
-        shown.contains(&true).then_some(Excerpt { name: listing.name, lines })
+        shown.contains(&true).then_some(Excerpt { name: listing.name, is_sampled, lines })
     };
     all.into_iter().filter_map(excerpt).collect()
 }
@@ -220,38 +254,57 @@ fn chosen_lines(listing: &Listing, least: Option<f64>) -> Vec<bool> {
     (0..lines.len()).map(|at| lines[near(at)].iter().any(is_notable)).collect()
 }
 
+impl Excerpt {
+    /// The headings of the columns before a line's number.
+    pub fn headings(&self) -> &'static [&'static str] {
+        if self.is_sampled { &["share", "mostly"] } else { &["share", "runs", "active"] }
+    }
+
+    /// A line's figures under those.
+    pub fn cells(&self, figures: Figures) -> Vec<String> {
+        let share = match (figures.share > 0.0, figures.share_in_callers > 0.0) {
+            (true, _) => share(figures.share),
+            (_, true) => format!("({})", share(figures.share_in_callers)),
+            _ => String::new(),
+        };
+        if self.is_sampled {
+            let reason = figures.reason.filter(|_| figures.share >= NOTABLE);
+            return vec![share, reason.unwrap_or_default().to_owned()];
+        }
+        let active = figures.active.map(|active| format!("{:.0}%", 100.0 * active));
+        vec![share, figures.runs.map_or("-".to_owned(), runs), active.unwrap_or_default()]
+    }
+}
+
 fn write_excerpt(page: &mut Page<impl Write>, excerpt: &Excerpt) -> io::Result<()> {
-    let row = |[share, runs, active, number]: [&str; 4], text: &str| {
-        format!("{share:>8} {runs:>9} {active:>6} {number:>5}  {}", text.replace('\t', "    "))
+    let cells = |line: &AnnotatedLine| line.figures.map(|it| excerpt.cells(it)).unwrap_or_default();
+    let reasons = excerpt.lines.iter().flatten().filter_map(|line| Some(cells(line).get(1)?.len()));
+    let width = reasons.fold(excerpt.headings()[1].len(), usize::max);
+    let row = |cells: &[String], number: &str, text: &str| {
+        let [share, second, third] = [0, 1, 2].map(|at| cells.get(at).map_or("", String::as_str));
+        let figures = match excerpt.is_sampled {
+            true => format!(" {second:<width$}"),
+            false => format!("{second:>9} {third:>6}"),
+        };
+        format!("{share:>8} {figures} {number:>5}  {}", text.replace('\t', "    "))
     };
+    let headings = Vec::from_iter(excerpt.headings().iter().map(|&it| it.to_owned()));
     page.blank()?;
-    page.line(Tone::Heading, &row(["share", "runs", "active", "line"], &excerpt.name))?;
+    page.line(Tone::Heading, &row(&headings, "line", &excerpt.name))?;
     for line in &excerpt.lines {
         if let Some(line) = line {
-            let [share, runs, active] = line.figures.map(cells).unwrap_or_default();
             let number = line.number.map(|number| number.to_string()).unwrap_or_default();
             let tone = match line.figures {
                 Some(figures) if figures.share >= HOT => Tone::Warning,
                 Some(_) => Tone::Plain,
                 None => Tone::Faint,
             };
-            page.line(tone, &row([&share, &runs, &active, &number], &line.text))?;
+            page.line(tone, &row(&cells(line), &number, &line.text))?;
         } else {
-            page.line(Tone::Faint, &row(["", "", "", ""], "..."))?;
+            page.line(Tone::Faint, &row(&[], "", "..."))?;
         }
     }
     Ok(())
-}
-
-/// Its share, its runs and its active threads.
-pub fn cells(figures: Figures) -> [String; 3] {
-    let share = match (figures.share > 0.0, figures.share_in_callers > 0.0) {
-        (true, _) => share(figures.share),
-        (_, true) => format!("({})", share(figures.share_in_callers)),
-        _ => String::new(),
-    };
-    let active = figures.active.map(|active| format!("{:.0}%", 100.0 * active));
-    [share, figures.runs.map_or("-".to_owned(), runs), active.unwrap_or_default()]
 }
 
 pub fn share(fraction: f64) -> String {

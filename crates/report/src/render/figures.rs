@@ -82,7 +82,8 @@ pub fn counter(row: &Row, counter: &Counter) -> Option<(f64, String)> {
 /// A verdict, such as `memory, 85% of peak`.
 pub fn limit(why: &Why) -> String {
     let peak = why.percent_of_peak().map(|percent| format!(", {percent:.0}% of peak"));
-    format!("{}{}", why.headline(), peak.unwrap_or_default())
+    let waste = why.causes.first().map(|cause| format!(", with {}", cause.code.replace('-', " ")));
+    format!("{}{}{}", why.headline(), peak.unwrap_or_default(), waste.unwrap_or_default())
 }
 
 /// Such as `33-34 of 100`, if only some of a row's calls were measured for these counters.

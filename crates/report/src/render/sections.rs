@@ -201,6 +201,9 @@ impl Section<'_> {
             let name = fit(name, NAME_COLUMNS);
             page.paragraph("", Tone::Plain, &format!("{name}: {}", figures::limit(why)))?;
             page.paragraph("  ", Tone::Faint, &why.evidence())?;
+            why.causes
+                .iter()
+                .try_for_each(|it| page.paragraph("  ", Tone::Warning, &it.with_line()))?;
         }
         Ok(())
     }

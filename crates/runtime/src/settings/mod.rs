@@ -26,8 +26,8 @@ use std::time::Duration;
 use warpglass_trace::{Api, HostNs};
 
 /// How a report names the mode that [`LINES`] switches on.
-pub(crate) const LINES_NOTE: &str = "--lines rewrites Vulkan compute and fragment shaders to measure \
-    themselves, which adds to their times. `warpglass annotate` shows their lines.";
+pub(crate) const LINES_NOTE: &str = "--lines samples CUDA kernels, and rewrites Vulkan shaders to measure \
+    themselves, which adds to the shaders' times. `warpglass annotate` shows their lines.";
 
 /// What the user asked of this process.
 #[derive(Clone, Debug)]

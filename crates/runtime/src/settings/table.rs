@@ -46,8 +46,8 @@ table! {
     /// the names of functions in the trace.
     NO_STACKS: bool = "WARPGLASS_NO_STACKS", parse_switch, Form::switch(Program, "no-stacks");
 
-    /// Also measure inside Vulkan compute and fragment shaders, and store their code and source, for
-    /// `warpglass annotate`. Of OpenGL programs, store the GLSL. CUDA kernels and those of other APIs
+    /// Also measure inside CUDA kernels and Vulkan compute and fragment shaders, and store their code
+    /// and source, for `warpglass annotate`. Of OpenGL programs, store the GLSL. Kernels of other APIs
     /// get no lines.
     LINES: bool = "WARPGLASS_LINES", parse_switch, Form::switch(Program, "lines");
 

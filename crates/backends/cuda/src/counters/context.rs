@@ -5,11 +5,11 @@
 //! a pass is opened only while no other launch is under way.
 
 use super::plan::Plan;
-use super::schedule::{Decision, Schedule};
+use super::schedule::{Decision, Form, Schedule};
 use super::updates::{Update, Updates};
-use crate::cupti::abi::Sizes;
 use crate::obstacle::Obstacle;
 use crate::perf::{Mode, RangeProfiler};
+use crate::sampling::Sampling;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -40,6 +40,8 @@ pub struct State {
     profiler: Option<(RangeProfiler, usize)>,
     pass: Option<Pass>,
     last_used: Instant,
+    /// Whether the sampler of `--lines` has the hardware, which it cannot share with a profiler.
+    pub is_sampled: bool,
 }
 
 struct Pass {
@@ -52,7 +54,7 @@ struct Pass {
 /// A call that launches kernels which may be measured.
 pub struct Launch<'a> {
     pub symbol: &'a [u8],
-    pub sizes: Sizes,
+    pub form: Form,
     pub correlation: u32,
     /// For a graph, how many kernels it has.
     pub nodes: Option<usize>,
@@ -60,8 +62,15 @@ pub struct Launch<'a> {
 
 impl Context {
     pub fn new(handle: usize, plan: Arc<Plan>, schedule: Schedule) -> Self {
-        let state =
-            State { handle, plan, schedule, profiler: None, pass: None, last_used: Instant::now() };
+        let state = State {
+            handle,
+            plan,
+            schedule,
+            profiler: None,
+            pass: None,
+            last_used: Instant::now(),
+            is_sampled: false,
+        };
         Self { state: Mutex::new(state), unmeasured_launches: AtomicUsize::new(0) }
     }
 
@@ -101,6 +110,9 @@ impl State {
             .is_some_and(|pass| pass.launches.len() == ROOM || pass.opened.elapsed() > MAX_AGE);
         let set = match decision {
             Decision::Set(set) => set,
+            _ if self.schedule.is_repeating && Sampling::get().is_some() => {
+                return self.end_pass(updates).map(|()| false);
+            }
             Decision::Optional if may_add_unneeded && !is_over && launch.nodes.is_none() => present,
             _ => return self.end_pass(updates).map(|()| false),
         };
@@ -116,7 +128,7 @@ impl State {
         let pass = self.open_pass(set, is_replayed, kernels)?;
         pass.launches.push((correlation, kernels));
         pass.unneeded = if decision == Decision::Optional { pass.unneeded + 1 } else { 0 };
-        self.schedule.count_measured(launch.symbol, launch.sizes, set);
+        self.schedule.count_measured(launch.symbol, launch.form, set);
         updates.push(Update::Measuring { correlation, is_replayed, at });
         Ok(true)
     }
@@ -142,6 +154,8 @@ impl State {
             let (profiler, _) = match &mut self.profiler {
                 Some(known) => known,
                 none => {
+                    Sampling::get().into_iter().for_each(|it| it.lend(self.handle));
+                    self.is_sampled = false;
                     let config = &self.plan.sets[set].config;
                     // SAFETY: `Counters` releases it, in its context, before that is destroyed.
                     none.insert((
@@ -202,6 +216,15 @@ impl State {
     pub fn release(&mut self, updates: &Updates) -> Result<(), Obstacle> {
         let outcome = self.end_pass(updates);
         self.profiler = None;
+        outcome
+    }
+
+    /// Under `--lines`, has the launch that follows sampled, with the context current.
+    pub fn leave_to_sampler(&mut self, updates: &Updates) -> Result<(), Obstacle> {
+        let Some(sampling) = Sampling::get().filter(|_| !self.is_sampled) else { return Ok(()) };
+        let outcome = self.release(updates);
+        sampling.take_back(self.handle);
+        self.is_sampled = true;
         outcome
     }
 

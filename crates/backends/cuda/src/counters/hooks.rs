@@ -2,8 +2,8 @@
 
 use super::context::{Context, Launch, State};
 use super::process::{Counters, lock_soon, stop_at_exit};
-use super::schedule::{Decision, is_collective};
-use crate::cupti::abi::{self, CallData, Sizes};
+use super::schedule::{Decision, Form, is_collective};
+use crate::cupti::abi::{self, CallData};
 use crate::driver::{CAPTURE_INVALIDATED, CAPTURE_UNJOINED};
 use std::cell::Cell;
 use std::sync::MutexGuard;
@@ -93,19 +93,24 @@ impl Counters {
         let CallData { parameters, correlation, .. } = *call;
         // SAFETY: as for `on_call`.
         unsafe {
-            let kernel = |sizes: Sizes| {
-                self.kernel(&Launch { symbol: bytes(call.symbol), sizes, correlation, nodes: None })
+            let kernel = |form: Form| {
+                self.kernel(&Launch { symbol: bytes(call.symbol), form, correlation, nodes: None })
             };
             let graph =
                 || Some(parameters.cast::<abi::GraphLaunchParameters>().as_ref()?.executable);
             match role {
-                Role::Launch => kernel(parameters.cast::<abi::LaunchParameters>().as_ref()?.sizes),
-                Role::CooperativeLaunch => {
-                    kernel(parameters.cast::<abi::CooperativeParameters>().as_ref()?.sizes)
+                Role::Launch => {
+                    let it = parameters.cast::<abi::LaunchParameters>().as_ref()?;
+                    kernel((it.sizes, it.function))
                 }
-                Role::ExtendedLaunch => kernel(
-                    parameters.cast::<abi::ExtendedParameters>().as_ref()?.config.as_ref()?.sizes,
-                ),
+                Role::CooperativeLaunch => {
+                    let it = parameters.cast::<abi::CooperativeParameters>().as_ref()?;
+                    kernel((it.sizes, it.function))
+                }
+                Role::ExtendedLaunch => {
+                    let it = parameters.cast::<abi::ExtendedParameters>().as_ref()?;
+                    kernel((it.config.as_ref()?.sizes, it.function))
+                }
                 Role::GraphLaunch => self.graph(graph()?, correlation),
                 Role::OtherLaunch => self.exclude(),
                 Role::Instantiate => self
@@ -122,6 +127,8 @@ impl Counters {
                 Role::EndContext => {
                     for mut state in self.all_contexts().into_iter().filter_map(lock_soon) {
                         self.within(&mut state, State::release);
+                        // A new context may get the same handle.
+                        state.is_sampled = false;
                     }
                     None
                 }
@@ -203,7 +210,8 @@ impl Counters {
         let known = lock(&self.observed.graphs).get(&handle).copied();
         if let Some((number, kernels)) = known.filter(|_| !self.observed.collective.load(Relaxed)) {
             let (symbol, nodes) = (&number.to_le_bytes(), Some(kernels));
-            return self.admit(&Launch { symbol, sizes: [0; 6], correlation, nodes }, || true);
+            return self
+                .admit(&Launch { symbol, form: ([0; 6], handle), correlation, nodes }, || true);
         }
         if self.sampling == Sampling::Event && !self.observed.unmeasured_graph.swap(true, Relaxed) {
             let message = if self.replay {
@@ -221,22 +229,24 @@ impl Counters {
         let mut state = lock(&context.state);
         let decision = if self.may_measure() && !state.plan.sets.is_empty() {
             let present = state.present_set();
-            state.schedule.decide(launch.symbol, launch.sizes, present, is_eligible)
+            state.schedule.decide(launch.symbol, launch.form, present, is_eligible)
         } else {
             Decision::Never
         };
         if self.check(state.admit(&self.updates, context, launch, decision)) == Some(true) {
             return Some(Held::Measured(state));
         }
-        Some(unmeasured(context, state))
+        Some(self.unmeasured(context, state))
     }
 
     /// Keeps a launch out of any pass.
     fn exclude(&self) -> Option<Held> {
-        let context = self.context(self.sampling == Sampling::Time && self.may_measure())?;
+        let context = self.context(
+            (self.sampling == Sampling::Time || self.shares_with_sampler()) && self.may_measure(),
+        )?;
         let mut state = lock(&context.state);
         self.check(state.end_pass(&self.updates));
-        Some(unmeasured(context, state))
+        Some(self.unmeasured(context, state))
     }
 
     /// # Safety
@@ -255,10 +265,14 @@ impl Counters {
         self.check(state.admit_graph(&self.updates, kernels))?;
         Some(Held::Instantiating(state, kernels))
     }
-}
 
-/// Gives up the lock for the length of a launch that is not measured.
-fn unmeasured(context: &'static Context, _locked: MutexGuard<State>) -> Held {
-    context.unmeasured_launches.fetch_add(1, Relaxed);
-    Held::Unmeasured(context)
+    /// Gives up the lock for the length of a launch that is not measured.
+    fn unmeasured(&self, context: &'static Context, mut state: MutexGuard<State>) -> Held {
+        // Freeing memory would make a capture on any thread fail.
+        if !self.observed.is_capturing() {
+            self.check(state.leave_to_sampler(&self.updates));
+        }
+        context.unmeasured_launches.fetch_add(1, Relaxed);
+        Held::Unmeasured(context)
+    }
 }

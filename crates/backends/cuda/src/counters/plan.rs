@@ -84,6 +84,13 @@ impl Plan {
         Ok(Self { ids: sets.iter().map(define).collect(), sets })
     }
 
+    /// How many of the first sets hold all the counters that are not only for naming causes.
+    pub fn sets_for_verdicts(&self) -> usize {
+        let is_needed =
+            |set: &Set| set.counters.iter().any(|it| !portable::is_for_causes(&it.counter.name));
+        self.sets.iter().rposition(is_needed).map_or(0, |last| last + 1)
+    }
+
     /// The counters of a set, from its metrics. A ratio of nothing to nothing is left out.
     pub fn values(&self, set: usize, metrics: &[f64]) -> Values {
         let values = self.ids[set].iter().copied().zip(self.sets[set].values(metrics));

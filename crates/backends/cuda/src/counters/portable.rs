@@ -22,6 +22,14 @@ pub struct Portable {
 pub const GPU_TIME: &str = "gpu-time";
 pub const WHY: &str = "why";
 const ROOFLINE: &str = "roofline";
+/// From this one on, the counters of [`WHY`] give causes and no verdict.
+const FIRST_FOR_CAUSES: &str = "load-sectors";
+
+/// Whether a counter of [`WHY`] serves only to name causes.
+pub fn is_for_causes(name: &str) -> bool {
+    let later = ALL.iter().skip_while(|it| it.name != FIRST_FOR_CAUSES);
+    later.take_while(|it| it.sets == [WHY]).any(|it| it.name == name)
+}
 
 macro_rules! share_of_peak {
     ($($metric:literal),*) => {
@@ -55,6 +63,16 @@ pub const ALL: &[Portable] = &[
     metric("fp32-active", &[WHY], share_of_peak!("sm__inst_executed_pipe_fma"), "Use of the units that multiply and add"),
     metric("integer-active", &[WHY], share_of_peak!("sm__inst_executed_pipe_alu"), "Use of the units for integers and logic"),
     metric("special-active", &[WHY], share_of_peak!("sm__inst_executed_pipe_xu"), "Use of the units for roots, sines and conversions"),
+    metric(FIRST_FOR_CAUSES, &[WHY], &["l1tex__t_sectors_pipe_lsu_mem_global_op_ld.sum.per_second"], "Sectors of 32 bytes that loads from global memory touch in a second"),
+    metric("store-sectors", &[WHY], &["l1tex__t_sectors_pipe_lsu_mem_global_op_st.sum.per_second"], "Sectors that stores to global memory touch in a second"),
+    metric("load-requests", &[WHY], &["l1tex__t_requests_pipe_lsu_mem_global_op_ld.sum.per_second"], "Loads from global memory that warps make in a second"),
+    metric("store-requests", &[WHY], &["l1tex__t_requests_pipe_lsu_mem_global_op_st.sum.per_second"], "Stores to global memory that warps make in a second"),
+    metric("shared-load-conflicts", &[WHY], share_of_peak!("l1tex__data_bank_conflicts_pipe_lsu_mem_shared_op_ld"), "Share of the cycles that loads from shared memory lose to bank conflicts"),
+    metric("shared-store-conflicts", &[WHY], share_of_peak!("l1tex__data_bank_conflicts_pipe_lsu_mem_shared_op_st"), "Share of the cycles that stores to shared memory lose to bank conflicts"),
+    metric("local-sectors", &[WHY], &["l1tex__t_sectors_pipe_lsu_mem_local_op_ld.sum.per_second"], "Sectors that loads from local memory touch in a second"),
+    metric("active-threads", &[WHY], &["smsp__thread_inst_executed_per_inst_executed.ratio"], "Threads of a warp that run an instruction together"),
+    metric("atomic-active", &[WHY], share_of_peak!("lts__d_atomic_input_cycles_active"), "Use of the L2 cache's units for atomic operations"),
+    metric("atomic-busiest", &[WHY], &["lts__d_atomic_input_cycles_active.max.pct_of_peak_sustained_elapsed"], "Use of the busiest of those units"),
     metric("compute-invocations", &[], &["sm__threads_launched.sum"], "Threads launched"),
     metric("gpu-cycles", &[], &["gpc__cycles_elapsed.max"], "Cycles of the GPU's cores"),
     metric("gpu-busy", &[], share_of_peak!("gr__cycles_active"), "Share of the time with work"),

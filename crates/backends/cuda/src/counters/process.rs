@@ -24,7 +24,7 @@ use warpglass_trace::Stream;
 /// Launches of each shape that each set measures, unless the user gives a limit.
 const QUOTA: u64 = 100;
 const QUOTA_FOR_VERDICTS: u64 = 3;
-const QUOTA_WITH_REPLAY: u64 = 1;
+const LEAST_QUOTA: u64 = 1;
 /// How long the end of a recording waits for a measured kernel.
 const MAX_WAIT: Duration = Duration::from_secs(2);
 
@@ -84,6 +84,16 @@ impl Counters {
         }))
     }
 
+    /// How they are read, if at all.
+    pub fn in_use() -> Option<Sampling> {
+        COUNTERS.get().filter(|it| !it.is_stopped.load(Ordering::SeqCst)).map(|it| it.sampling)
+    }
+
+    /// Under `--lines`, as few launches as possible are measured, because only the others are sampled.
+    pub(super) fn shares_with_sampler(&self) -> bool {
+        crate::sampling::Sampling::get().is_some()
+    }
+
     /// Whether the user asked for verdicts.
     pub fn explains(&self) -> bool {
         self.request.wanted.iter().any(|one| one.name.eq_ignore_ascii_case(portable::WHY))
@@ -120,9 +130,12 @@ impl Counters {
             let mut plans = may_set_up.then(|| lock(&self.plans))?;
             find().or_else(|| {
                 let plan = plans.entry(key.1).or_insert_with(|| self.plan(key.1));
-                let spreads = !self.replay;
-                let schedule =
+                let spreads = !self.replay && !self.shares_with_sampler();
+                let mut schedule =
                     Schedule::new(plan.sets.len(), self.quota(), self.request.limit, spreads);
+                if self.explains() {
+                    schedule.recurring = plan.sets_for_verdicts();
+                }
                 let context = Box::leak(Box::new(Context::new(key.0, Arc::clone(plan), schedule)));
                 lock(&self.contexts).push((key, context));
                 Some(context)
@@ -131,8 +144,8 @@ impl Counters {
     }
 
     fn quota(&self) -> u64 {
-        match (self.replay, self.explains()) {
-            (true, _) => QUOTA_WITH_REPLAY,
+        match (self.replay || self.shares_with_sampler(), self.explains()) {
+            (true, _) => LEAST_QUOTA,
             (_, true) => QUOTA_FOR_VERDICTS,
             _ => QUOTA,
         }

@@ -18,6 +18,10 @@ const MAX_KERNELS: usize = 8192;
 /// Changes of set that may be made at once, and the launches that earn one more.
 const FREE_CHANGES: u64 = 6;
 const LAUNCHES_PER_CHANGE: u64 = 256;
+/// A kernel that has been launched this often in a row may not run again, as in a benchmark. So many
+/// more changes give such kernels the sets that they have never had.
+const LONG_RUN: u64 = 3;
+const CHANGES_FOR_RUNS: u64 = 32;
 /// A round lasts half as long as the time since the last new kernel, in launches, but at least this.
 const SHORTEST_ROUND: u64 = 4;
 /// From this many launches since the last new kernel on, a round lasts as long as all of that time.
@@ -51,9 +55,13 @@ pub fn is_collective(symbol: &[u8]) -> bool {
     words.iter().any(|word| name.contains(word))
 }
 
-/// The launches of one kernel that have the same grid and block.
+/// A launch's grid and block, and its function's handle. A compiler such as Triton gives one name
+/// to all the code that it makes from one source.
+pub type Form = (Sizes, usize);
+
+/// The launches of one kernel that have the same form.
 struct Shape {
-    sizes: Sizes,
+    form: Form,
     launches: u64,
     /// For each set, how many launches it has measured, and how many more it should.
     measured: Vec<u64>,
@@ -63,14 +71,14 @@ struct Shape {
 }
 
 impl Shape {
-    /// Counts a launch. The first of a round has every set owe one, unless few have come since the
-    /// last time.
-    fn count_launch(&mut self, round: u64) {
+    /// Counts a launch. The first of a round has each of the `recurring` sets owe one, unless few
+    /// have come since the last time.
+    fn count_launch(&mut self, round: u64, recurring: usize) {
         self.launches += 1;
         let (last_round, launches) = self.raised;
         if round > last_round && self.launches > launches + launches / 4 {
             self.raised = (round, self.launches);
-            self.owed.iter_mut().for_each(|owed| *owed = (*owed).max(1));
+            self.owed.iter_mut().take(recurring).for_each(|owed| *owed = (*owed).max(1));
         }
     }
 }
@@ -82,6 +90,8 @@ struct Kernel {
 
 pub struct Schedule {
     sets: usize,
+    /// The sets after so many measure each shape only once.
+    pub recurring: usize,
     /// The first launches to measure, for each shape and set.
     quota: u64,
     /// For each kernel in all. The user's limit is exact, and shapes are not told apart under it.
@@ -91,6 +101,11 @@ pub struct Schedule {
     kernels: FxHashMap<Box<[u8]>, Kernel>,
     launches: u64,
     changes: u64,
+    changes_for_runs: u64,
+    /// The form of the last launch, and how many in a row have had it.
+    run: (Form, u64),
+    /// Whether the last launch repeated the one before, and is owed no more sets.
+    pub is_repeating: bool,
     round: u64,
     /// The values of `launches` at which the next round begins, and at which the last new kernel came.
     next_round: u64,
@@ -101,12 +116,16 @@ impl Schedule {
     pub fn new(sets: usize, quota: u64, limit: Option<u64>, spreads: bool) -> Self {
         Self {
             sets,
+            recurring: sets,
             quota: limit.map_or(quota, |limit| limit.div_ceil(sets.max(1) as u64)),
             limit,
             spreads: spreads && limit.is_none(),
             kernels: FxHashMap::default(),
             launches: 0,
             changes: 0,
+            changes_for_runs: 0,
+            run: Default::default(),
+            is_repeating: false,
             round: 0,
             next_round: 0,
             last_new_kernel: 0,
@@ -117,7 +136,7 @@ impl Schedule {
     pub fn decide(
         &mut self,
         symbol: &[u8],
-        sizes: Sizes,
+        form: Form,
         present: usize,
         is_eligible: impl FnOnce() -> bool,
     ) -> Decision {
@@ -137,9 +156,14 @@ impl Schedule {
         let earned = self.launches / LAUNCHES_PER_CHANGE
             + if self.spreads { self.launches.ilog2().into() } else { 0 };
         let may_change = self.changes < FREE_CHANGES + earned;
-        let Some(shape) = self.shape(symbol, sizes) else { return Decision::Never };
-        shape.count_launch(round);
-        let Shape { measured, owed, .. } = &*shape;
+        self.run = (form, if self.run.0 == form { self.run.1 + 1 } else { 1 });
+        let (run, recurring) = (self.run.1, self.recurring);
+        let is_long_run = run >= LONG_RUN && self.changes_for_runs < CHANGES_FOR_RUNS;
+        self.is_repeating = run > 1;
+        let Some(shape) = self.shape(symbol, form) else { return Decision::Never };
+        shape.count_launch(round, recurring);
+        let (measured, owed) = (shape.measured.clone(), shape.owed.clone());
+        self.is_repeating &= owed.iter().all(|&owed| owed == 0);
         let least = (0..owed.len()).filter(|&set| owed[set] > 0).min_by_key(|&set| measured[set]);
         let is_behind = |&set: &usize| owed[present] == 0 || measured[present] > 2 * measured[set];
         if limit.is_some_and(|limit| measured.iter().sum::<u64>() >= limit) {
@@ -147,6 +171,11 @@ impl Schedule {
         } else if measured[0] == 0 {
             // It may never run again, and the first set is the one that matters most.
             Decision::Set(0)
+        } else if let Some(set) =
+            least.filter(|&set| is_long_run && measured[set] == 0 && measured[present] > 0)
+        {
+            self.changes_for_runs += 1;
+            Decision::Set(set)
         } else if let Some(set) = least.filter(is_behind).filter(|_| may_change) {
             self.changes += 1;
             Decision::Set(set)
@@ -160,20 +189,21 @@ impl Schedule {
     }
 
     /// Counts a launch as measured.
-    pub fn count_measured(&mut self, symbol: &[u8], sizes: Sizes, set: usize) {
-        if let Some(shape) = self.shape(symbol, sizes) {
+    pub fn count_measured(&mut self, symbol: &[u8], form: Form, set: usize) {
+        if let Some(shape) = self.shape(symbol, form) {
             shape.measured[set] += 1;
             shape.owed[set] = shape.owed[set].saturating_sub(1);
         }
     }
 
-    fn shape(&mut self, symbol: &[u8], sizes: Sizes) -> Option<&mut Shape> {
+    fn shape(&mut self, symbol: &[u8], form: Form) -> Option<&mut Shape> {
         let shapes = &mut self.kernels.get_mut(symbol).filter(|kernel| kernel.is_eligible)?.shapes;
         let most = if self.limit.is_some() { 1 } else { MAX_SHAPES };
-        let known = shapes.iter().position(|shape| shape.sizes == sizes);
+        let known = shapes.iter().position(|shape| shape.form == form);
         if known.is_none() && shapes.len() < most {
-            let (measured, owed) = (vec![0; self.sets], vec![self.quota; self.sets]);
-            shapes.push(Shape { sizes, launches: 0, measured, owed, raised: (self.round, 0) });
+            let quota = |set| if set < self.recurring { self.quota } else { 1 };
+            let (measured, owed) = (vec![0; self.sets], (0..self.sets).map(quota).collect());
+            shapes.push(Shape { form, launches: 0, measured, owed, raised: (self.round, 0) });
         }
         let index = known.unwrap_or(shapes.len() - 1);
         Some(&mut shapes[index])
@@ -187,14 +217,17 @@ mod tests {
     /// The set that measures each of `launches`, a letter for each kernel, or a dot for none.
     fn sets_of(mut schedule: Schedule, launches: &str) -> String {
         let mut present = 0;
-        let launch = |name: u8| match schedule.decide(&[name], [1; 6], present, || name != b'x') {
-            Decision::Set(set) => {
-                schedule.count_measured(&[name], [1; 6], set);
-                present = set;
-                char::from(b'0' + set as u8)
-            }
-            _ => '.',
-        };
+        let launch =
+            |name: u8| match schedule
+                .decide(&[name], ([1; 6], name.into()), present, || name != b'x')
+            {
+                Decision::Set(set) => {
+                    schedule.count_measured(&[name], ([1; 6], name.into()), set);
+                    present = set;
+                    char::from(b'0' + set as u8)
+                }
+                _ => '.',
+            };
         launches.bytes().map(launch).collect()
     }
 
@@ -226,6 +259,30 @@ mod tests {
     }
 
     #[test]
+    fn kernels_that_each_run_a_few_times_in_a_row_get_every_set_and_the_later_sets_only_once() {
+        let mut schedule = Schedule::new(4, 3, None, true);
+        schedule.recurring = 2;
+        let launches = String::from_iter(('a'..='h').map(|name| name.to_string().repeat(12)));
+        for own in sets_of(schedule, &launches).as_bytes().chunks(12) {
+            let count = |set| own.iter().filter(|&&it| it == set).count();
+            assert!(
+                count(b'0') > 0 && count(b'1') > 0 && [b'2', b'3'].map(count) == [1, 1],
+                "{own:?}"
+            );
+        }
+    }
+
+    #[test]
+    fn code_of_one_name_and_size_is_measured_anew_under_another_handle() {
+        let mut schedule = Schedule::new(1, 1, None, false);
+        schedule.decide(b"a", ([1; 6], 1), 0, || true);
+        schedule.count_measured(b"a", ([1; 6], 1), 0);
+        assert_eq!(schedule.decide(b"a", ([1; 6], 1), 0, || true), Decision::Optional);
+        assert!(schedule.is_repeating);
+        assert_eq!(schedule.decide(b"a", ([1; 6], 2), 0, || true), Decision::Set(0));
+    }
+
+    #[test]
     fn a_new_kernel_gets_the_first_set() {
         assert_eq!(sets_of(Schedule::new(2, 1, None, false), "aabb"), "0101");
     }
@@ -234,9 +291,9 @@ mod tests {
     fn the_limit_holds_over_all_sets_and_shapes() {
         assert_eq!(sets_of(Schedule::new(2, 100, Some(3), false), "aaaaa"), "011..");
         let mut schedule = Schedule::new(1, 100, Some(1), false);
-        assert_eq!(schedule.decide(b"a", [1; 6], 0, || true), Decision::Set(0));
-        schedule.count_measured(b"a", [1; 6], 0);
-        assert_eq!(schedule.decide(b"a", [2; 6], 0, || true), Decision::Never);
+        assert_eq!(schedule.decide(b"a", ([1; 6], 0), 0, || true), Decision::Set(0));
+        schedule.count_measured(b"a", ([1; 6], 0), 0);
+        assert_eq!(schedule.decide(b"a", ([2; 6], 0), 0, || true), Decision::Never);
     }
 
     #[test]

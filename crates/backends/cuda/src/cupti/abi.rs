@@ -48,8 +48,10 @@ constants! {
     CREATE_CONDITION = 722 "CUPTI_DRIVER_TRACE_CBID_cuGraphConditionalHandleCreate",
     OUT_OF_MEMORY = 2 "CUDA_ERROR_OUT_OF_MEMORY",
     LOCATION_DEVICE = 1 "CU_MEM_LOCATION_TYPE_DEVICE",
+    CONTEXT_CREATED = 1 "CUPTI_CBID_RESOURCE_CONTEXT_CREATED",
     CONTEXT_DESTROYED = 2 "CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING",
     MODULE_LOADED = 6 "CUPTI_CBID_RESOURCE_MODULE_LOADED",
+    MODULE_UNLOADED = 7 "CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING",
     GRAPH_CREATED = 9 "CUPTI_CBID_RESOURCE_GRAPH_CREATED",
     NODE_CREATED = 13 "CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED",
     NODE_DESTROYED = 14 "CUPTI_CBID_RESOURCE_GRAPHNODE_DESTROY_STARTING",
@@ -157,7 +159,7 @@ structs! {
         message: *const c_char = "notification.message",
     }
     ModuleData "CUpti_ModuleResourceData" {
-        _id: u32,
+        id: u32 = "moduleId",
         len: usize = "cubinSize",
         cubin: *const u8 = "pCubin",
     }
@@ -172,17 +174,18 @@ structs! {
         correlation: u32 = "correlationId",
     }
     LaunchParameters "cuLaunchKernel_params" {
-        _function: usize,
+        function: usize = "f",
         sizes: Sizes,
         _shared_bytes: u32 = "sharedMemBytes",
     }
     CooperativeParameters "cuLaunchCooperativeKernel_params" {
-        _function: usize,
+        function: usize = "f",
         sizes: Sizes,
         _shared_bytes: u32 = "sharedMemBytes",
     }
     ExtendedParameters "cuLaunchKernelEx_params" {
         config: *const LaunchConfig = "config",
+        function: usize = "f",
     }
     LaunchConfig "CUlaunchConfig" {
         sizes: Sizes,

@@ -10,7 +10,7 @@ use std::sync::{Arc, OnceLock};
 use warpglass_runtime::library::Library;
 
 /// CUPTI loads these by their bare names, which fails unless they are loaded already.
-const HELPERS: [&str; 2] = ["libnvperf_host.so", "libnvperf_target.so"];
+pub const HELPERS: [&str; 2] = ["libnvperf_host.so", "libnvperf_target.so"];
 
 pub struct Perf {
     cupti: Cupti,

@@ -14,6 +14,6 @@ mod ranges;
 mod samples;
 
 pub use chip::{Chip, Config};
-pub use library::Perf;
+pub use library::{HELPERS, Perf};
 pub use ranges::{Mode, RangeProfiler};
 pub use samples::Sampler;

@@ -28,6 +28,7 @@ pub fn of(shader: &Shader, flow: &Flow) -> Code {
             text: disassemble(shader, step, spell),
             class: step.class,
             operations: step.operations,
+            access: None,
             line: origin.line,
             inlined_at: origin.call.and_then(|call| call_lines[call]),
             callee: step.callee().map(|id| flow.positions[&id] as u32),
@@ -61,6 +62,7 @@ pub fn of(shader: &Shader, flow: &Flow) -> Code {
         regions: regions.collect(),
         files: debug.files,
         names: debug.names,
+        fault: None,
     }
 }
 

@@ -6,7 +6,7 @@ import { rowLink } from "./table.js";
 
 /**
  * @typedef {[number: number | null, text: string, fraction: number, cells: string[] | null]} CodeLine
- * @typedef {{name: string, shader: string | null, lines: (CodeLine | null)[]}} Listing
+ * @typedef {{name: string, shader: string | null, columns: string[], lines: (CodeLine | null)[]}} Listing
  * @typedef {{listings: Listing[], notes: string[]}} CodeView
  *
  * @typedef {object} Annotated
@@ -74,11 +74,11 @@ function scrollToLine(listing) {
 }
 
 /** @param {Listing} listing */
-function listingRows({ name, shader, lines }) {
+function listingRows({ name, shader, columns, lines }) {
   const file = name.split(/[/\\]/).at(-1) || "<source>";
   const rows = lines.map((line) => {
     const [number, text, fraction, cells] = line ?? [null, "⋯", 0, null];
-    const [share, ...others] = cells ?? ["", "", ""];
+    const [share, ...others] = cells ?? columns.map(() => "");
     const figures = [...others, String(number ?? "")].map((cell) => el("td", "figure faint", cell));
     const row = el("tr", cells ? "" : "idle", el("td", "figure share", fraction >= 0.005 && meter(fraction, HOT_COLOUR), share), ...figures, el("td", "code", text));
     row.dataset.fraction = String(fraction);
@@ -86,6 +86,6 @@ function listingRows({ name, shader, lines }) {
     if (setting("source.line") === `${file}:${number}`) Object.assign(row, { className: "marked takes-focus", tabIndex: -1 });
     return row;
   });
-  const headings = [...["share", "runs", "active", "line"].map((text) => el("th", "figure", text)), el("th", "code", shader ? `${name}, in ${shader}` : name)];
+  const headings = [...[...columns, "line"].map((text) => el("th", "figure", text)), el("th", "code", shader ? `${name}, in ${shader}` : name)];
   return el("tbody", "", el("tr", "", ...headings), ...rows);
 }

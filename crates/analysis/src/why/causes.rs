@@ -1,0 +1,228 @@
+//! What wastes a CUDA kernel's time, by name.
+//!
+//! The counters of `why` tell whether a fault is there and matters. The samples of `--lines` tell its
+//! line, and show some faults by themselves. A rule whose figures are missing says nothing.
+
+use super::model::Limit;
+use crate::lines::{Cause, DIVERGED, Profile};
+use crate::stacks::Place;
+use warpglass_trace::code::{Access, Instruction, InstructionClass as Class};
+
+const WARP: f64 = 32.0;
+const SECTOR_BYTES: f64 = 32.0;
+/// Accesses are uncoalesced if they touch this many times the sectors that their bytes would fill.
+const SCATTERED: f64 = 1.75;
+/// Needless traffic matters from this fraction of the device memory's bandwidth.
+const MUCH_TRAFFIC: f64 = 0.1;
+/// A unit's wasted work matters from this percentage of the kernel's cycles.
+const MANY_CYCLES: f64 = 20.0;
+/// Instructions of one kind matter from this share of the samples.
+const MANY_SAMPLES: f64 = 0.25;
+/// Atomic operations contend if the busiest of their units does this many times the mean.
+const UNEVEN: f64 = 4.0;
+/// Below this percentage of its peak, a unit is hardly used.
+const IDLE: f64 = 3.0;
+
+/// Parts of the names of matrix products and convolutions, in lower case and without underscores.
+const PRODUCTS: [&str; 6] = ["gemm", "matmul", "matrixmul", "scudnn", "conv2d", "fprop"];
+
+/// What is known of one kernel.
+pub struct Clues<'a> {
+    pub name: &'a str,
+    /// A counter's value, if it was measured on launches that are like the rest.
+    pub counter: &'a dyn Fn(&str) -> Option<f64>,
+    pub limit: Option<Limit>,
+    pub profile: Option<&'a Profile>,
+    /// The device memory's peak, in bytes a second.
+    pub bandwidth: Option<f64>,
+    /// The most bytes that a thread of this GPU can load at once.
+    pub widest_access: f64,
+}
+
+impl Clues<'_> {
+    pub fn causes(&self) -> Vec<Cause> {
+        if self.limit == Some(Limit::TooSmall) {
+            return Vec::new();
+        }
+        let all = [
+            self.atomics(),
+            self.local_memory(),
+            self.uncoalesced(Class::Load, "load"),
+            self.uncoalesced(Class::Store, "store"),
+            self.bank_conflicts(),
+            self.doubles(),
+            self.divergence(),
+            self.tensor_cores(),
+        ];
+        all.into_iter().flatten().collect()
+    }
+
+    fn share_of(&self, is_meant: impl Fn(&Instruction) -> bool) -> Option<f64> {
+        Some(self.profile?.time_of(is_meant).share)
+    }
+
+    fn line_of(&self, is_meant: impl Fn(&Instruction) -> bool) -> Option<Place> {
+        Some(self.profile?.time_of(is_meant).top?.0)
+    }
+
+    /// Whether so many sectors a second slow the kernel down.
+    fn is_much(&self, sectors: f64) -> bool {
+        matches!(self.limit, Some(Limit::Memory | Limit::Latency))
+            && self.bandwidth.is_some_and(|peak| sectors * SECTOR_BYTES >= MUCH_TRAFFIC * peak)
+    }
+
+    fn uncoalesced(&self, class: Class, verb: &str) -> Option<Cause> {
+        let sectors = (self.counter)(&format!("{verb}-sectors"))?;
+        let requests = (self.counter)(&format!("{verb}-requests")).filter(|&it| it > 0.0)?;
+        // A full warp's bytes fill as many sectors as one thread has bytes.
+        let width = self.profile.and_then(|it| it.widest_access(class));
+        let (each, needed) = (sectors / requests, width.unwrap_or(self.widest_access));
+        // The two counters come from different launches, so they can disagree.
+        let is_possible = each <= 1.5 * WARP;
+        (is_possible && each >= SCATTERED * needed && self.is_much(sectors - needed * requests)).then(|| Cause {
+            code: "uncoalesced-access",
+            text: format!(
+                "Its {verb}s are uncoalesced: a warp's {verb} touches {:.0} sectors of 32 bytes, where at most {needed:.0} would do. Have neighbouring threads use neighbouring addresses.",
+                each.min(WARP)
+            ),
+            at: self.line_of(|it| it.class == class),
+        })
+    }
+
+    fn bank_conflicts(&self) -> Option<Cause> {
+        let loads = (self.counter)("shared-load-conflicts")?;
+        let stores = (self.counter)("shared-store-conflicts")?;
+        let writes = stores > loads;
+        // Products on tensor cores lose some cycles there to their own copies.
+        (loads + stores >= MANY_CYCLES && self.limit != Some(Limit::TensorCores)).then(|| Cause {
+            code: "bank-conflicts",
+            text: format!(
+                "Shared memory spends {:.0}% of its cycles on bank conflicts, mostly of {}. Pad the array's rows, or change the order of the indices.",
+                loads + stores,
+                if writes { "stores" } else { "loads" }
+            ),
+            at: self.line_of(|it| it.class == Class::Shared && it.access.is_some_and(|it| it.writes == writes)),
+        })
+    }
+
+    fn local_memory(&self) -> Option<Cause> {
+        let is_local = |it: &Instruction| it.class == Class::Local;
+        let sampled = self.share_of(is_local).filter(|&share| share >= MANY_SAMPLES);
+        let counted = (self.counter)("local-sectors").filter(|&sectors| self.is_much(sectors));
+        let evidence = sampled.map(|share| format!("takes {:.0}% of its time", 100.0 * share));
+        let evidence = evidence
+            .or(counted.map(|it| format!("is read at {:.0} GB/s", it * SECTOR_BYTES / 1e9)))?;
+        // One access with a computed index keeps a whole array out of the registers.
+        let is_indexed = |it: &Instruction| {
+            is_local(it) && matches!(it.access, Some(Access { is_fixed: false, .. }))
+        };
+        let (code, cause, at) = match self.share_of(is_indexed) {
+            Some(share) if share > 0.0 => (
+                "local-array",
+                "An array with a computed index cannot stay in registers. Use constant indices, or shared memory.",
+                self.line_of(is_indexed),
+            ),
+            Some(_) if self.profile.is_some_and(|it| it.has(Class::Local)) => (
+                "spills",
+                "The compiler ran out of registers and spilled some. Allow it more, or keep fewer values at once.",
+                self.line_of(is_local),
+            ),
+            _ => (
+                "local-memory",
+                "It holds spilled registers, and arrays with a computed index.",
+                None,
+            ),
+        };
+        Some(Cause {
+            code,
+            text: format!("Local memory, which is as slow as global memory, {evidence}. {cause}"),
+            at,
+        })
+    }
+
+    fn atomics(&self) -> Option<Cause> {
+        let is_atomic = |it: &Instruction| it.class == Class::Atomic;
+        let uses = (self.counter)("atomic-busiest").zip((self.counter)("atomic-active"));
+        let contended = uses.filter(|&(most, mean)| most >= MANY_CYCLES && most >= UNEVEN * mean);
+        let (code, evidence) = match (contended, self.share_of(is_atomic)) {
+            (Some((most, mean)), _) => (
+                "contended-atomics",
+                format!(
+                    "Its atomic operations contend for a few addresses: one of their units is at {most:.0}% of peak, and the mean is {mean:.1}%."
+                ),
+            ),
+            (None, Some(share)) if share >= 2.0 * MANY_SAMPLES => {
+                ("atomics", format!("Atomic operations take {:.0}% of its time.", 100.0 * share))
+            }
+            _ => return None,
+        };
+        let text = format!("{evidence} Combine values in each warp or block first.");
+        Some(Cause { code, text, at: self.line_of(is_atomic) })
+    }
+
+    /// Double precision that is meant needs few conversions.
+    fn doubles(&self) -> Option<Cause> {
+        let is_double =
+            |it: &Instruction| matches!(it.class, Class::Double | Class::DoubleConversion);
+        let evidence = match self.share_of(is_double) {
+            Some(share) => {
+                let conversions = self.share_of(|it| it.class == Class::DoubleConversion)?;
+                (share >= MANY_SAMPLES && conversions >= share / 4.0).then(|| {
+                    format!("Double precision, with conversions to and from it, takes {:.0}% of its time.", 100.0 * share)
+                })
+            }
+            None => {
+                let (doubles, special) =
+                    ((self.counter)("fp64-active")?, (self.counter)("special-active")?);
+                (self.limit == Some(Limit::Compute) && doubles >= IDLE && special >= doubles.max(3.0 * MANY_CYCLES)).then(|| {
+                    format!("It computes in double precision, and the units that convert to and from that are at {special:.0}% of peak.")
+                })
+            }
+        }?;
+        let text = format!(
+            "{evidence} If that is not meant, look for a literal such as 0.5 without its f."
+        );
+        Some(Cause { code: "double-precision", text, at: self.line_of(is_double) })
+    }
+
+    fn divergence(&self) -> Option<Cause> {
+        let active = (self.counter)("active-threads").filter(|&it| it > 0.0)? / WARP;
+        // Beside tensor cores, single threads that wait in a loop are usual, and cost nothing.
+        let matters = (self.counter)("issue-active")? >= MANY_CYCLES
+            && (self.counter)("tensor-active")? < IDLE;
+        // A line that issues more than this share of the instructions cannot run them all with full warps.
+        let line = || {
+            let issued = self.profile?.issued();
+            issued.top.filter(|(_, share)| *share > active * issued.share).map(|(at, _)| at)
+        };
+        (active <= DIVERGED && matters).then(|| Cause {
+            code: "divergence",
+            text: format!(
+                "Its threads diverge: on average {:.1} of a warp's 32 are active, and the rest wait. Have whole warps take the same branch.",
+                active * WARP
+            ),
+            at: line(),
+        })
+    }
+
+    fn tensor_cores(&self) -> Option<Cause> {
+        let name = self.name.to_ascii_lowercase().replace('_', "");
+        PRODUCTS.iter().any(|part| name.contains(part)).then_some(())?;
+        let counted = (self.counter)("tensor-active").zip((self.counter)("fp32-active"));
+        let evidence = match (counted, self.profile.filter(|it| it.has(Class::Arithmetic))) {
+            (Some((tensor, plain)), _) => (tensor == 0.0 && plain >= IDLE).then(|| {
+                format!("the tensor cores are idle while the FP32 units are at {plain:.0}% of peak")
+            }),
+            (None, Some(profile)) => (!profile.has(Class::Matrix) && !profile.has(Class::Double))
+                .then(|| "it has no instruction for the tensor cores".to_owned()),
+            (None, None) => None,
+        }?;
+        Some(Cause {
+            code: "no-tensor-cores",
+            text: format!(
+                "By its name it multiplies matrices, but {evidence}. If less precision will do, use TF32 or 16-bit floats."
+            ),
+            at: self.line_of(|it| it.class == Class::Arithmetic),
+        })
+    }
+}

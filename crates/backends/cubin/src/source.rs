@@ -1,0 +1,54 @@
+//! The source files that a line table names. A cubin does not hold their text.
+
+use std::collections::BTreeSet;
+use warpglass_trace::code::SourceFile;
+
+/// Parts of the paths of Python's packages, and of the headers that come with compilers.
+const INSTALLED: [&str; 7] = [
+    "/site-packages/",
+    "/dist-packages/",
+    "/usr/include/",
+    "/usr/local/cuda",
+    "-linux/include/",
+    "/bin/../",
+    "__nv_",
+];
+
+const MAX_FILE_BYTES: u64 = 8 << 20;
+const MAX_LINE_CHARACTERS: usize = 400;
+/// So many lines are kept on each side of one that has code. The rest of a file is not the kernel's.
+const CONTEXT_LINES: u32 = 3;
+
+#[derive(Clone, Default)]
+pub struct File {
+    pub path: String,
+    /// Its size when it was compiled, or 0 if the compiler does not say.
+    bytes: u64,
+    pub is_users: bool,
+}
+
+impl File {
+    pub fn new(path: String, bytes: u64) -> Self {
+        Self { is_users: !INSTALLED.iter().any(|part| path.contains(part)), path, bytes }
+    }
+
+    /// With the text round these lines, unless the file is gone or has changed in size.
+    pub fn read(&self, lines: &BTreeSet<u32>) -> SourceFile {
+        let is_same = |it: std::fs::Metadata| {
+            it.is_file()
+                && (1..=MAX_FILE_BYTES).contains(&it.len())
+                && [0, it.len()].contains(&self.bytes)
+        };
+        let is_there = std::fs::metadata(&self.path).is_ok_and(is_same);
+        let bytes = is_there.then(|| std::fs::read(&self.path).ok()).flatten().unwrap_or_default();
+        let is_near = |&(number, _): &(u32, &str)| {
+            let near = number.saturating_sub(CONTEXT_LINES)..=number + CONTEXT_LINES;
+            lines.range(near).next().is_some()
+        };
+        let text = String::from_utf8_lossy(&bytes);
+        let near = (1..).zip(text.lines()).filter(is_near);
+        let cut = |text: &str| text.chars().take(MAX_LINE_CHARACTERS).collect();
+        let lines = near.map(|(number, text)| (number, cut(text))).collect();
+        SourceFile { path: self.path.clone(), lines }
+    }
+}
