@@ -76,6 +76,7 @@ PARTS: dict[str, Part] = {
     "cuda": cuda("overhead"),
     "cuda-switching": cuda("switching"),
     "cuda-counters": cuda("why_cost"),
+    "cuda-lines": cuda("lines"),
     "cuda-checks": cuda("verdicts", "matrix_product", "ten_million"),
     "opengl": opengl.opengl,
     "opencl": launches.opencl,

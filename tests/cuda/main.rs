@@ -3,6 +3,7 @@
 mod captures;
 mod counters;
 mod drivers;
+mod lines;
 mod rig;
 mod stacks;
 use warpglass_tests as support;

@@ -27,15 +27,16 @@ pub static RIG: LazyLock<PathBuf> = LazyLock::new(|| {
         std::fs::rename(partial, output).unwrap();
     };
     let nvml = "driver/libnvidia-ml.so.1";
-    let counters = source("tests/cuda/stand_in/counters.c");
+    let parts = ["counters", "sampling"].map(|it| source(&format!("tests/cuda/stand_in/{it}.c")));
     for (file, output) in [("driver.c", driver), ("nvml.c", nvml), ("cupti.c", &cupti)] {
         let name = format!("-Wl,-soname,{}", output.rsplit('/').next().unwrap());
         let mut flags = vec!["-shared", "-fPIC", &name];
-        flags.extend(counters.to_str().filter(|_| file == "cupti.c"));
+        flags.extend(parts.iter().filter_map(|it| it.to_str()).filter(|_| file == "cupti.c"));
         compile(file, output, &flags);
     }
     let path = format!("-Wl,-rpath,$ORIGIN/{WHEEL}");
     compile("program.c", "program", &[driver]);
+    compile("sampled.c", "sampled", &[driver]);
     compile("program.c", "bound", &[driver, &cupti, &path, "-DLINKED", "-Wl,-z,now,-z,relro"]);
     compile("program.c", "lazy", &[driver, &cupti, &path, "-DLINKED", "-Wl,-z,lazy"]);
     root

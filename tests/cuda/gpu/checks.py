@@ -9,6 +9,7 @@ from itertools import pairwise
 
 import counters
 import drivers
+import lines
 import stacks
 from drivers import adds, notes
 from harness import WARPGLASS, Trace, Worker, build_native, run, script
@@ -252,6 +253,7 @@ ALONE = [
     sudden_ends,
     *drivers.ALONE,
     *counters.CHECKS,
+    *lines.CHECKS,
     *stacks.CHECKS,
 ]
 TORCH_LOADS = ["large", "compiled", "triton_kernel", "generate"]

@@ -36,9 +36,9 @@ def run(*command, status=0, env=None):
 
 
 @functools.cache
-def build_native(name="native"):
+def build_native(name="native", *flags):
     source = HERE / f"{name}.cu"
-    run("nvcc", "-arch=native", "-cudart=static", "-o", FOLDER / name, source)
+    run("nvcc", "-arch=native", "-cudart=static", *flags, "-o", FOLDER / name, source)
     return FOLDER / name
 
 

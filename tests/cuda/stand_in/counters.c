@@ -181,7 +181,7 @@ FUNCTION(RangeProfilerCounterDataImageInitialize, RangeProfiler_CounterDataImage
     return clear(p->pCounterData, p->counterDataSize);
 }
 RANGES(Start) {
-    REQUIRE(!the.is_started && !is_capturing);
+    REQUIRE(!the.is_started && !is_capturing && !holds_sampler());
     return the.is_started = 1, 0;
 }
 RANGES(PushRange) { return !the.is_whole; }

@@ -10,3 +10,4 @@ extern int is_capturing;
 Measuring measure(const char *kernel, uint64_t ns);
 int is_replaying(void);
 int holds_counters(void);
+int holds_sampler(void);

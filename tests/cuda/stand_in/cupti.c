@@ -282,6 +282,11 @@ void stand_in_graph(const char *name, size_t kernels) {
         });
 }
 
+void stand_in_create_context(void) {
+    notify(CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_CONTEXT_CREATED,
+           &(CUpti_ResourceData){(CUcontext)1});
+}
+
 void stand_in_destroy_context(void) {
     NEW_CALL;
     AROUND(DRIVER, cuCtxDestroy_v2, if (holds_counters()) abort();

@@ -52,3 +52,22 @@ impl File {
         SourceFile { path: self.path.clone(), lines }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_text_near_the_code_is_kept_and_none_of_a_file_that_has_changed() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, "line\n".repeat(20)).unwrap();
+        let numbers = |path: &str, bytes| {
+            let read = File::new(path.to_owned(), bytes).read(&[2, 15].into());
+            Vec::from_iter(read.lines.into_iter().map(|(number, _)| number))
+        };
+        let path = file.path().to_str().unwrap();
+        assert_eq!(numbers(path, 100), [1, 2, 3, 4, 5, 12, 13, 14, 15, 16, 17, 18]);
+        assert_eq!(numbers(path, 0), numbers(path, 100));
+        assert!(numbers(path, 99).is_empty() && numbers("/dev/zero", 0).is_empty());
+    }
+}

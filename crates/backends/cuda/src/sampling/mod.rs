@@ -104,7 +104,7 @@ impl Sampling {
     pub fn lend(&self, handle: usize) {
         self.with_contexts(|Contexts { all, fresh }| {
             let own = all.iter_mut().filter(|it| it.handle == handle);
-            own.filter_map(|it| it.sampler.take()).for_each(|it| it.end(fresh));
+            own.filter_map(|it| it.sampler.take()).for_each(|it| self.end(it, fresh));
         });
     }
 
@@ -127,7 +127,7 @@ impl Sampling {
                 events::CONTEXT_CREATED => self.on_context_created(resource.context),
                 events::CONTEXT_DESTROYED => self.with_contexts(|Contexts { all, fresh }| {
                     let ended = all.extract_if(.., |it| it.handle == resource.context);
-                    ended.filter_map(|it| it.sampler).for_each(|it| it.end(fresh));
+                    ended.filter_map(|it| it.sampler).for_each(|it| self.end(it, fresh));
                 }),
                 events::MODULE_LOADED => {
                     if let Some(it) = module().filter(|it| !it.cubin.is_null()) {
@@ -184,12 +184,16 @@ impl Sampling {
         }
     }
 
+    fn end(&self, sampler: Sampler, fresh: &mut Fresh) {
+        sampler.end(fresh).unwrap_or_else(|why| give_up(self.session, &why));
+    }
+
     /// Ends a context's sampler for good if it has failed.
     fn check<T>(&self, context: &mut Context, fresh: &mut Fresh, outcome: Result<T, Obstacle>) {
         if let Err(why) = outcome {
             give_up(self.session, &why);
             context.has_failed = true;
-            context.sampler.take().into_iter().for_each(|it| it.end(fresh));
+            context.sampler.take().into_iter().for_each(|it| drop(it.end(fresh)));
         }
     }
 
@@ -246,7 +250,7 @@ impl Sampling {
             return;
         }
         self.with_contexts(|Contexts { all, fresh }| {
-            all.drain(..).filter_map(|it| it.sampler).for_each(|it| it.end(fresh));
+            all.drain(..).filter_map(|it| it.sampler).for_each(|it| self.end(it, fresh));
         });
         self.collect(true);
         let without_room = lock(&self.tally).0.dropped;

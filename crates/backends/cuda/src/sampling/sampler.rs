@@ -274,8 +274,8 @@ impl Sampler {
     }
 
     /// Gives the hardware back, and passes on all samples that are left.
-    pub fn end(mut self, sink: &mut dyn Sink) {
-        let _ = self.switch(false, sink);
+    pub fn end(mut self, sink: &mut dyn Sink) -> Result<(), Obstacle> {
+        let outcome = self.switch(false, sink);
         // SAFETY: the context is live, and once CUPTI has disabled sampling it is done with the buffer.
         unsafe {
             match (self.api.functions.disable)(&mut head::<Switch>(self.context)) {
@@ -283,5 +283,6 @@ impl Sampler {
                 _ => std::mem::forget(self),
             }
         }
+        outcome
     }
 }
