@@ -29,7 +29,7 @@ fn annotated(recording: &Recording) -> String {
 
 #[test]
 fn samples_become_lines_with_reasons_and_a_wait_is_charged_to_what_it_waits_for() {
-    let recording = sampled(CUBIN, 7).run();
+    let recording = sampled(CUBIN, 7).env("DESTROYS_CONTEXT", "1").run();
     let lines = calls(&recording, "lines");
     let brief = |it: &Value| json!([it["at"]["line"], it["share"], it["reason"]]);
     assert_eq!(

@@ -25,5 +25,5 @@ int main(int count, char **arguments) {
         if (turn == 7) DRIVER(profiler, 0);
     }
     DRIVER(launch, "loop", 1000ul), DRIVER(sample, "loop", 0ul, "drain", 1ul);
-    DRIVER(destroy_context);
+    if (getenv("DESTROYS_CONTEXT")) DRIVER(destroy_context);
 }

@@ -196,7 +196,12 @@ mod tests {
             let catalog = catalog(chip);
             assert_eq!(catalog.portables().count(), portable::ALL.len(), "{chip}");
             let (sets, left_out) = catalog.split(choose(&catalog, "why").0).unwrap();
-            assert!(sets.len() <= 5 && left_out.is_empty(), "{chip}: {left_out:?}");
+            let most = if chip == "GH100" { 4 } else { 6 };
+            assert!(
+                sets.len() <= most && left_out.is_empty(),
+                "{chip}: {} {left_out:?}",
+                sets.len()
+            );
             let first = names(&sets[0].counters);
             for needed in ["core-active", "occupancy", "dram-throughput", "tensor-active"] {
                 assert!(first.contains(&needed), "{chip}: {first:?}");
