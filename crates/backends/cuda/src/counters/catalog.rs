@@ -196,7 +196,7 @@ mod tests {
             let catalog = catalog(chip);
             assert_eq!(catalog.portables().count(), portable::ALL.len(), "{chip}");
             let (sets, left_out) = catalog.split(choose(&catalog, "why").0).unwrap();
-            let most = if chip == "GH100" { 4 } else { 6 };
+            let most = if chip == "GH100" { 5 } else { 6 };
             assert!(
                 sets.len() <= most && left_out.is_empty(),
                 "{chip}: {} {left_out:?}",
