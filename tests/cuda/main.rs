@@ -4,6 +4,7 @@ mod captures;
 mod counters;
 mod drivers;
 mod lines;
+mod operators;
 mod rig;
 mod stacks;
 use warpglass_tests as support;

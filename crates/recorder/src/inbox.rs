@@ -58,8 +58,9 @@ impl<B: Batch> Inbox<B> {
             *dropped += 1;
             return false;
         }
+        let before = batch.count();
         add(batch);
-        if batch.count() == self.wake_at {
+        if before < self.wake_at && batch.count() >= self.wake_at {
             wake_collector();
         }
         true

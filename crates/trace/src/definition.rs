@@ -29,6 +29,8 @@ ids! {
     StackFrameId: "StackFrame",
     StackId: "Stack",
     OwnerId: "Owner",
+    OperatorId: "Operator",
+    ModulePathId: "ModulePath",
 }
 
 /// Facts that only some APIs have, by name.
@@ -344,6 +346,9 @@ pub(crate) enum Definition {
     Symbols(Symbols),
     LaunchingThread(LaunchingThread),
     Owner(Owner),
+    Operator(crate::Operator),
+    ModulePath(crate::ModulePath),
+    Communicator(crate::Communicator),
     PresentMode(PresentMode),
     Code(crate::code::Code),
     CodeTotals(crate::code::CodeTotals),

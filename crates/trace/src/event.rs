@@ -1,8 +1,8 @@
 //! What happened. Events borrow their parts, so writing or reading one allocates nothing.
 
 use crate::{
-    Caller, CounterId, HostKind, HostNs, Interval, KernelId, Kind, Missing, OwnerId, QueueId,
-    StackId, Zones,
+    Caller, CounterId, HostKind, HostNs, Interval, KernelId, Kind, Missing, OperatorCall, OwnerId,
+    QueueId, StackId, Zones,
 };
 
 /// An event as the reader gives it, on the host's clock.
@@ -78,6 +78,8 @@ pub struct Span<'a, T> {
     pub chance: f32,
     /// Who launched or submitted it.
     pub caller: Option<Caller>,
+    /// The operator or collective that it is part of.
+    pub operator: Option<OperatorCall>,
 }
 
 impl<T> Span<'_, T> {
@@ -107,6 +109,7 @@ impl<T> Span<'_, T> {
             marks: Marks::NONE,
             chance: 1.0,
             caller: None,
+            operator: None,
         }
     }
 

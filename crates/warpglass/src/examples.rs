@@ -31,6 +31,7 @@ const EXAMPLES: &[(&str, &[[&str; 2]])] = &[
             ["report run.wgt", "The step, the verdict and the findings"],
             ["report run.wgt --by step", "A row for each step or frame"],
             ["report run.wgt --by caller", "A row for each line that launches work"],
+            ["report run.wgt --by operator", "Shapes, FLOP/s and the bandwidth of collectives"],
             ["report run.wgt --frames 26", "One slow frame"],
             ["report run.wgt --name '*gemm*' --by shape", "Some kernels, split by launch size"],
             ["report run.wgt --format json", "Everything, for a script"],

@@ -47,6 +47,8 @@ enum By {
     Step,
     Host,
     Caller,
+    Operator,
+    Module,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -69,6 +71,8 @@ impl Report {
             By::Step => GroupBy::Step,
             By::Host => GroupBy::Host,
             By::Caller => GroupBy::Caller,
+            By::Operator => GroupBy::Operator,
+            By::Module => GroupBy::Module,
         };
         let mut summary = self.selection.summary(&self.traces, by)?;
         if let Some(top) = self.top.filter(|_| self.format != Format::Table) {

@@ -21,6 +21,10 @@ impl KnownSteps {
         Self { plain, map, sums: Default::default() }
     }
 
+    pub fn is_steady(&self, stream: &InputStream<'_>, event: Event<'_>) -> bool {
+        self.map.step_of(stream.process_index(), event).is_some_and(|step| step.is_steady)
+    }
+
     pub fn add(
         &mut self,
         stream: &InputStream<'_>,
@@ -29,8 +33,7 @@ impl KnownSteps {
         row: u32,
         calls: u64,
     ) {
-        let is_steady =
-            self.map.step_of(stream.process_index(), event).is_some_and(|step| step.is_steady);
+        let is_steady = self.is_steady(stream, event);
         if let Some(time) = event.time().filter(|_| is_steady && row != steps::NO_ROW && calls > 0)
         {
             let sums = entry(&mut self.sums[table], row);

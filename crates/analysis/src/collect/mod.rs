@@ -6,6 +6,7 @@
 mod caller_stacks;
 mod found_steps;
 mod known_steps;
+mod operators;
 mod total;
 
 use crate::input::StepMap;
@@ -20,6 +21,7 @@ use crate::{Error, Filter, Input, InputStream, Visited};
 use caller_stacks::CallerStacks;
 use found_steps::{conclude, step_rows};
 use known_steps::{KnownSteps, adopt};
+use operators::OperatorRows;
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 use total::total;
@@ -69,6 +71,7 @@ pub struct Collector<'a> {
     host_callers: Callers,
     caller_stacks: CallerStacks,
     owners: Owners,
+    operator_rows: Option<Box<OperatorRows>>,
     steps: StepsFrom<'a>,
     stream: usize,
 }
@@ -104,7 +107,11 @@ impl<'a> Collector<'a> {
         let (plain, map) = Self::plain(
             input,
             plain_by,
-            by.is_by_kernel() || matches!(by, GroupBy::Host | GroupBy::Caller),
+            by.is_by_kernel()
+                || matches!(
+                    by,
+                    GroupBy::Host | GroupBy::Caller | GroupBy::Operator | GroupBy::Module
+                ),
             sampled,
         )
         .read()?;
@@ -123,11 +130,9 @@ impl<'a> Collector<'a> {
     }
 
     fn with(input: &'a Input, filter: &'a Filter, by: GroupBy, steps: StepsFrom<'a>) -> Self {
-        let mut counts = Counts::new(if matches!(by, GroupBy::Host | GroupBy::Step) {
-            GroupBy::Name
-        } else {
-            by
-        });
+        let operator_rows = OperatorRows::new(input, by);
+        let has_other_rows = matches!(by, GroupBy::Host | GroupBy::Step) || operator_rows.is_some();
+        let mut counts = Counts::new(if has_other_rows { GroupBy::Name } else { by });
         counts.queues = vec![Use::Nothing; input.queues().len()];
         // The commands of a submission that was not timed need not say which zones they were in.
         counts.sampling.hides_untimed = !filter.zones.is_empty();
@@ -141,6 +146,7 @@ impl<'a> Collector<'a> {
             host_callers: Callers::default(),
             caller_stacks: CallerStacks::default(),
             owners: Owners::default(),
+            operator_rows,
             steps,
             stream: usize::MAX,
         }
@@ -178,6 +184,9 @@ impl<'a> Collector<'a> {
                         known.add(stream, event, 0, row, calls_by_place(span))
                     }
                     StepsFrom::PlainSummary(known) => {
+                        if let Some(rows) = &mut self.operator_rows {
+                            rows.add(stream, span, known.is_steady(stream, event));
+                        }
                         known.add(stream, event, 0, row, span.calls())
                     }
                 }
@@ -287,6 +296,9 @@ impl<'a> Collector<'a> {
             let steady_steps = summary.steps.as_ref().map(|steps| steps.steady_steps);
             host_rows.extend(samples::function_rows(input, filter, (&map, steady_steps))?);
             summary.rows = host_rows;
+        }
+        if let Some(rows) = self.operator_rows {
+            rows.give_to(&mut summary, input);
         }
         summary.by = by;
         summary.idle.bound_by = summary.verdict.as_ref().map(|verdict| verdict.bound_by);

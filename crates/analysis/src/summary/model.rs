@@ -36,6 +36,10 @@ pub enum GroupBy {
     Host,
     /// The places in the user's code that launched GPU work.
     Caller,
+    /// PyTorch's operators and NCCL's collectives, split by the sizes of their inputs.
+    Operator,
+    /// PyTorch's modules, each with those inside it.
+    Module,
 }
 
 impl GroupBy {
@@ -139,6 +143,9 @@ pub struct Summary {
     /// For each trace that it trimmed, the totals of all events; none under a filter.
     #[serde(skip)]
     pub whole_run: Vec<WholeRun>,
+    /// Whether any work belongs to an operator of PyTorch or XLA, and whether any belongs to a collective.
+    #[serde(skip)]
+    pub has_operators: [bool; 2],
     /// Whether the rows are those of a [`WholeRun`], which has no busy times.
     #[serde(skip)]
     pub is_whole_run: bool,
@@ -178,6 +185,10 @@ pub enum RowKind {
     Sampled,
     /// A place that launched GPU work.
     Caller,
+    /// An operator or a collective.
+    Operator,
+    /// An `nn.Module`.
+    Module,
 }
 
 impl RowKind {
@@ -190,6 +201,8 @@ impl RowKind {
             Self::Step => "step",
             Self::Sampled => "sampled",
             Self::Caller => "caller",
+            Self::Operator => "operator",
+            Self::Module => "module",
             Self::Host(kind) => kind.as_str(),
         }
     }
@@ -261,7 +274,7 @@ pub struct Row {
     pub steady_mean_ns: Option<u64>,
     /// The union of its intervals. For a zone, the part of it in which its queue had work.
     pub busy_ns: u64,
-    /// For a zone, its total less that of the zones directly inside.
+    /// For a zone or a module, its total less that of those directly inside.
     pub self_ns: Option<u64>,
     /// The part of its total that the row of a pass holds too.
     pub inside_pass_ns: u64,
@@ -345,6 +358,8 @@ pub struct Row {
     pub at: Option<Place>,
     /// By caller: the one of its stacks that launched the most.
     pub stack: Option<CallStack>,
+    /// By operator or module: what the framework said of its work.
+    pub operator: Option<Box<OperatorFigures>>,
     /// The intervals that cover one execution.
     pub durations: Histogram,
 }
@@ -407,6 +422,34 @@ impl Row {
     pub fn counter_over_time(&self, name: &str) -> Option<f64> {
         self.counter_means.get(name).map(|means| means[1])
     }
+}
+
+/// What an operator or a module computed and sent. Its rates are those of its steady steps, if it has any.
+#[derive(Clone, Debug, Default)]
+pub struct OperatorFigures {
+    /// The types and shapes of an operator's tensors.
+    pub inputs: Option<String>,
+    /// For a matrix product, the multiplications and additions of one call.
+    pub flops: Option<u64>,
+    /// Those of its matrix products, over their time.
+    pub flops_per_second: Option<f64>,
+    /// For a collective, what one call sends.
+    pub collective: Option<Collective>,
+    /// The part of its total that lies in backward passes.
+    pub backward_ns: u64,
+}
+
+/// What one call of a collective sends.
+#[derive(Clone, Debug, Serialize)]
+pub struct Collective {
+    /// Its size, as NCCL gives it.
+    pub bytes: u64,
+    /// The id of its communicator, in hexadecimal as NCCL's log has it.
+    pub communicator: Option<String>,
+    /// How many ranks that has.
+    pub ranks: Option<u32>,
+    /// Its bus bandwidth.
+    pub bus_bytes_per_second: Option<f64>,
 }
 
 /// A counter that is summed, and was measured on only some of a row's executions.

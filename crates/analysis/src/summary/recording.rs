@@ -35,6 +35,9 @@ pub fn describe(input: &Input, summary: &mut Summary) {
         let catalog = stream.catalog();
         summary.runs.extend(catalog.run().cloned());
         summary.notes.extend(catalog.notes().iter().filter(|&note| notes.insert(note)).cloned());
+        for operator in catalog.operators() {
+            summary.has_operators[usize::from(operator.message.is_some())] = true;
+        }
         for loss in catalog.losses() {
             let count = losses.entry(&loss.reason).or_default();
             *count = count.saturating_add(loss.count);

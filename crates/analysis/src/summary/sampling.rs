@@ -170,6 +170,8 @@ impl Sampling {
             | RowKind::Process
             | RowKind::Step
             | RowKind::Caller
+            | RowKind::Operator
+            | RowKind::Module
             | RowKind::Sampled
             | RowKind::Host(_) => !self.is_filtered,
             RowKind::Of(_) => true,

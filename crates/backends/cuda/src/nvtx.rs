@@ -2,6 +2,9 @@
 //!
 //! That way a range costs no activity record, and may open before CUDA has started.
 
+mod nccl;
+mod schemas;
+
 use crate::bindings::{constants, structs};
 use libc::wchar_t;
 use rustc_hash::FxHashMap;
@@ -9,7 +12,7 @@ use std::borrow::Cow;
 use std::cell::Cell;
 use std::ffi::{c_char, c_int, c_void};
 use std::sync::Mutex;
-use warpglass_recorder::ranges::{Entry, HostLog, Key, end_range, start_range};
+use warpglass_recorder::ranges::{Entry, HostLog, Key, Role, end_range, jax, start_range};
 use warpglass_runtime::library::bytes;
 use warpglass_runtime::{PerProcess, Settings, guard, lock};
 use warpglass_trace::{Api, HostNs};
@@ -42,6 +45,16 @@ constants! {
     CREATE_A = 12 "NVTX_CBID_CORE2_DomainCreateA",
     CREATE_W = 13 "NVTX_CBID_CORE2_DomainCreateW",
     PAYLOADS = 2 "NVTX_EXT_PAYLOAD_MODULEID",
+    HAS_PAYLOADS = 0xDFBD0009 "(uint32_t)NVTX_PAYLOAD_TYPE_EXT",
+    STATIC_SCHEMA = 1 "NVTX_PAYLOAD_SCHEMA_TYPE_STATIC",
+    HAS_TYPE = 4 "NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_TYPE",
+    HAS_ENTRIES = 16 "NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_ENTRIES",
+    HAS_ENTRY_COUNT = 32 "NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_NUM_ENTRIES",
+    HAS_ID = 256 "NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_SCHEMA_ID",
+    TYPE_INT = 5 "NVTX_PAYLOAD_ENTRY_TYPE_INT",
+    TYPE_UINT64 = 18 "NVTX_PAYLOAD_ENTRY_TYPE_UINT64",
+    TYPE_SIZE = 22 "NVTX_PAYLOAD_ENTRY_TYPE_SIZE",
+    REGISTER_SCHEMA = 0 "NVTX3EXT_CBID_nvtxPayloadSchemaRegister",
     PAYLOAD_MARK = 2 "NVTX3EXT_CBID_nvtxMarkPayload",
     PAYLOAD_PUSH = 3 "NVTX3EXT_CBID_nvtxRangePushPayload",
     PAYLOAD_POP = 4 "NVTX3EXT_CBID_nvtxRangePopPayload",
@@ -51,9 +64,36 @@ constants! {
 
 structs! {
     Attributes "nvtxEventAttributes_t" {
-        _looks: [u64; 4],
+        _looks: [u64; 2],
+        payload_type: u32 = "payloadType",
+        payload_count: u32 = "reserved0",
+        payloads: *const Payload = "payload",
         message_type: u32 = "messageType",
         message: *const c_void = "message",
+    }
+    Payload "nvtxPayloadData_t" {
+        schema: u64 = "schemaId",
+        len: usize = "size",
+        bytes: *const u8 = "payload",
+    }
+    Schema "nvtxPayloadSchemaAttr_t" {
+        present: u64 = "fieldMask",
+        _name: usize,
+        kind: u64 = "type",
+        _flags: u64,
+        entries: *const SchemaEntry = "entries",
+        entry_count: usize = "numEntries",
+        _size_and_alignment: [usize; 2],
+        id: u64 = "schemaId",
+    }
+    SchemaEntry "nvtxPayloadSchemaEntry_t" {
+        flags: u64 = "flags",
+        kind: u64 = "type",
+        name: *const c_char = "name",
+        _description_and_length: [u64; 2],
+        offset: u64 = "offset",
+        _semantics: usize,
+        _last: usize = "reserved",
     }
     Extension "nvtxExtModuleInfo_t" {
         _version_and_size: [u16; 2],
@@ -139,9 +179,10 @@ pub unsafe fn initialize_nvtx(export_table: unsafe extern "C" fn(u32) -> *const 
 pub unsafe fn initialize_nvtx_extension(extension: *const c_void) -> bool {
     // The payloads come last among the arguments, so our functions can leave them out.
     let functions = [
+        (REGISTER_SCHEMA, register_schema as Function),
         (PAYLOAD_MARK, mark_in::<Payload> as Function),
         (PAYLOAD_PUSH, push_in::<Payload> as Function),
-        (PAYLOAD_POP, pop_in as Function),
+        (PAYLOAD_POP, pop_with_payloads as Function),
         (PAYLOAD_START, start_in::<Payload> as Function),
         (PAYLOAD_END, end_in as Function),
     ];
@@ -172,6 +213,14 @@ trait Message {
     /// # Safety
     /// `message` is null, or valid for `'a`.
     unsafe fn text<'a>(message: *const Self) -> Cow<'a, [u8]>;
+
+    /// The first payload that comes with it.
+    ///
+    /// # Safety
+    /// As for [`Self::text`].
+    unsafe fn payload<'a>(_message: *const Self) -> Option<&'a Payload> {
+        None
+    }
 }
 
 impl Message for c_char {
@@ -193,9 +242,7 @@ impl Message for wchar_t {
     }
 }
 
-/// Data whose layout the program describes in a schema. It is not decoded.
-struct Payload;
-
+/// A name that is only in a payload is not decoded.
 impl Message for Payload {
     unsafe fn text<'a>(_: *const Self) -> Cow<'a, [u8]> {
         b"payload".into()
@@ -215,6 +262,12 @@ impl Message for Attributes {
                 _ => Cow::default(),
             }
         }
+    }
+
+    unsafe fn payload<'a>(attributes: *const Self) -> Option<&'a Payload> {
+        let has_one = |it: &&Self| it.payload_type == HAS_PAYLOADS && it.payload_count > 0;
+        // SAFETY: the struct says that it points to payloads.
+        unsafe { attributes.as_ref().filter(has_one)?.payloads.as_ref() }
     }
 }
 
@@ -255,8 +308,29 @@ extern "C" fn end_in(_: Handle, id: u64) {
 }
 
 unsafe extern "C" fn push_in<M: Message>(domain: Handle, message: *const M) -> c_int {
-    let open = |name: &[&[u8]]| HostLog::get().open(pushed(domain), name);
-    // SAFETY: NVTX passes the program's message.
+    let open = |name: &[&[u8]]| {
+        let collective = match *name {
+            [nccl::DOMAIN, _, function] => {
+                // SAFETY: NVTX passes the program's message.
+                nccl::on_call(function, unsafe { M::payload(message).and_then(|it| it.read()) })
+            }
+            [b"TSL", _, _] => {
+                jax::follow_annotations();
+                None
+            }
+            _ => None,
+        };
+        match collective {
+            Some((title, message)) => HostLog::get().open_operator(
+                pushed(domain),
+                name,
+                Role::Collective(message),
+                &title,
+            ),
+            None => HostLog::get().open(pushed(domain), name),
+        }
+    };
+    // SAFETY: as above.
     guard(|| unsafe { with_name(domain, message, open) });
     DEPTH.replace(DEPTH.get().saturating_add(1))
 }
@@ -266,6 +340,29 @@ extern "C" fn pop_in(domain: Handle) -> c_int {
     let depth = DEPTH.get() - 1;
     DEPTH.set(depth.max(0));
     depth
+}
+
+unsafe extern "C" fn pop_with_payloads(
+    domain: Handle,
+    payloads: *const Payload,
+    count: usize,
+) -> c_int {
+    if is_nccl(domain) && count > 0 {
+        // SAFETY: NVTX passes the program's payloads.
+        guard(|| unsafe { payloads.as_ref()?.read() }.map(nccl::on_communicator));
+    }
+    pop_in(domain)
+}
+
+/// Gives what NVTX itself does without a tool, unless the schema is one of NCCL's.
+unsafe extern "C" fn register_schema(domain: Handle, schema: *const Schema) -> u64 {
+    // SAFETY: NVTX passes the program's schema.
+    let register = || unsafe { schema.as_ref().filter(|_| is_nccl(domain))?.register() };
+    guard(register).flatten().unwrap_or(u64::MAX)
+}
+
+fn is_nccl(domain: Handle) -> bool {
+    domain.is_some_and(|name| name == nccl::DOMAIN)
 }
 
 unsafe extern "C" fn mark<M: Message>(message: *const M) {

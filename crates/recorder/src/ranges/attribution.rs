@@ -4,6 +4,7 @@
 //! drops it, no more work can belong to it, and its extent on each queue is final.
 
 use super::log::{Key, Thread};
+use super::operators::Call;
 use rustc_hash::FxHashMap;
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
@@ -32,14 +33,16 @@ pub struct Extent {
 
 type Finished = Rc<RefCell<Vec<Extent>>>;
 
-/// A range's place in the order of opening, and its name.
-type Label = (u64, Rc<str>);
+/// A range's place in the order of opening, its name, and the operator that it is.
+type Label = (u64, Rc<str>, Option<Rc<Call>>);
 
 struct Range {
     label: Label,
     extents: RefCell<Vec<Extent>>,
     /// Why some of its work is not known.
     missing: Cell<Option<Missing>>,
+    /// Whether it has been the innermost operator of any work.
+    has_own_work: Cell<bool>,
     finished: Finished,
 }
 
@@ -89,6 +92,8 @@ pub struct Ranges {
     /// The stack that captured each node.
     node_stacks: FxHashMap<u64, StackId>,
     destroyed_nodes: VecDeque<(HostNs, u64)>,
+    /// The innermost operator of the work that was attributed last, and whether that was its first.
+    pub(super) operator: Option<(Rc<Call>, bool)>,
     finished: Finished,
 }
 
@@ -96,7 +101,24 @@ impl Ranges {
     /// Opens a range. Gives false if one of the thread's ranges had to be dropped to make room, as
     /// happens when a program leaks one in each step.
     pub fn open(&mut self, thread: u32, key: Key, name: &str, at: HostNs) -> bool {
+        self.open_as(None, thread, key, name, at)
+    }
+
+    /// As [`Self::open`], for a range that may be an operator.
+    pub fn open_as(
+        &mut self,
+        call: Option<Call>,
+        thread: u32,
+        key: Key,
+        name: &str,
+        at: HostNs,
+    ) -> bool {
         let stack = self.stacks.entry(thread).or_default();
+        let call = call.map(|mut call| {
+            let outer = stack.iter().rev().find_map(|open| open.2.label.2.as_deref());
+            outer.inspect(|outer| call.inherit(outer));
+            Rc::new(call)
+        });
         let has_room = stack.len() < Zones::MAX_DEPTH;
         if !has_room {
             // A name that is open twice has been leaked; the ranges round it may be in good order.
@@ -110,7 +132,7 @@ impl Ranges {
         }
         self.opened += 1;
         self.scope = None;
-        stack.push((key, at, new_range((self.opened, name.into()), &self.finished)));
+        stack.push((key, at, new_range((self.opened, name.into(), call), &self.finished)));
         has_room
     }
 
@@ -235,6 +257,11 @@ impl Ranges {
             let make = || new_range(label.clone(), &self.finished);
             launch.replayed.entry(label.0).or_insert_with(make).cover(work, zones);
         }
+        let replayed = captured.into_iter().flat_map(|labels| labels.iter());
+        let replayed = replayed.filter_map(|label| launch.replayed.get(&label.0));
+        self.operator = launch.scope.iter().chain(replayed).rev().find_map(|range| {
+            Some((Rc::clone(range.label.2.as_ref()?), !range.has_own_work.replace(true)))
+        });
         if work.is_alone {
             self.launches.remove(&work.launch);
         } else {
@@ -302,8 +329,8 @@ pub struct Executed {
 }
 
 fn new_range(label: Label, finished: &Finished) -> Rc<Range> {
-    let (extents, missing) = Default::default();
-    Rc::new(Range { label, extents, missing, finished: Rc::clone(finished) })
+    let (extents, missing, has_own_work) = Default::default();
+    Rc::new(Range { label, extents, missing, has_own_work, finished: Rc::clone(finished) })
 }
 
 impl Range {

@@ -1,5 +1,6 @@
 //! What the program's threads did, in order, for the collector to replay.
 
+use super::operators::Role;
 use crate::host_call::HostCall;
 use crate::inbox::{Batch, Inbox};
 use std::cell::Cell;
@@ -62,6 +63,8 @@ fn has_autograd_name() -> bool {
 pub enum Entry {
     /// A range opens.
     Open(Key, HostNs),
+    /// The range that opens in the next entry is an operator.
+    Operator(Role),
     /// A range closes.
     Close(Key, HostNs),
     /// The program marks an instant.
@@ -211,11 +214,34 @@ impl HostLog {
     /// Opens a range now.
     #[inline]
     pub fn open(&self, key: Key, name: &[&[u8]]) {
+        self.follow();
+        self.write(Entry::Open(key, HostNs::now()), name);
+    }
+
+    /// Opens the range of an operator now. `role` says what `details` holds.
+    pub fn open_operator(&self, key: Key, name: &[&[u8]], role: Role, details: &[u8]) {
+        if !self.is_read() {
+            return self.open(key, name);
+        }
+        self.follow();
+        let (thread, now) = (Thread::current(), HostNs::now());
+        self.inbox.add(|entries| {
+            entries.push(thread, Entry::Operator(role), &[details]);
+            entries.push(thread, Entry::Open(key, now), name);
+        });
+    }
+
+    /// Whether a back end reads the log now. None does in a forked worker that only loads data.
+    pub(super) fn is_read(&self) -> bool {
+        self.follow_launches.get().is_some() && !self.is_closed.load(Ordering::Relaxed)
+    }
+
+    #[inline]
+    fn follow(&self) {
         if !self.followed.is_completed() {
             self.has_ranges.store(true, Ordering::SeqCst);
             self.follow_launches.get().inspect(|follow| self.followed.call_once(follow));
         }
-        self.write(Entry::Open(key, HostNs::now()), name);
     }
 
     /// Closes a range now.

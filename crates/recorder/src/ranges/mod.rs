@@ -9,14 +9,20 @@
 //! A process has one log, and one back end reads it.
 
 mod attribution;
+#[cfg(target_os = "linux")]
+pub mod jax;
 mod log;
+mod operators;
 pub mod python;
+mod tensors;
 #[cfg(test)]
 mod tests;
 #[cfg(target_os = "linux")]
 pub mod torch;
+mod xla;
 mod zone_writer;
 
 pub use attribution::{Executed, Extent};
 pub use log::{Entries, Entry, HostLog, Key, Thread, end_range, start_range};
+pub use operators::Role;
 pub use zone_writer::ZoneWriter;

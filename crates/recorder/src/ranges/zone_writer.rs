@@ -2,8 +2,13 @@
 
 use super::attribution::{Executed, Extent, Ranges};
 use super::log::{Entries, Entry, HostLog, Key, Thread};
+use super::operators::{Call, Operators, Role};
+use super::xla;
 use std::ops::RangeInclusive;
-use warpglass_trace::{Caller, EventWriter, HostKind, HostNs, HostSpan, Interval, Stream, Zones};
+use std::rc::Rc;
+use warpglass_trace::{
+    Caller, EventWriter, HostKind, HostNs, HostSpan, Interval, OperatorCall, Stream, Zones,
+};
 
 /// Writes what the [`HostLog`] holds, and knows which ranges each launch lay in.
 pub struct ZoneWriter<'a> {
@@ -17,6 +22,7 @@ pub struct ZoneWriter<'a> {
     entries: Entries,
     ranges: Ranges,
     zones: Zones,
+    operators: Operators,
 }
 
 // SAFETY: every `Rc` in `ranges` is shared only within it, so all its owners move together.
@@ -35,6 +41,7 @@ impl<'a> ZoneWriter<'a> {
             entries: Entries::default(),
             ranges: Ranges::default(),
             zones: Zones::new(),
+            operators: Operators::default(),
         }
     }
 
@@ -58,16 +65,31 @@ impl<'a> ZoneWriter<'a> {
         self.now = now;
         let reason = "too many ranges and marks came before the program first used a GPU";
         self.stream.loss(entries.forgotten, reason);
-        for (thread, entry, name) in entries.iter() {
-            self.apply(thread, entry, &String::from_utf8_lossy(name));
+        let mut operator = None;
+        for (thread, entry, text) in entries.iter() {
+            match entry {
+                Entry::Operator(role) => operator = Some((role, text)),
+                _ => self.apply(thread, entry, &String::from_utf8_lossy(text), operator.take()),
+            }
         }
         self.writer.flush();
     }
 
-    fn apply(&mut self, thread: Thread, entry: Entry, name: &str) {
+    fn apply(&mut self, thread: Thread, entry: Entry, name: &str, operator: Option<(Role, &[u8])>) {
         match entry {
+            Entry::Operator(_) => {}
             Entry::Open(key, at) => {
-                if !self.ranges.open(thread.id, key, name, at) {
+                let (readable, call) = match xla::parse(name) {
+                    Some(range) => (Some(range.name), range.operator.map(Call::of_xla)),
+                    None => (None, operator.map(|(role, details)| Call::new(role, name, details))),
+                };
+                if !self.ranges.open_as(
+                    call,
+                    thread.id,
+                    key,
+                    readable.as_deref().unwrap_or(name),
+                    at,
+                ) {
                     self.stream.note(
                         "zones-too-deep",
                         "More than 255 ranges were open on one thread, so the oldest were dropped. Look for a range that is never closed.",
@@ -118,11 +140,13 @@ impl<'a> ZoneWriter<'a> {
         }
     }
 
-    /// Adds one piece of work to the ranges of its launch, and gives their names and its caller.
+    /// Adds one piece of work to the ranges of its launch, and gives their names, its caller and its operator.
     #[inline]
-    pub fn attribute(&mut self, work: &Executed) -> (&Zones, Option<Caller>) {
+    pub fn attribute(&mut self, work: &Executed) -> (&Zones, Option<Caller>, Option<OperatorCall>) {
         let caller = self.ranges.attribute(work, self.now, &mut self.zones);
-        (&self.zones, caller)
+        let define =
+            |(call, is_first): (Rc<_>, _)| self.operators.define(self.stream, &call, is_first);
+        (&self.zones, caller, self.ranges.operator.take().and_then(define))
     }
 
     /// Forgets the launches from before `settled`, all of whose work has been attributed.

@@ -3,8 +3,8 @@
 use serde::ser::{Serialize, SerializeMap, Serializer};
 use warpglass_analysis::InputStream;
 use warpglass_trace::{
-    CounterId, Event, HostNs, KernelId, Kind, Launch, Marks, Member, Missing, QueueId, Span,
-    StackId, Zones,
+    CounterId, Event, HostNs, KernelId, Kind, Launch, Marks, Member, Missing, OperatorCall,
+    QueueId, Span, StackId, Zones,
 };
 
 /// The value of one column.
@@ -89,6 +89,11 @@ columns! {
     function: Option<&'a str> => Text,
     zone_file: Option<&'a str> => Text,
     zone_line: Option<u64> => Integer,
+    operator: Option<&'a str> => Text,
+    inputs: Option<&'a str> => Text,
+    module: Option<&'a str> => Text,
+    flops: Option<u64> => Integer,
+    message_bytes: Option<u64> => Integer,
 }
 
 impl<'a> Record<'a> {
@@ -118,6 +123,7 @@ impl<'a> Record<'a> {
                 record.called_from(stream, span.caller.map(|caller| caller.stack));
                 record.variant = span.kernel.and_then(|kernel| variant_of(stream, kernel));
                 (record.zone_file, record.zone_line) = zone_source(stream, span).unzip();
+                span.operator.inspect(|&call| record.within(stream, call));
                 let Launch { grid, block, shared_bytes, work } = span.launch;
                 (record.grid, record.block, record.work) = (grid, block, work);
                 record.shared_bytes = shared_bytes.map(Into::into);
@@ -187,6 +193,17 @@ impl<'a> Record<'a> {
         if let Some(at) = stream.place_of(stack) {
             (self.file, self.function) = (at.file.as_deref(), at.function.as_deref());
             self.line = at.line.map(Into::into);
+        }
+    }
+
+    /// Only a call's first span has its amounts, so that they can be summed.
+    fn within(&mut self, stream: &InputStream<'a>, call: OperatorCall) {
+        let (catalog, operator) = (stream.catalog(), stream.catalog().operator(call.operator));
+        (self.operator, self.inputs) = (Some(operator.name.as_str()), operator.inputs.as_deref());
+        self.module = call.module.map(|id| catalog.module_path(id).path.as_str());
+        if call.is_first {
+            (self.flops, self.message_bytes) =
+                (operator.flops, operator.message.map(|it| it.bytes));
         }
     }
 

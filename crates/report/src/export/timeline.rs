@@ -161,6 +161,13 @@ pub fn details(
     if let Some(at) = stream.place_of(span.caller.map(|caller| caller.stack)) {
         detail("caller", at);
     }
+    if let Some(call) = span.operator {
+        let operator = stream.catalog().operator(call.operator);
+        detail("operator", &operator.name);
+        operator.inputs.as_ref().inspect(|inputs| detail("inputs", inputs));
+        operator.message.inspect(|message| detail("message_bytes", &message.bytes));
+        call.module.inspect(|&id| detail("module", &stream.catalog().module_path(id).path));
+    }
     if span.chance < 1.0 {
         detail("chance", &span.chance);
     }

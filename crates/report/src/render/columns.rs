@@ -23,6 +23,8 @@ pub enum Table {
     Host,
     /// Of the places that launched GPU work.
     Callers,
+    Operators,
+    Modules,
 }
 
 /// What a column shows of one row.
@@ -109,6 +111,14 @@ macro_rules! process_field {
     };
 }
 
+/// The figure of an operator or a module that has this name.
+macro_rules! operator_field {
+    ($name:ident) => {
+        field(stringify!($name), |row| row.operator.as_ref().map(|it| it.$name.clone()))
+            .only_if(|row| row.operator.is_some())
+    };
+}
+
 /// A column that only tables have.
 fn derived() -> Column {
     Column::default()
@@ -116,9 +126,9 @@ fn derived() -> Column {
 
 /// In the order of CSV, so a new field goes last.
 pub static COLUMNS: LazyLock<Vec<Column>> = LazyLock::new(|| {
-    use Table::{Callers, Host, Kernels, Places, Steps, Zones};
+    use Table::{Callers, Host, Kernels, Modules, Operators, Places, Steps, Zones};
     const TIMED: &[Table] = &[Kernels, Zones, Host];
-    const ALL: &[Table] = &[Kernels, Zones, Places, Host, Callers];
+    const ALL: &[Table] = &[Kernels, Zones, Places, Host, Callers, Operators, Modules];
     vec![
         field!(name).lasting(),
         field!(kind)
@@ -151,7 +161,7 @@ pub static COLUMNS: LazyLock<Vec<Column>> = LazyLock::new(|| {
                 None => summed(summary, row, row.total_ns),
             })
             .within(TIMED, 0)
-            .within(&[Places, Callers], 1)
+            .within(&[Places, Callers, Operators, Modules], 1)
             .on_page(),
         field!(mean_ns)
             .lasting()
@@ -160,6 +170,7 @@ pub static COLUMNS: LazyLock<Vec<Column>> = LazyLock::new(|| {
                 None => per_call(row, row.mean_ns),
             })
             .within(TIMED, 1)
+            .within(&[Operators], 3)
             .on_page(),
         field!(p50_ns)
             .shown(410, "p50", |_, row| percentile(row, row.p50_ns?))
@@ -194,7 +205,7 @@ pub static COLUMNS: LazyLock<Vec<Column>> = LazyLock::new(|| {
             .on_page(),
         field!(self_ns)
             .shown(250, "self", |summary, row| part_of_zone(summary, row, row.self_ns?))
-            .within(&[Zones], 2)
+            .within(&[Zones, Modules], 2)
             .on_page(),
         field!(inside_pass_ns).lasting(),
         field!(work_per_second).shown(510, "work/s", work_per_second).within(TIMED, 5),
@@ -243,7 +254,7 @@ pub static COLUMNS: LazyLock<Vec<Column>> = LazyLock::new(|| {
                 None => time(row.per_step?.ns),
             })
             .within(TIMED, 0)
-            .within(&[Callers], 0)
+            .within(&[Callers, Operators, Modules], 0)
             .on_page(),
         field("per_step_calls", |row| row.per_step.map(|own| own.calls)),
         field!(warm_up_only),
@@ -262,7 +273,7 @@ pub static COLUMNS: LazyLock<Vec<Column>> = LazyLock::new(|| {
         field!(callers)
             .shown(620, "called from", main_caller)
             .words()
-            .within(&[Kernels], 5)
+            .within(&[Kernels, Operators], 5)
             .within(&[Host], 2),
         field!(at).only_if(|row| row.kind == RowKind::Caller),
         field!(stack).only_if(|row| row.kind == RowKind::Caller),
@@ -285,7 +296,10 @@ pub static COLUMNS: LazyLock<Vec<Column>> = LazyLock::new(|| {
             .shown(80, "busy", |summary, row| summed(summary, row, row.busy_ns))
             .within(&[Places], 0),
         derived().shown(90, "of wall", busy_of_wall).within(&[Places], 3),
-        derived().shown(100, "share", share).within(&[Kernels, Callers], 0).on_page(),
+        derived()
+            .shown(100, "share", share)
+            .within(&[Kernels, Callers, Operators, Modules], 0)
+            .on_page(),
         derived()
             .shown(230, "alone", |summary, row| summed(summary, row, row.overlap?.alone_ns))
             .within(&[Kernels], 2)
@@ -295,6 +309,13 @@ pub static COLUMNS: LazyLock<Vec<Column>> = LazyLock::new(|| {
         field("inside", |row| serde_json::to_value(row.inside.as_deref()).unwrap_or_default()),
         field!(no_lines),
         field!(in_passes),
+        operator_field!(inputs),
+        operator_field!(flops),
+        operator_field!(flops_per_second)
+            .shown(520, "FLOP/s", flops_per_second)
+            .within(&[Operators, Modules], 0),
+        operator_field!(collective).shown(530, "bus", bus_bandwidth).within(&[Operators], 0),
+        operator_field!(backward_ns).shown(280, "backward", backward).within(&[Modules], 3),
     ]
 });
 
@@ -431,6 +452,20 @@ fn work_per_second(_: &Summary, row: &Row) -> Option<Cell> {
     // Mapping often moves nothing, and would show petabytes a second.
     let per_second = row.work_per_second.filter(|_| row.kind != Kind::Map)?;
     Some(Cell(per_second, rate(row, per_second)))
+}
+
+fn flops_per_second(_: &Summary, row: &Row) -> Option<Cell> {
+    let rate = row.operator.as_ref()?.flops_per_second?;
+    Some(Cell(rate, quantity(rate)))
+}
+
+fn bus_bandwidth(_: &Summary, row: &Row) -> Option<Cell> {
+    let rate = row.operator.as_ref()?.collective.as_ref()?.bus_bytes_per_second?;
+    Some(Cell(rate, figures::bandwidth(rate) + "/s"))
+}
+
+fn backward(_: &Summary, row: &Row) -> Option<Cell> {
+    time(Some(row.operator.as_ref()?.backward_ns).filter(|&ns| ns > 0)?)
 }
 
 fn straggler(_: &Summary, row: &Row) -> Option<Cell> {

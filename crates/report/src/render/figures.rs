@@ -1,7 +1,7 @@
 //! Figures as the table and the page both show them. An estimate begins with `~`.
 
 use warpglass_analysis::summary::Estimate;
-use warpglass_analysis::text::{bytes, count, duration, percent, quantity};
+use warpglass_analysis::text::{bytes, count, counted, duration, percent, quantity};
 use warpglass_analysis::why::Why;
 use warpglass_analysis::{Row, Summary};
 use warpglass_trace::{Counter, Kind};
@@ -113,11 +113,25 @@ pub fn moves_bytes(row: &Row) -> bool {
 }
 
 pub fn rate(row: &Row, per_second: f64) -> String {
-    let mut text = quantity(per_second);
-    if moves_bytes(row) {
-        text.push_str(if text.contains(' ') { "B" } else { " B" });
-    }
+    let text = if moves_bytes(row) { bandwidth(per_second) } else { quantity(per_second) };
     marked(row.estimate.is_some(), text + "/s")
+}
+
+/// The bytes of one second in powers of ten, as bandwidths are given: `2.50 GB`.
+pub fn bandwidth(bytes: f64) -> String {
+    let text = quantity(bytes);
+    format!("{text}{}", if text.contains(' ') { "B" } else { " B" })
+}
+
+/// The tensors of an operator, or the message of a collective.
+pub fn inputs(row: &Row) -> Option<String> {
+    let operator = row.operator.as_ref()?;
+    let Some(collective) = &operator.collective else {
+        return operator.inputs.clone().filter(|inputs| !inputs.is_empty());
+    };
+    let ranks = collective.ranks.map_or("? ranks".into(), |it| counted(it.into(), "rank"));
+    let id = collective.communicator.as_ref().map(|id| format!(", {id}"));
+    Some(format!("{}, {ranks}{}", bytes(collective.bytes), id.unwrap_or_default()))
 }
 
 /// Such as `64×64`, without the ones at its end.

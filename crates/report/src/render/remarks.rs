@@ -67,6 +67,8 @@ pub fn remarks(summary: &Summary) -> Vec<Remark> {
         modes::partial_counters,
         modes::lone_kernels,
         modes::between_commands,
+        operators,
+        without_rates,
         filtered,
         overflow,
         one_long_gap,
@@ -92,6 +94,27 @@ fn limited(sentences: impl ExactSizeIterator<Item = String>) -> impl Iterator<It
 
 pub(super) fn sum(summary: &Summary, part: impl Fn(&Row) -> u64) -> u64 {
     summary.rows.iter().map(part).fold(0, u64::saturating_add)
+}
+
+fn operators(summary: &Summary) -> Option<String> {
+    let text = match summary.has_operators {
+        _ if summary.by != GroupBy::Name => return None,
+        [true, _] => {
+            "report --by operator and --by module give the time of each operator and of each part of the model."
+        }
+        [_, true] => "report --by operator gives each collective's size and bus bandwidth.",
+        _ => return None,
+    };
+    Some(text.to_owned())
+}
+
+/// Why some collectives have no bandwidth.
+fn without_rates(summary: &Summary) -> Option<String> {
+    let mut collectives =
+        summary.rows.iter().filter_map(|row| row.operator.as_ref()?.collective.as_ref());
+    collectives.any(|collective| collective.ranks.is_none()).then(|| {
+        "Some collectives have no bus bandwidth, because NCCL did not say how many ranks they have. For a communicator that was split from another, it says so only when the program destroys it.".to_owned()
+    })
 }
 
 fn nothing(summary: &Summary) -> Option<String> {
@@ -124,6 +147,12 @@ fn nothing(summary: &Summary) -> Option<String> {
         }
         GroupBy::Caller if summary.rows.iter().all(|row| row.stack.is_none()) => {
             "The work has no stacks: it was recorded with --no-stacks, by the zones library, or where stacks cannot be taken."
+        }
+        GroupBy::Operator if summary.has_operators == [false; 2] => {
+            "The work has no operators. record --torch-ops gives PyTorch's, and those of JAX and NCCL are always recorded."
+        }
+        GroupBy::Module if !summary.has_operators[0] => {
+            "The work has no modules. record --torch-ops gives PyTorch's."
         }
         GroupBy::Name | GroupBy::Shape if summary.rows.is_empty() => {
             "What was submitted held no dispatch, draw or copy."

@@ -84,6 +84,8 @@ pub fn write(page: &mut Page<impl Write>, summary: &Summary, extent: Extent) -> 
             GroupBy::Step => ("step", Table::Steps),
             GroupBy::Host => ("host call, zone or function", Table::Host),
             GroupBy::Caller => ("caller", Table::Callers),
+            GroupBy::Operator => ("operator", Table::Operators),
+            GroupBy::Module => ("module", Table::Modules),
             GroupBy::Queue => ("queue", Table::Places),
             GroupBy::Process => ("process", Table::Places),
             GroupBy::Frame => ("frame", Table::Places),
@@ -120,9 +122,9 @@ fn time_of_rest(summary: &Summary, rest: &[&Row], table: Table) -> Option<String
     };
     match table {
         // These nest or overlap, so their sum would mean nothing.
-        Table::Host | Table::Steps => None,
+        Table::Host | Table::Steps | Table::Modules => None,
         Table::Zones if rest.iter().any(|row| row.host_ns.is_some()) => None,
-        Table::Kernels | Table::Callers if per_step > 0 => Some(format!(
+        Table::Kernels | Table::Callers | Table::Operators if per_step > 0 => Some(format!(
             " with {} a {}",
             duration(per_step),
             summary.steps.as_ref()?.source.noun()
@@ -254,7 +256,7 @@ fn name(row: &Row, paths: &FxHashSet<&[String]>) -> String {
         (_, Some(variant)) if !variant.is_empty() && !name.ends_with(&format!(" {variant}")) => {
             format!("{name} [{variant}]")
         }
-        _ => name.to_owned(),
+        _ => figures::inputs(row).map_or(name.to_owned(), |inputs| format!("{name} {inputs}")),
     }
 }
 

@@ -88,7 +88,7 @@ table! {
     /// CUDA: record all the program's calls, such as launches and allocations, and not only those that wait.
     HOST_CALLS: bool = "WARPGLASS_HOST_CALLS", parse_switch,
         Form::switch(Program, "host-calls").linux_only().under(ONE_API);
-    /// CUDA: make a zone of each PyTorch operator, forward and backward.
+    /// CUDA: record each PyTorch operator, forward and backward, with its shapes and its module.
     TORCH_OPS: bool = "WARPGLASS_TORCH_OPS", parse_switch,
         Form::switch(Program, "torch-ops").linux_only().under(ONE_API);
     /// CUDA: with cuda-profiler, record only between cudaProfilerStart and cudaProfilerStop.

@@ -1,6 +1,6 @@
 //! Records to events.
 
-use super::fields::{Previous, Tag, frame_is, launch_has, memory_has, span_has, threads};
+use super::fields::{Previous, Tag, call_is, frame_is, launch_has, memory_has, span_has, threads};
 use super::varint::{Cursor, Malformed};
 use crate::*;
 
@@ -247,6 +247,9 @@ impl Decoder {
                 timed_draws(fields, &mut self.timed_draws)?;
                 span.timed_draws = &self.timed_draws;
             }
+            if has(span_has::OPERATOR) {
+                span.operator = Some(operator_call(fields)?);
+            }
         }
         let stack = previous.stack.checked_sub(1).map(StackId);
         span.caller = stack.map(|stack| Caller { stack, thread: previous.thread });
@@ -350,6 +353,16 @@ fn timed_draws(fields: &mut Cursor<'_>, all: &mut Vec<TimedDraws>) -> Result<(),
         all.push(TimedDraws { kernel, count, ns, chance: chance(fields)? });
     }
     Ok(())
+}
+
+fn operator_call(fields: &mut Cursor<'_>) -> Result<OperatorCall, Malformed> {
+    let bits = fields.byte()?;
+    Ok(OperatorCall {
+        operator: OperatorId(fields.small()?),
+        module: fields.small()?.checked_sub(1).map(ModulePathId),
+        is_first: bits & call_is::FIRST != 0,
+        is_backward: bits & call_is::BACKWARD != 0,
+    })
 }
 
 fn list_len(fields: &mut Cursor<'_>) -> Result<u32, Malformed> {

@@ -1,6 +1,6 @@
 //! Events to records.
 
-use super::fields::{Previous, Tag, frame_is, launch_has, memory_has, span_has, threads};
+use super::fields::{Previous, Tag, call_is, frame_is, launch_has, memory_has, span_has, threads};
 use super::varint::{put, put_difference, put_text};
 use crate::definition::Definition;
 use crate::{
@@ -94,6 +94,7 @@ impl Encoder {
             | bit(span_has::HANDED_OVER, span.handed_over.is_some())
             | bit(span_has::GRAPH_NODE, span.graph_node.is_some())
             | bit(span_has::CHANCE, span.chance != previous.chance.unwrap_or(1.0))
+            | bit(span_has::OPERATOR, span.operator.is_some())
             | bit(span_has::STACK, stack != previous.stack)
             | bit(span_has::THREAD, thread != previous.thread);
         record(&mut self.out, Tag::Span, |out| {
@@ -158,6 +159,13 @@ impl Encoder {
                     numbers.into_iter().for_each(|number| put(out, number));
                     out.extend(f64::from(draws.chance).to_le_bytes());
                 }
+            }
+            if let Some(call) = span.operator {
+                out.push(
+                    bit(call_is::FIRST, call.is_first) | bit(call_is::BACKWARD, call.is_backward),
+                );
+                put(out, call.operator.0.into());
+                put(out, one_based(call.module.map(|module| module.0.into())));
             }
         });
     }

@@ -55,6 +55,13 @@ pub mod span_has {
     pub const STACK: u64 = 1 << 11;
     pub const THREAD: u64 = 1 << 12;
     pub const TIMED_DRAWS: u64 = 1 << 13;
+    pub const OPERATOR: u64 = 1 << 14;
+}
+
+/// What holds for a span's call of an operator.
+pub mod call_is {
+    pub const FIRST: u8 = 1 << 0;
+    pub const BACKWARD: u8 = 1 << 1;
 }
 
 /// Which fields a change of memory has. They follow in this order.

@@ -8,7 +8,10 @@ use crate::definition::*;
 use crate::layout::{StreamHeader, header};
 use crate::liveness::writer_exists;
 use crate::platform::pid_space;
-use crate::{Frame, HostNs, Interval, Kind, LaunchingThread, NameSource, Span, Stacks, Symbols};
+use crate::{
+    Communicator, Frame, HostNs, Interval, Kind, LaunchingThread, ModulePath, NameSource, Operator,
+    Span, Stacks, Symbols,
+};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
@@ -37,6 +40,9 @@ pub struct Catalog {
     symbols: Vec<Symbols>,
     launching_threads: Vec<LaunchingThread>,
     owners: Vec<Owner>,
+    operators: Vec<Operator>,
+    module_paths: Vec<ModulePath>,
+    communicators: Vec<Communicator>,
     present_modes: Vec<PresentMode>,
     code: MeasuredCode,
     pub(super) notes: Vec<Note>,
@@ -168,6 +174,9 @@ impl Catalog {
             Definition::Symbols(symbols) => self.symbols.push(symbols),
             Definition::LaunchingThread(thread) => self.launching_threads.push(thread),
             Definition::Owner(owner) => self.owners.push(owner),
+            Definition::Operator(operator) => self.operators.push(operator),
+            Definition::ModulePath(path) => self.module_paths.push(path),
+            Definition::Communicator(communicator) => self.communicators.push(communicator),
             Definition::PresentMode(mode) => self.present_modes.push(mode),
             Definition::Code(code) => drop(self.code.code.insert(code.hash, code.into())),
             Definition::CodeTotals(totals) => drop(self.code.totals.insert(totals.id, totals)),
@@ -283,7 +292,14 @@ impl Catalog {
         &self.launching_threads
     }
 
+    /// All that NCCL said of its communicators.
+    pub fn communicators(&self) -> &[Communicator] {
+        &self.communicators
+    }
+
     lookups! {
+        operator, operators: OperatorId => Operator = Operator { name: UNKNOWN.into(), ..Operator::default() };
+        module_path, module_paths: ModulePathId => ModulePath = ModulePath { path: UNKNOWN.into() };
         owner, owners: OwnerId => Owner = Owner { name: UNKNOWN.into(), ..Owner::default() };
         device, devices: DeviceId => Device = Device { name: UNKNOWN.into(), ..Device::default() };
         queue, queues: QueueId => Queue = Queue { name: UNKNOWN.into(), clock: Some(ClockId(u32::MAX)), ..Queue::default() };

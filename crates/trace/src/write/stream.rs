@@ -37,6 +37,8 @@ struct Ids {
     modules: Interned<Module>,
     stacks: StackTable,
     owners: u32,
+    operators: u32,
+    module_paths: u32,
     clocks: u32,
     queues: u32,
     notes: FxHashSet<Note>,
@@ -191,6 +193,25 @@ impl Stream {
         let mut ids = lock(&self.ids);
         self.define(&Definition::Owner(owner));
         OwnerId(take_next(&mut ids.owners))
+    }
+
+    /// Defines an operator. The definition stays for the whole run, so bound their number.
+    pub fn operator(&self, operator: crate::Operator) -> OperatorId {
+        let mut ids = lock(&self.ids);
+        self.define(&Definition::Operator(operator));
+        OperatorId(take_next(&mut ids.operators))
+    }
+
+    /// Defines the path of an `nn.Module`. As for operators, bound their number.
+    pub fn module_path(&self, path: &str) -> ModulePathId {
+        let mut ids = lock(&self.ids);
+        self.define(&Definition::ModulePath(crate::ModulePath { path: path.to_owned() }));
+        ModulePathId(take_next(&mut ids.module_paths))
+    }
+
+    /// Says what is known of a communicator.
+    pub fn communicator(&self, communicator: crate::Communicator) {
+        self.define(&Definition::Communicator(communicator));
     }
 
     /// Defines a clock. Its spans have no time until it has a [sample](Self::clock_sample).

@@ -35,13 +35,15 @@ proptest! {
             let members: Vec<_> = members.into_iter().map(|launch| Member { kernel: trace.kernel, count, launch }).collect();
             let draws = Vec::from_iter(members.iter().skip(3).map(|_| TimedDraws { kernel: trace.kernel, count, ns: time[0], chance: 0.1 }));
             let caller = frame.map(|frame| Caller { stack, thread: frame as u32 });
+            let (operator, module) = (OperatorId(count), frame.map(|_| ModulePathId(count / 2)));
+            let call = submission.map(|it| OperatorCall { operator, module, is_first: it & 1 > 0, is_backward: it & 2 > 0 });
             macro_rules! span {
                 ($unit:ident) => {{
                     let time = Ok(Interval::new($unit(time[0]), $unit(time[1])));
                     let mut span = Span::new(trace.queue, Kind::Group, Some(trace.kernel), time);
                     (span.count, span.submission, span.frame) = (count, submission, frame);
                     (span.launch, span.members, span.zones) = (launch, &members, &zones);
-                    (span.timed_draws, span.caller) = (&draws, caller);
+                    (span.timed_draws, span.caller, span.operator) = (&draws, caller, call);
                     span
                 }};
             }

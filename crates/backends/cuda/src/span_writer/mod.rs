@@ -108,9 +108,10 @@ impl<'a> SpanWriter<'a> {
             queue,
             time: time.map(|time| self.own_time(record, queue, time)),
         };
-        let (zones, caller) = self.zones.attribute(&work);
+        let (zones, caller, operator) = self.zones.attribute(&work);
         let mut span = Span::new(queue, kind, Some(kernel), time);
         (span.launch, span.graph_node, span.caller) = (launch, record.node, caller);
+        span.operator = operator;
         span.submission = record.stream.map(|_| record.correlation.into());
         if effect != Effect::Unmeasured {
             return self.measured.hold(record.correlation, span, zones);
