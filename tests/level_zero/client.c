@@ -359,6 +359,17 @@ static void last_handler(void) {
 static void work_at_exit(void) { launch_five(), works_at_exit = true, exit(0); }
 static void abrupt_exit(void) { launch_five(), _exit(0); }
 
+static void owners(void) {
+    ze_device_mem_alloc_desc_t desc = {ZE_STRUCTURE_TYPE_DEVICE_MEM_ALLOC_DESC};
+    void *passing, *kept, *refused;
+    OK(zeMemAllocDevice(context, &desc, 4 << 20, 8, device, &passing)); // passes
+    OK(zeMemAllocDevice(context, &desc, 1 << 20, 8, device, &kept));    // stays
+    launch_five();
+    OK(zeMemFree(context, passing));
+    if (!zeMemAllocDevice(context, &desc, 2ul << 30, 8, device, &refused)) abort(); // refused
+    OK(zeMemFree(context, kept));
+}
+
 static void in_new_context(void scenario(void)) {
     ze_host_mem_alloc_desc_t memory = {ZE_STRUCTURE_TYPE_HOST_MEM_ALLOC_DESC};
     OK(zeContextCreate(driver, &(ze_context_desc_t){ZE_STRUCTURE_TYPE_CONTEXT_DESC}, &context));
@@ -389,12 +400,12 @@ static void in_new_context(void scenario(void)) {
 
 int main(int count, char **words) {
 #define NAMED(name) !strcmp(words[1], #name) ? name:
-    void (*scenario)(void) =
-        NAMED(every_command) NAMED(host_reset) NAMED(device_reset) NAMED(destroyed_events)
-            NAMED(shared_events) NAMED(replay) NAMED(replay_in_flight) NAMED(thousand_replays)
-                NAMED(untimeable) NAMED(long_kernels) NAMED(threads) NAMED(stuck) NAMED(serve)
-                    NAMED(in_order) NAMED(counter_based_events) NAMED(experimental_graph)
-                        NAMED(early_reset) NAMED(mangled) NAMED(work_at_exit) NAMED(abrupt_exit)
+    void (*scenario)(void) = NAMED(every_command) NAMED(owners) NAMED(host_reset)
+        NAMED(device_reset) NAMED(destroyed_events) NAMED(shared_events) NAMED(replay)
+            NAMED(replay_in_flight) NAMED(thousand_replays) NAMED(untimeable) NAMED(long_kernels)
+                NAMED(threads) NAMED(stuck) NAMED(serve) NAMED(in_order) NAMED(counter_based_events)
+                    NAMED(experimental_graph) NAMED(early_reset) NAMED(mangled) NAMED(work_at_exit)
+                        NAMED(abrupt_exit)
 #ifdef WITH_ZONES
                             NAMED(zones_on_a_list) NAMED(zones_on_a_queue)
 #endif

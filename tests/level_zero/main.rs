@@ -31,6 +31,21 @@ fn kernels_copies_and_fills_have_their_sizes_and_times_and_a_refused_one_is_left
 }
 
 #[test]
+fn each_allocation_is_owned_by_its_line_until_it_is_freed() {
+    let source = support::marked::Marked::new("tests/level_zero/client.c");
+    for loader in LOADERS {
+        let report = loader.scenario("owners", "r").run().report();
+        let held = |mark| {
+            let owner = report.owners().iter().find(|it| source.is_at(&it["at"], mark)).unwrap();
+            ["at_peak_bytes", "at_failure_bytes"].map(|key| owner[key].as_u64().unwrap() >> 20)
+        };
+        assert_eq!(["passes", "stays"].map(held), [[4, 0], [1, 1]]);
+        assert_eq!(report.other["peak_memory_bytes"], 5 << 20);
+        source.assert_at(&report.other["memory"]["failure"]["at"], "refused");
+    }
+}
+
+#[test]
 fn warpglass_may_be_installed_at_a_path_with_a_space_and_a_colon() {
     let recording = Loader::New.scenario("every_command", "r").run_from_an_awkward_path();
     assert_eq!(recording.report().row("work").calls, 3);

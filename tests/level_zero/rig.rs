@@ -20,8 +20,12 @@ pub fn build(name: &str, sources: &[PathBuf], flags: &[&str]) -> PathBuf {
     let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
     let built = folder.path().join(name);
     let mut command = Command::new("cc");
-    run(command.args(["-Wall", "-Werror", "-pthread", "-o"]).arg(&built).args(sources).args(flags))
-        .assert_success();
+    run(command
+        .args(["-g", "-Wall", "-Werror", "-pthread", "-o"])
+        .arg(&built)
+        .args(sources)
+        .args(flags))
+    .assert_success();
     let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
     std::fs::rename(built, &path).unwrap();
     path

@@ -348,6 +348,7 @@ static void under_vulkan(void) {
     VULKAN(vkEnumeratePhysicalDevices)(instance, &(uint32_t){1}, &gpu);
     if (VULKAN(vkCreateDevice)(gpu, &info, NULL, &made)) abort();
     run_alone(blur, 100);
+    [[device newBufferWithLength:1 << 20 options:0] release];
     VULKAN(vkDestroyDevice)(made, NULL);
 }
 
@@ -391,6 +392,39 @@ static void already_capturing(void) {
     [[MTLCaptureManager sharedCaptureManager] stopCapture];
 }
 
+/* In MiB: 8 that pass, a heap of 16 whose parts are reused, and one texture that leaks in each frame. */
+static void memory(void) {
+    id<MTLBuffer> staging = [device newBufferWithLength:8 << 20 options:0];
+    staging.label = @"staging";
+    [staging release];
+
+    MTLHeapDescriptor *wanted = [MTLHeapDescriptor new];
+    wanted.size = 16 << 20;
+    id<MTLHeap> heap = [device newHeapWithDescriptor:wanted];
+    heap.label = @"pool";
+    id<MTLBuffer> early = [heap newBufferWithLength:12 << 20 options:0];
+    early.label = @"early";
+    if ([heap newBufferWithLength:10 << 20 options:0]) abort();
+    [early makeAliasable];
+    [heap newBufferWithLength:10 << 20 options:0].label = @"late";
+    MTLTextureDescriptor *square = [MTLTextureDescriptor new];
+    square.width = square.height = 512;
+    id<MTLTexture> shadow = [heap newTextureWithDescriptor:square];
+    shadow.label = @"shadow";
+    [shadow release];
+
+    CAMetalLayer *layer = [CAMetalLayer new];
+    for (int frame = 0; frame < 30; frame++) @autoreleasepool {
+            [device newTextureWithDescriptor:square].label =
+                [NSString stringWithFormat:@"decal %d", frame];
+            id<MTLCommandBuffer> commands = [queue commandBuffer];
+            encode(commands, blur, 1000000);
+            [commands presentDrawable:[layer nextDrawable]];
+            finish(commands);
+        }
+    if ([device newBufferWithLength:2ul << 30 options:0]) abort();
+}
+
 int main(int count, char **arguments) {
 #define SCENARIO(name) \
     if (!strcmp(arguments[1], #name)) name()
@@ -417,6 +451,7 @@ int main(int count, char **arguments) {
         SCENARIO(under_vulkan);
         SCENARIO(numbered);
         SCENARIO(slow);
+        SCENARIO(memory);
         SCENARIO(already_capturing);
         uint32_t *words = [totals contents];
         printf("totals: %u %u %u\n", words[0], words[1], words[2]);

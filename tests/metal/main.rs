@@ -6,6 +6,7 @@ use warpglass_tests as support;
 
 mod captures;
 mod command;
+mod memory;
 mod timing;
 
 use std::path::{Path, PathBuf};

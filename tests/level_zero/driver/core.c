@@ -215,6 +215,11 @@ static ze_result_t allocate(Context *context, const ze_host_mem_alloc_desc_t *de
                             size_t alignment, void **out) {
     return *out = (char *)make(64 + size, context) + 64, OK;
 }
+static ze_result_t allocate_on_device(Context *context, const ze_device_mem_alloc_desc_t *desc,
+                                      size_t size, size_t alignment, Device *device, void **out) {
+    if (size > 1 << 30) return ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY;
+    return allocate(context, NULL, size, alignment, out);
+}
 static ze_result_t free_memory(Context *context, void *memory) {
     return destroy((char *)memory - 64);
 }
@@ -415,7 +420,10 @@ TABLE(zeGetDevice, ze_device) {
 TABLE(zeGetContext, ze_context) {
     return table->pfnCreate = create_context, table->pfnDestroy = (void *)destroy, OK;
 }
-TABLE(zeGetMem, ze_mem) { return table->pfnAllocHost = allocate, table->pfnFree = free_memory, OK; }
+TABLE(zeGetMem, ze_mem) {
+    table->pfnAllocDevice = allocate_on_device;
+    return table->pfnAllocHost = allocate, table->pfnFree = free_memory, OK;
+}
 TABLE(zeGetModule, ze_module) { return table->pfnCreate = create_module, OK; }
 TABLE(zeGetKernel, ze_kernel) {
     return table->pfnCreate = create_kernel, table->pfnSetGroupSize = set_size,

@@ -23,16 +23,6 @@ COUNTER(FragmentCycles)
 COUNTER(RenderTargetWriteCycles)
 COUNTER(Timestamp)
 
-@implementation Buffer
-- (void *)contents {
-    return bytes;
-}
-- (void)dealloc {
-    free(bytes);
-    [super dealloc];
-}
-@end
-
 @implementation Event
 - (void)notifyListener:(MTLSharedEventListener *)on
                atValue:(uint64_t)value
@@ -136,11 +126,15 @@ static void start_thread(void *(*body)(void *), void *argument) {
     return queue;
 }
 - (id<MTLBuffer>)newBufferWithLength:(NSUInteger)length options:(NSUInteger)flags {
-    Buffer *buffer = [Buffer new];
-    buffer->bytes = calloc(length, 1);
-    buffer->length = length;
-    buffer->is_untracked = flags & 1 << 8;
-    return buffer;
+    return new_buffer(nil, length, flags);
+}
+- (id<MTLTexture>)newTextureWithDescriptor:(MTLTextureDescriptor *)descriptor {
+    return new_texture(nil, descriptor);
+}
+- (id<MTLHeap>)newHeapWithDescriptor:(MTLHeapDescriptor *)descriptor {
+    Heap *heap = [Heap new];
+    heap->size = descriptor.size;
+    return heap;
 }
 - (id<MTLFence>)newFence {
     return [Fence new];

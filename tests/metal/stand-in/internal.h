@@ -32,14 +32,32 @@ NSError *make_error(NSInteger code, NSString *description, NSArray *encoders);
 }
 @end
 
+@interface Heap : Named <MTLHeap> {
+@public
+    NSUInteger size, used;
+}
+@end
+
+@interface Resource : Named <MTLResource> {
+@public
+    Heap *heap;
+    NSUInteger length;
+    bool is_aliasable;
+}
+@end
+
 /* Encoders are numbered from 1. `writer` is the last that wrote an untracked buffer. */
-@interface Buffer : NSObject <MTLBuffer> {
+@interface Buffer : Resource <MTLBuffer> {
 @public
     uint8_t *bytes;
-    NSUInteger length, writer;
+    NSUInteger writer;
     bool is_untracked;
 }
 @end
+
+/* Each gives nil if there is no room in the heap, or without one on the device. */
+id<MTLBuffer> new_buffer(Heap *heap, NSUInteger length, NSUInteger options);
+id<MTLTexture> new_texture(Heap *heap, MTLTextureDescriptor *descriptor);
 
 /* Knows which encoders have ended once it has been updated. */
 @interface Fence : NSObject <MTLFence> {

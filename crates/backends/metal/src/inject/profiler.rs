@@ -11,9 +11,9 @@ use crate::{Device, Gpu, Method, PassKind, Queue};
 use objc2_metal::MTLCommandQueue;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
-use warpglass_recorder::Inbox;
 use warpglass_recorder::budget::Budget;
 use warpglass_recorder::counters::Request;
+use warpglass_recorder::{Allocations, Inbox};
 use warpglass_runtime::{Detail, PerProcess, Session, has_faulted, lock, settings};
 
 /// The collector is woken early once this many messages wait, so that samples are soon reused.
@@ -29,6 +29,7 @@ pub struct Profiler {
     /// Whether a sample inside an encoder waits for the commands before it.
     pub barriers: bool,
     pub names: Names,
+    pub memory: Allocations,
     gpus: Mutex<Vec<Arc<Gpu>>>,
     queues: AtomicUsize,
     pub open: OpenBuffers,
@@ -50,6 +51,7 @@ impl Profiler {
             budget: Budget::from_env(),
             barriers: settings::METAL_BARRIERS.get().unwrap_or(true),
             names: Names::new(session.stream()),
+            memory: Allocations::new(session),
             gpus: Mutex::default(),
             queues: AtomicUsize::new(0),
             open: OpenBuffers::default(),

@@ -41,23 +41,40 @@ impl<T: Sync> Tag<T> {
     }
 }
 
-/// Text that any object can carry, and that is freed with the object.
-pub struct TextTag(u8);
+/// An object that any other can carry, and that is released with it.
+pub struct ObjectTag(u8);
 
-impl TextTag {
+impl ObjectTag {
     pub const fn new() -> Self {
         Self(0)
     }
 
+    pub fn get<'a>(&'static self, object: &'a AnyObject) -> Option<&'a AnyObject> {
+        // SAFETY: only `set` stores under this key, and the object retains the value.
+        unsafe { objc_getAssociatedObject(object, &self.0).cast::<AnyObject>().as_ref() }
+    }
+
+    pub fn set(&'static self, object: &AnyObject, value: &AnyObject) {
+        // SAFETY: both objects are alive.
+        unsafe { objc_setAssociatedObject(object, &self.0, ptr::from_ref(value).cast(), RETAIN) }
+    }
+}
+
+/// Text that any object can carry, and that is freed with the object.
+pub struct TextTag(ObjectTag);
+
+impl TextTag {
+    pub const fn new() -> Self {
+        Self(ObjectTag::new())
+    }
+
     pub fn get(&'static self, object: &AnyObject) -> Option<String> {
-        // SAFETY: only `set` stores under this key, and the object retains the string.
-        unsafe { objc_getAssociatedObject(object, &self.0).cast::<NSString>().as_ref() }
-            .map(NSString::to_string)
+        let text = ptr::from_ref(self.0.get(object)?).cast::<NSString>();
+        // SAFETY: only `set` stores under this key, and it stores a string.
+        Some(unsafe { &*text }.to_string())
     }
 
     pub fn set(&'static self, object: &AnyObject, text: &str) {
-        let text = NSString::from_str(text);
-        // SAFETY: both objects are alive.
-        unsafe { objc_setAssociatedObject(object, &self.0, ptr::from_ref(&*text).cast(), RETAIN) }
+        self.0.set(object, &NSString::from_str(text));
     }
 }

@@ -127,10 +127,10 @@ fn each_replaced_method_has_apples_arguments_result_and_ownership() {
             .find(if is_private { "MTL4Archive" } else { protocol }, selector)
             .unwrap_or_else(|| panic!("{protocol} lacks {selector}"));
         assert_eq!(&method(ours.arguments.iter().copied(), ours.result), theirs, "{selector}");
-        // A device's and a library's hooks pass on what the original gave. The others may give an autoreleased
+        // The hooks of devices, heaps and libraries pass on what the original gave. The others may give an autoreleased
         // object from another factory, which is right only if the caller does not own the result.
         assert!(
-            matches!(protocol, "MTLDevice" | "MTLLibrary") || family == "none",
+            matches!(protocol, "MTLDevice" | "MTLHeap" | "MTLLibrary") || family == "none",
             "{selector} is of the {family} family"
         );
     }

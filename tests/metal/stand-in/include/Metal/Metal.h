@@ -56,8 +56,37 @@ extern NSString *const MTLCommandBufferEncoderInfoErrorKey;
 @protocol MTLDevice
 , MTLCommandQueue, MTLCommandBuffer;
 
-@protocol MTLBuffer <NSObject>
+@protocol MTLResource <NSObject>
+@property(nonatomic, copy) NSString *label;
+- (NSUInteger)allocatedSize;
+- (void)makeAliasable;
+@end
+
+@protocol MTLBuffer <MTLResource>
 - (void *)contents;
+@end
+
+@protocol MTLTexture <MTLResource>
+@end
+
+@interface MTLTextureDescriptor : NSObject {
+    NSUInteger _width, _height;
+}
+@property(nonatomic) NSUInteger width;
+@property(nonatomic) NSUInteger height;
+@end
+
+@interface MTLHeapDescriptor : NSObject {
+    NSUInteger _size;
+}
+@property(nonatomic) NSUInteger size;
+@end
+
+@protocol MTLHeap <NSObject>
+@property(nonatomic, copy) NSString *label;
+- (NSUInteger)size;
+- (id<MTLBuffer>)newBufferWithLength:(NSUInteger)length options:(NSUInteger)options;
+- (id<MTLTexture>)newTextureWithDescriptor:(MTLTextureDescriptor *)descriptor;
 @end
 
 @protocol MTLFence <NSObject>
@@ -311,6 +340,8 @@ extern NSString *const MTLCommandBufferEncoderInfoErrorKey;
 - (id<MTLCommandQueue>)newCommandQueue;
 - (id<MTLCommandQueue>)newCommandQueueWithMaxCommandBufferCount:(NSUInteger)count;
 - (id<MTLBuffer>)newBufferWithLength:(NSUInteger)length options:(NSUInteger)options;
+- (id<MTLTexture>)newTextureWithDescriptor:(MTLTextureDescriptor *)descriptor;
+- (id<MTLHeap>)newHeapWithDescriptor:(MTLHeapDescriptor *)descriptor;
 - (id<MTLFence>)newFence;
 - (id<MTLSharedEvent>)newSharedEvent;
 - (id<MTLLibrary>)newLibraryWithSource:(NSString *)source

@@ -13,7 +13,7 @@ use warpglass_trace::Kind;
 
 const METAL_4: &str = "The program made a Metal 4 queue, whose work is not recorded.";
 
-pub static DEVICE: Hooks = Hooks::new("MTLDevice", &[METHODS]);
+pub static DEVICE: Hooks = Hooks::new("MTLDevice", &[METHODS, super::memory::OF_DEVICE]);
 
 fn function(profiler: &Profiler, function: &AnyObject) -> &'static Named {
     profiler.names.of_function(function)

@@ -4,6 +4,7 @@ mod buffer;
 mod device;
 mod encoders;
 mod library;
+mod memory;
 mod split;
 
 pub use device::DEVICE;
@@ -13,9 +14,13 @@ use super::swizzle::{Hooks, Signature};
 use buffer::{BUFFER, DRAWABLE, QUEUE};
 use encoders::{BLIT, COMPUTE, PARALLEL, RENDER, STRUCTURE};
 use library::{CONSTANT_VALUES, LIBRARY};
+use memory::{DATA_BUFFER, HEAP, TEXTURE};
 
-static ALL: [&Hooks; 11] = [
+static ALL: [&Hooks; 14] = [
     &DEVICE,
+    &DATA_BUFFER,
+    &TEXTURE,
+    &HEAP,
     &LIBRARY,
     &CONSTANT_VALUES,
     &QUEUE,
