@@ -169,6 +169,28 @@ fn kernels_that_count_operations_and_bytes_get_a_place_under_the_roofline() {
 }
 
 #[test]
+fn operators_have_their_shapes_and_rates_and_modules_hold_those_inside_them() {
+    let trace = Fixture::of(|program| {
+        let (name, inputs) = ("aten::mm".to_owned(), Some("<b>[2,3]".to_owned()));
+        let operator = Operator { name, inputs, flops: Some(5000), ..Operator::default() };
+        let operator = program.stream.operator(operator);
+        let module = Some(program.stream.module_path("Net.head"));
+        let mut gemm = program.span(Kind::Dispatch, "gemm", 1000, 2000);
+        gemm.operator = Some(OperatorCall { operator, module, is_first: true, is_backward: true });
+        program.write(gemm);
+    });
+    for [seen] in browse("operators", [export(&[&trace])]) {
+        let cells = |table: &str, column: &str| {
+            Vec::from_iter(seen[table].as_array().unwrap().iter().map(|row| row[column].clone()))
+        };
+        assert_eq!(cells("operators", "name"), ["aten::mm <b>[2,3]"]);
+        assert_eq!(cells("operators", "FLOP/s"), ["5.00 G"]);
+        assert_eq!(cells("modules", "name"), ["Net", "Net.head"]);
+        assert_eq!(cells("modules", "backward"), ["1.00 µs"; 2]);
+    }
+}
+
+#[test]
 fn a_huge_trace_keeps_its_slowest_stretch_and_says_so_within_20_mb() {
     let many = Fixture::of(|program| {
         let mut span = program.span(Kind::Dispatch, "step", 0, 0);

@@ -348,3 +348,7 @@ export async function touchEverything(reader) {
   }
   return { ...seen, foreign: await reader.texts("img, iframe, main script, nav script"), scripts: (await reader.texts("script:not([type])")).length };
 }
+
+export async function operators(reader) {
+  return { operators: await reader.table("#operators"), modules: await reader.table("#modules") };
+}

@@ -1,8 +1,8 @@
 //! One page of findings, tables and plots that needs nothing else.
 //!
 //! A first visit makes the [`Summary`](warpglass_analysis::Summary) that `report` prints, and a second
-//! draws what needs the whole time range or the steps. A trace with stacks is also summed by caller.
-//! Every part has a `SizeLimit`; together they stay under 20 MB. Figures are formatted here, by the code
+//! draws what needs the whole time range or the steps. A trace with stacks is also summed by caller,
+//! and one with operators by those. Every part has a `SizeLimit`; together they stay under 20 MB. Figures are formatted here, by the code
 //! that formats those of `report`.
 
 mod callers;
@@ -15,6 +15,7 @@ mod flame;
 mod kernels;
 mod longest_calls;
 mod memory;
+mod operators;
 mod overview;
 mod pass_names;
 mod roofline;
@@ -61,6 +62,7 @@ const SCRIPTS: &[&str] = modules![
     "steps",
     "flame",
     "callers",
+    "operators",
     "source",
     "memory",
     "counters",
@@ -107,6 +109,7 @@ pub fn page(input: &Input, mut out: impl Write) -> Result<(), Error> {
     let mut stacks = stacks::Stacks::new(input, SizeLimit::kilobytes(800));
     let callers = callers.finish(input, &summary.rows, &mut stacks, SizeLimit::kilobytes(800))?;
     write_data(&mut out, "callers", &callers)?;
+    write_data(&mut out, "operators", &operators::of(input, &summary, SizeLimit::kilobytes(500))?)?;
     let rows = std::mem::take(&mut summary.rows);
     let tables =
         kernels::of(&summary, rows, &longest.finish(input, origin), SizeLimit::megabytes(3));

@@ -313,9 +313,16 @@ pub static COLUMNS: LazyLock<Vec<Column>> = LazyLock::new(|| {
         operator_field!(flops),
         operator_field!(flops_per_second)
             .shown(520, "FLOP/s", flops_per_second)
-            .within(&[Operators, Modules], 0),
-        operator_field!(collective).shown(530, "bus", bus_bandwidth).within(&[Operators], 0),
-        operator_field!(backward_ns).shown(280, "backward", backward).within(&[Modules], 3),
+            .within(&[Operators, Modules], 0)
+            .on_page(),
+        operator_field!(collective)
+            .shown(530, "bus", bus_bandwidth)
+            .within(&[Operators], 0)
+            .on_page(),
+        operator_field!(backward_ns)
+            .shown(280, "backward", backward)
+            .within(&[Modules], 3)
+            .on_page(),
     ]
 });
 

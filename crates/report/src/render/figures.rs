@@ -123,8 +123,12 @@ pub fn bandwidth(bytes: f64) -> String {
     format!("{text}{}", if text.contains(' ') { "B" } else { " B" })
 }
 
-/// The tensors of an operator, or the message of a collective.
-pub fn inputs(row: &Row) -> Option<String> {
+/// `name`, and after it the tensors of an operator or the message of a collective.
+pub fn with_inputs(name: &str, row: &Row) -> String {
+    inputs(row).map_or(name.to_owned(), |inputs| format!("{name} {inputs}"))
+}
+
+fn inputs(row: &Row) -> Option<String> {
     let operator = row.operator.as_ref()?;
     let Some(collective) = &operator.collective else {
         return operator.inputs.clone().filter(|inputs| !inputs.is_empty());

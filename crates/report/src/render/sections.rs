@@ -256,7 +256,7 @@ fn name(row: &Row, paths: &FxHashSet<&[String]>) -> String {
         (_, Some(variant)) if !variant.is_empty() && !name.ends_with(&format!(" {variant}")) => {
             format!("{name} [{variant}]")
         }
-        _ => figures::inputs(row).map_or(name.to_owned(), |inputs| format!("{name} {inputs}")),
+        _ => figures::with_inputs(name, row),
     }
 }
 

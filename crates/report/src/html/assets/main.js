@@ -8,6 +8,7 @@ import { Frame } from "./frame.js";
 import { kernelsSection } from "./kernels.js";
 import { Tracks } from "./lanes.js";
 import { memorySection } from "./memory.js";
+import { operatorsSection } from "./operators.js";
 import { sourceSection } from "./source.js";
 import { stepsSection } from "./steps.js";
 import { Timeline } from "./timeline.js";
@@ -19,6 +20,7 @@ import { Timeline } from "./timeline.js";
  * @property {import("./counters.js").Roofline | null} roofline
  * @property {Record<"kernels" | "zones", import("./kernels.js").Rows> & TablesBeside} tables
  * @property {import("./callers.js").Callers | null} callers
+ * @property {Record<"operators" | "modules", import("./operators.js").Operators | null>} operators
  * @property {import("./source.js").Sources | null} source
  * @property {import("./memory.js").Memory | null} memory
  * @property {Plots} plots
@@ -53,6 +55,7 @@ function laterSections({ partNames }) {
   /** A kernel may be named after its zone. @type {import("./inspector.js").TableOf} */
   const tableOf = (name, isZone) => ((isZone ? zones : kernels).rows.some((row) => row.name === name) ? (isZone ? "zones" : "kernels") : undefined);
   const [callers, source, memory] = [readData("callers"), readData("source"), readData("memory")];
+  const { operators, modules } = readData("operators");
   /** @type {import("./kernels.js").Elsewhere} */
   const elsewhere = {
     holdsCall: (name, start, ns) => Boolean(tracks.findCall(name, start, ns)),
@@ -68,6 +71,8 @@ function laterSections({ partNames }) {
     ...runs.map((rows, index) => kernelsSection(`run-${index}`, "Whole run", rows, elsewhere)),
     source && sourceSection(source),
     callers && callersSection(callers),
+    operators && operatorsSection("operators", "Operators", operators),
+    modules && operatorsSection("modules", "Modules", modules),
     zones.rows.length > 0 && kernelsSection("zones", "Zones", zones, elsewhere),
     zoneGraph && section("flame", "Flame graph", zoneGraph.tools, ...zoneGraph.parts),
     memory && memorySection(memory),
