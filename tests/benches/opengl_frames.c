@@ -5,10 +5,12 @@
  *
  * It prints a frame's median nanoseconds, and its mean CPU time in this thread, CPU time in all threads
  * and time between its timestamps. */
+#define _GNU_SOURCE
 #define GL_GLEXT_PROTOTYPES
 #include <EGL/egl.h>
 #include <EGL/eglext.h>
 #include <GL/glcorearb.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
@@ -35,6 +37,14 @@ static int open_context(void) {
     eglInitialize(display, NULL, NULL), eglBindAPI(EGL_OPENGL_API);
     EGLContext context = eglCreateContext(display, NULL, NULL, wanted);
     return context && eglMakeCurrent(display, NULL, NULL, context);
+}
+
+/* Cores differ by more than the costs being measured, so every run takes the same one. */
+static void keep_to_one_core(void) {
+    cpu_set_t cores;
+    sched_getaffinity(0, sizeof cores, &cores);
+    for (int core = 0; CPU_COUNT(&cores) > 1; core++) CPU_CLR(core, &cores);
+    sched_setaffinity(0, sizeof cores, &cores);
 }
 
 static GLuint painter(void) {
@@ -65,6 +75,7 @@ int main(int count, char **arguments) {
         glTextureStorage2D(textures[i], 1, GL_RGBA8, SIDE, SIDE);
         glNamedFramebufferTexture(targets[i], GL_COLOR_ATTACHMENT0, textures[i], 0);
     }
+    keep_to_one_core();
     double *wall = calloc(frames, sizeof *wall), thread = 0, process = 0, timed = 0;
     for (int frame = -WARM_UP; frame < frames; frame++) {
         if (!frame)

@@ -14,19 +14,20 @@ fn each_context_has_its_own_queue_and_may_move_between_threads() {
 }
 
 #[test]
-fn the_last_pass_is_read_before_its_context_or_process_goes() {
-    for (driver, ending) in [
-        (Zink, "unflushed"),
-        (Llvmpipe, "unflushed"),
-        (Llvmpipe, "destroyed"),
-        (Llvmpipe, "terminated"),
-    ] {
+fn the_last_pass_is_read_when_its_context_is_released() {
+    // Without threads of its own, llvmpipe finishes work as it is flushed.
+    let (_, report) = unharmed(Llvmpipe.scenario("unflushed"));
+    assert_eq!((passes(&report), report.calls("draw")), (vec![("64x64 pass: sky", 1, 0)], 3));
+}
+
+#[test]
+fn work_that_was_never_flushed_is_counted_and_not_sent_at_the_end() {
+    // zink crashes if it is still compiling at exit.
+    let endings = ["exits", "destroyed", "terminated"].map(|ending| (Llvmpipe, ending));
+    for (driver, ending) in endings.into_iter().chain([(Zink, "exits")]) {
         let (_, report) = unharmed(driver.scenario(ending));
-        assert_eq!(
-            (passes(&report), report.calls("draw")),
-            (vec![("64x64 pass: sky", 1, 0)], 3),
-            "{ending}"
-        );
+        assert_eq!(passes(&report), [("64x64 pass: sky", 1, 1)], "{ending}");
+        assert_eq!(report.calls("draw"), 3, "{ending}");
     }
 }
 

@@ -83,6 +83,10 @@ fn moderngl_without_a_window_is_recorded_once_through_zink() {
     let (python, script) = (support::python(), source("triangles.py"));
     let (_, report) = unharmed(Zink.record(&python).arg(&script));
     assert_eq!(["draw", "dispatch", "pass"].map(|kind| report.calls(kind)), [21, 7, 7]);
-    assert!(report.rows.iter().all(|row| row.api == "opengl" && row.missing == 0), "{report:#?}");
+    assert!(report.rows.iter().all(|row| row.api == "opengl"), "{report:#?}");
+    // The timestamp after the last read-back may not have finished at exit.
+    let may_miss =
+        |name: &str| u64::from(name.starts_with("glGetBuffer") || name.starts_with("glMap"));
+    assert!(report.rows.iter().all(|row| row.missing <= may_miss(&row.name)), "{report:#?}");
     assert_counts_agree(Llvmpipe, "egl", &[python.to_str().unwrap(), script.to_str().unwrap()]);
 }

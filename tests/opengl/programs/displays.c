@@ -13,7 +13,7 @@ int main(void) {
         GLXPbuffer target = glXCreatePbuffer(display, config, size);
         GLXContext context = glXCreateContextAttribsARB(display, config, NULL, True, core);
         glXMakeContextCurrent(display, target, target, context);
-        glClear(GL_COLOR_BUFFER_BIT);
+        glClear(GL_COLOR_BUFFER_BIT), glFlush();
         printf("error %#x\n", glGetError());
         if (round) glXDestroyContext(display, context);
         XCloseDisplay(display);

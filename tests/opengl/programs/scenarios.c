@@ -289,7 +289,7 @@ static void *draw_in_own_context(void *unused) {
     use(own, NULL);
     framebuffer("worker"), glUseProgram(shared_program);
     for (int i = 0; i < 5; i++) draw(2), glFlush();
-    draw(2);
+    draw(2), glFinish();
     if (glGetError()) puts("error");
     use(NULL, NULL);
     eglDestroyContext(display, own);
@@ -299,7 +299,7 @@ static void *draw_in_own_context(void *unused) {
 static void *borrow_context(void *keeps_it) {
     eglBindAPI(EGL_OPENGL_API);
     use(context, surface), draw(1);
-    if (!keeps_it) use(NULL, NULL);
+    keeps_it ? glFinish() : use(NULL, NULL);
     return NULL;
 }
 
@@ -320,6 +320,7 @@ static void threads(void) {
 static void unflushed(void) { glUseProgram(painter("sky", 1)), draw(3); }
 static void destroyed(void) { unflushed(), eglDestroyContext(display, context), use(NULL, NULL); }
 static void terminated(void) { unflushed(), eglTerminate(display), use(NULL, NULL); }
+static void exits(void) { unflushed(), exit(0); }
 static void abrupt(void) { unflushed(), _exit(0); }
 
 static void forks(void) {
@@ -492,13 +493,16 @@ int main(int count, char **arguments) {
         const char *name;
         void (*run)(void);
     } scenarios[] = {
-        SCENARIO(frames),     SCENARIO(many_frames),   SCENARIO(commands),  SCENARIO(own_timers),
-        SCENARIO(sleeps),     SCENARIO(query_buffer),  SCENARIO(lists),     SCENARIO(picked_names),
-        SCENARIO(own_errors), SCENARIO(threads),       SCENARIO(unflushed), SCENARIO(destroyed),
-        SCENARIO(terminated), SCENARIO(abrupt),        SCENARIO(forks),     SCENARIO(never_flushes),
-        SCENARIO(memory),     SCENARIO(pipelines),     SCENARIO(disjoint),  SCENARIO(lost),
-        SCENARIO(refused),    SCENARIO(mixed),         SCENARIO(planted),   SCENARIO(serves),
-        SCENARIO(numbered),   SCENARIO(named_storage), SCENARIO(egl_error), SCENARIO(interrupted),
+        SCENARIO(frames),     SCENARIO(many_frames),   SCENARIO(commands),
+        SCENARIO(own_timers), SCENARIO(sleeps),        SCENARIO(query_buffer),
+        SCENARIO(lists),      SCENARIO(picked_names),  SCENARIO(own_errors),
+        SCENARIO(threads),    SCENARIO(exits),         SCENARIO(unflushed),
+        SCENARIO(destroyed),  SCENARIO(terminated),    SCENARIO(abrupt),
+        SCENARIO(forks),      SCENARIO(never_flushes), SCENARIO(memory),
+        SCENARIO(pipelines),  SCENARIO(disjoint),      SCENARIO(lost),
+        SCENARIO(refused),    SCENARIO(mixed),         SCENARIO(planted),
+        SCENARIO(serves),     SCENARIO(numbered),      SCENARIO(named_storage),
+        SCENARIO(egl_error),  SCENARIO(interrupted),
     };
     setvbuf(stdout, NULL, _IOLBF, 0);
     is_es = count > 2 && !strcmp(arguments[2], "es");
@@ -507,7 +511,7 @@ int main(int count, char **arguments) {
         if (strcmp(arguments[1], scenarios[i].name)) continue;
         set_up();
         scenarios[i].run();
-        if (eglGetCurrentContext()) check("end");
+        if (eglGetCurrentContext()) check("end"), use(NULL, NULL);
         return 0;
     }
     return 1;

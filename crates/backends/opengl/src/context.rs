@@ -4,13 +4,12 @@ use crate::draw_runs::DrawRuns;
 use crate::driver::Driver;
 use crate::log::{Begin, Draw, Op, Origin, Pass, Timing};
 use crate::memory::Memory;
-use crate::plain_draws::Plain;
+use crate::plain_draws::{Plain, PlainDraws};
 use crate::programs::{Bindings, Programs};
 use crate::recorder::Recorder;
 use crate::timer::Timer;
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 use warpglass_recorder::ranges::python;
 use warpglass_recorder::{HostCall, stacks};
 use warpglass_runtime::Detail;
@@ -25,11 +24,9 @@ const SHARED_STAMP_NS: u64 = 20_000;
 const STAMP_GPU_NS: u64 = 1_000;
 /// A program that never swaps or waits has its results read after this many timestamps or commands.
 const STAMPS_BETWEEN_POLLS: usize = 1024;
-pub const COMMANDS_BETWEEN_POLLS: u32 = 1 << 16;
+const COMMANDS_BETWEEN_POLLS: u32 = 1 << 16;
 /// Only a stalled collector lets a log grow this long.
 pub const MAX_LOG: usize = 1 << 21;
-/// How long the last results of a context are waited for.
-const PATIENCE: Duration = Duration::from_secs(2);
 
 /// The objects that contexts share.
 pub struct ShareGroup {
@@ -91,6 +88,9 @@ pub struct Context {
     pub log: Vec<Op>,
     pub draws: Vec<Draw>,
     pub plain: Option<Plain>,
+    pub plain_draws: Arc<PlainDraws>,
+    /// How many of those are in the log.
+    pub plain_draws_logged: usize,
     pub bindings: Bindings,
     pub framebuffer: u32,
     pub framebuffer_labels: FxHashMap<u32, Arc<str>>,
@@ -106,8 +106,6 @@ pub struct Context {
     pub is_lost: bool,
     /// The size of the last storage that the driver refused, until the program has read why.
     pub refused_bytes: Option<u64>,
-    /// How often its release has waited for results.
-    pub release_waits: u32,
     /// Commands that found no room in the log.
     pub dropped: u64,
     open: Option<Open>,
@@ -117,7 +115,7 @@ pub struct Context {
     /// When the last timestamp was written, if no command has come since.
     stamped: Option<HostNs>,
     /// The commands since the last look for results.
-    pub unpolled: u32,
+    unpolled: u32,
 }
 
 impl Context {
@@ -133,6 +131,8 @@ impl Context {
             && recorder.monitor.is_none();
         Self {
             runs: driver.pass_stamp_ns.filter(|_| is_plain).map(DrawRuns::new),
+            plain_draws: Arc::new(PlainDraws::new(Arc::clone(&shared))),
+            plain_draws_logged: 0,
             recorder,
             handle,
             driver,
@@ -152,7 +152,6 @@ impl Context {
             tested_on: None,
             is_lost: false,
             refused_bytes: None,
-            release_waits: 0,
             dropped: 0,
             open: None,
             zones: Vec::new(),
@@ -207,14 +206,14 @@ impl Context {
     }
 
     #[inline]
-    pub fn note_command(&mut self) {
+    pub fn note_commands(&mut self, count: u32) {
         self.stamped = None;
-        self.unpolled += 1;
+        self.unpolled += count;
     }
 
     #[inline]
     fn add(&mut self, &Command { kind, kernel, launch, .. }: &Command) {
-        self.note_command();
+        self.note_commands(1);
         if self.log.len() < MAX_LOG {
             self.log.push(Op::Command(kind, Member { kernel, count: 1, launch }));
         } else {
@@ -386,27 +385,27 @@ impl Context {
         }
     }
 
-    /// Waits for the pending results, because this may be the last chance to read them.
-    pub fn drain(&mut self) {
-        self.before_flush();
-        if self.timer.is_waiting() && self.primitive.is_none() {
-            self.driver.flush();
-            let start = Instant::now();
-            self.poll(true);
-            while self.timer.is_waiting() && start.elapsed() < PATIENCE {
-                std::thread::sleep(Duration::from_micros(50));
-                self.timer.poll(&self.driver, true);
-            }
-        }
+    /// Reads what has finished, because this may be the last chance. It sends nothing to the GPU: a
+    /// driver may crash if its threads are still at work when the process exits.
+    pub fn close(&mut self) {
+        self.end_untimed(Missing::Unread);
+        self.timer.split_batches();
+        self.poll(false);
     }
 
     /// Makes no more calls, because the context is lost or gone.
     pub fn abandon(&mut self, reason: Missing) {
+        self.log_plain_draws();
+        self.end_untimed(reason);
+        self.timer.abandon(reason);
+    }
+
+    fn end_untimed(&mut self, reason: Missing) {
         if self.open.take().is_some_and(|open| open.timing != Timing::Ignored) {
             self.log.extend([Op::NoStamp(reason), Op::End]);
         }
-        (self.runs, self.plain) = (None, None);
-        self.timer.abandon(reason);
+        self.runs.iter_mut().for_each(DrawRuns::forget_run);
+        (self.plain, self.stamped) = (None, None);
     }
 
     pub fn open_zone(&mut self, name: &str) {

@@ -23,6 +23,10 @@ impl DrawRuns {
         let sampler = Arc::new(DrawSampler::new(stamp_ns));
         Self { sampler, chooser: Chooser::default(), kernel: None, timed: None, count: 0 }
     }
+
+    pub fn forget_run(&mut self) {
+        (self.kernel, self.timed) = (None, None);
+    }
 }
 
 impl Context {

@@ -14,7 +14,7 @@ pub enum Op {
     /// A pass, a command or a run of small uploads starts at the last timestamp.
     Begin(Begin),
     Command(Kind, Member),
-    /// So many of the context's [`Draw`]s, which the collector turns into commands.
+    /// So many of the context's [`Draw`]s.
     Draws(u32),
     /// The commands since the last timestamp but one get a span of their own, inside their pass.
     Split,
@@ -46,6 +46,11 @@ impl Draw {
     pub fn launch(self) -> Launch {
         let work = Some(u64::from(self.vertices) * u64::from(self.instances));
         Launch { grid: Some([self.vertices, self.instances, 1]), work, ..Launch::default() }
+    }
+
+    #[inline]
+    pub fn member(self) -> Member {
+        Member { kernel: self.kernel, count: 1, launch: self.launch() }
     }
 }
 

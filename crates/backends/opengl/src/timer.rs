@@ -77,6 +77,11 @@ impl Timer {
         }
     }
 
+    /// Makes the next look ask for each earlier timestamp alone, so that it reads all that have finished.
+    pub fn split_batches(&mut self) {
+        self.batches = std::iter::repeat_n(1, self.pending.len() - self.unbatched).collect();
+    }
+
     fn read_batch(&mut self, queries: &Queries) -> bool {
         let count = self.batches[0];
         let last = self.pending.range(..count).rev().find_map(|pending| pending.query.ok());

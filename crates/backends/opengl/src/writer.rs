@@ -33,6 +33,7 @@ pub struct Writer {
     readings_agree: Option<bool>,
     /// The log from the first entry whose timestamp has not been read.
     ops: VecDeque<Op>,
+    draws: VecDeque<Draw>,
     stamps: VecDeque<Time>,
     spare: (Vec<Op>, Vec<Draw>, Vec<Stamp>, Vec<Reading>),
     /// The last two timestamps.
@@ -83,6 +84,7 @@ impl Writer {
             has_worked: false,
             readings_agree: None,
             ops: VecDeque::new(),
+            draws: VecDeque::new(),
             stamps: VecDeque::new(),
             spare: Default::default(),
             previous: Err(Missing::NotReported),
@@ -167,6 +169,7 @@ impl Writer {
         let (mut ops, mut draws, mut stamps, mut readings) = std::mem::take(&mut self.spare);
         let (schedule, dropped) = {
             let context = &mut *lock(&self.context);
+            context.log_plain_draws();
             (self.queue, self.clock.0) = context.ids.unwrap_or_default();
             self.has_worked = context.ids.is_some();
             std::mem::swap(&mut context.log, &mut ops);
@@ -186,22 +189,8 @@ impl Writer {
             let time = raw.and_then(|raw| self.place(Reading { raw, when }, schedule));
             self.stamps.push_back(time);
         }
-        let mut next_draws = draws.drain(..);
-        for op in ops.drain(..) {
-            let Op::Draws(count) = op else {
-                self.ops.push_back(op);
-                continue;
-            };
-            let member =
-                |draw: Draw| Member { kernel: draw.kernel, count: 1, launch: draw.launch() };
-            self.ops.extend(
-                next_draws
-                    .by_ref()
-                    .take(count as usize)
-                    .map(|draw| Op::Command(Kind::Draw, member(draw))),
-            );
-        }
-        drop(next_draws);
+        self.ops.extend(ops.drain(..));
+        self.draws.extend(draws.drain(..));
         self.spare = (ops, draws, stamps, readings);
         has_news
     }
@@ -251,19 +240,12 @@ impl Writer {
             Op::Begin(begin) => self.begin(begin, is_wrapped),
             Op::Command(kind, member) => {
                 self.recent.add(member);
-                self.kind = kind;
-                if let Some(open) = &mut self.open {
-                    open.commands = open.commands.saturating_add(1);
-                    open.run.iter_mut().for_each(|(.., draws)| {
-                        *draws = draws.saturating_add((kind == Kind::Draw).into())
-                    });
-                }
-                if kind == Kind::Dispatch {
-                    self.share_zone();
-                }
+                self.count_commands(kind, 1);
             }
-            // `take_log` has turned them into commands.
-            Op::Draws(_) => {}
+            Op::Draws(count) => {
+                self.draws.drain(..count as usize).for_each(|draw| self.recent.add(draw.member()));
+                self.count_commands(Kind::Draw, count);
+            }
             Op::Split => self.split(events),
             Op::RunStart(kernel) => {
                 let run = self.now.ok().map(|start| (kernel, start, 0));
@@ -288,6 +270,19 @@ impl Writer {
                 });
             }
             Op::CloseZone => self.close_zone(events, self.now),
+        }
+    }
+
+    fn count_commands(&mut self, kind: Kind, count: u32) {
+        self.kind = kind;
+        if let Some(open) = &mut self.open {
+            open.commands = open.commands.saturating_add(count);
+            if let (Kind::Draw, Some((.., draws))) = (kind, &mut open.run) {
+                *draws = draws.saturating_add(count);
+            }
+        }
+        if kind == Kind::Dispatch {
+            self.share_zone();
         }
     }
 
@@ -432,20 +427,29 @@ impl Writer {
         if !is_wanted {
             pending.clear();
         }
+        // Their sizes would only make the list long.
+        let without_size = |member: Member| Member {
+            launch: Launch { work: member.launch.work, ..Launch::default() },
+            ..member
+        };
+        let mut first_draw = 0;
         for op in &self.ops {
             if let Op::Begin(begin) = op {
                 is_wanted = self.is_wanted(&begin.origin);
             }
             match op {
+                &Op::Draws(count) => {
+                    let draws = self.draws.range(first_draw..first_draw + count as usize);
+                    first_draw += count as usize;
+                    if is_wanted {
+                        draws.for_each(|draw| pending.add(without_size(draw.member())));
+                    }
+                }
                 _ if !is_wanted => {}
                 Op::Begin(Begin { pass: Some(pass), .. }) => {
                     pending.add(single(self.passes.provisional(&self.recorder.names, pass)));
                 }
-                // Their sizes would only make the list long.
-                Op::Command(_, member) => pending.add(Member {
-                    launch: Launch { work: member.launch.work, ..Launch::default() },
-                    ..*member
-                }),
+                Op::Command(_, member) => pending.add(without_size(*member)),
                 _ => {}
             }
         }

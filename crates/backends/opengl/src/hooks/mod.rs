@@ -10,6 +10,7 @@ mod work;
 
 use crate::context::Context;
 use crate::functions::{Role, Window};
+use crate::plain_draws::PlainDraws;
 use crate::recorder::Recorder;
 use crate::thunks::Call;
 use std::cell::Cell;
@@ -38,6 +39,7 @@ thread_local! {
 struct Current {
     recorder: &'static Recorder,
     context: *const Mutex<Context>,
+    plain_draws: *const PlainDraws,
 }
 
 impl Current {
@@ -45,7 +47,13 @@ impl Current {
     #[inline]
     fn always<R>(self, work: impl FnOnce(&mut Context) -> R) -> Option<R> {
         // SAFETY: the thread holds a reference to the context, and lets go only in a hook of its own.
-        guard(|| work(&mut lock(unsafe { &*self.context })))
+        guard(|| lock(unsafe { &*self.context }).between_plain_draws(work))
+    }
+
+    #[inline]
+    fn plain_draws(&self) -> &PlainDraws {
+        // SAFETY: the context holds them, and lives as `always` says.
+        unsafe { &*self.plain_draws }
     }
 
     /// As [`Self::always`], but not between `glBegin` and `glEnd`, where the call is an error.
@@ -65,7 +73,7 @@ impl Current {
 
     /// Comes before the context goes for good, or its thread does.
     fn close(self) {
-        self.always(Context::drain);
+        self.always(Context::close);
         self.tell_monitor(Monitor::closing);
     }
 

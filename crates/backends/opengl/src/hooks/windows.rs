@@ -16,12 +16,6 @@ use warpglass_runtime::library::bytes;
 use warpglass_runtime::{PerProcess, guard, lock};
 use warpglass_trace::{HostKind, HostNs, Missing};
 
-/// Only a current context's results can be read, and a program may destroy a context that it has
-/// released. So a release waits for them, unless the program makes a habit of releasing: each context
-/// may wait this often, and after that only if it has been current for this long.
-const FREE_WAITS: u32 = 2;
-const LONG_CURRENT_NS: u64 = 1_000_000_000;
-
 /// How this thread's context was made current.
 #[derive(Clone)]
 struct Binding {
@@ -30,7 +24,6 @@ struct Binding {
     display: usize,
     drawable: usize,
     is_egl: bool,
-    since: HostNs,
     get_current: Option<unsafe extern "C" fn() -> usize>,
 }
 
@@ -79,9 +72,11 @@ fn binding() -> Option<Binding> {
 fn set_binding(thread: &Thread, binding: Option<(&'static Recorder, Binding)>) {
     thread.current.set(None);
     let (recorder, binding) = binding.unzip();
-    let current = recorder
-        .zip(binding.as_ref())
-        .map(|(recorder, it)| Current { recorder, context: Arc::as_ptr(&it.context) });
+    let current = recorder.zip(binding.as_ref()).map(|(recorder, it)| Current {
+        recorder,
+        context: Arc::as_ptr(&it.context),
+        plain_draws: Arc::as_ptr(&lock(&it.context).plain_draws),
+    });
     // In an exit handler the thread's storage has gone, and the context is kept for good.
     let mut binding = binding;
     _ = BINDING.try_with(|cell| cell.0.set(binding.take()));
@@ -219,18 +214,7 @@ fn make_current(call: &Call<'_>, thread: &Thread) -> usize {
             let name = if is_egl { "eglGetCurrentContext" } else { "glXGetCurrentContext" };
             // SAFETY: that is the function's signature.
             let get_current = unsafe { driver::function(get, name) };
-            Some((
-                recorder,
-                Binding {
-                    context,
-                    handle,
-                    display,
-                    drawable,
-                    is_egl,
-                    since: HostNs::now(),
-                    get_current,
-                },
-            ))
+            Some((recorder, Binding { context, handle, display, drawable, is_egl, get_current }))
         });
         if let Some((recorder, binding)) = new.as_ref().filter(|_| drawable != 0) {
             let context = &mut *lock(&binding.context);
@@ -256,15 +240,10 @@ fn make_current(call: &Call<'_>, thread: &Thread) -> usize {
 fn leave(context: &mut Context, released: Option<&Binding>) {
     context.before_flush();
     let Some(binding) = released else { return };
+    // A release flushes anyway.
     context.poll(true);
-    let is_last = !context.recorder.is_known(binding.handle);
-    let is_rare =
-        context.release_waits < FREE_WAITS || HostNs::now().since(binding.since) > LONG_CURRENT_NS;
-    if context.timer.is_waiting() && (is_last || is_rare) {
-        context.release_waits = context.release_waits.saturating_add(1);
-        context.drain();
-    }
-    if is_last {
+    context.close();
+    if !context.recorder.is_known(binding.handle) {
         context.abandon(Missing::Unread);
     }
 }

@@ -28,11 +28,9 @@ const LONGEST_HOOK_NS: u64 = 2_000;
 pub unsafe fn run(role: Work, call: &Call<'_>, current: Current) -> usize {
     if role == Work::Draw
         && let Some((vertices, instances)) = draw_size(call)
+        && metered(current, || current.plain_draws().add(vertices, instances))
     {
-        let add = || current.always(|context| context.add_plain_draw(vertices, instances));
-        if metered(current, add) == Some(true) {
-            return call.pass_on();
-        }
+        return call.pass_on();
     }
     // SAFETY: as the caller promises.
     unsafe { run_in_full(role, call, current) }
