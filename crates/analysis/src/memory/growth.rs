@@ -33,11 +33,20 @@ pub fn growth(samples: &[(u64, u64)]) -> Option<Growth> {
     let ((first_step, first), (last_step, to)) = (floors[*rises.first()?], floors[*rises.last()?]);
     let keeps_rising = stretches.len() >= 3 && *stretches.last()? >= STRETCHES - 2;
     let least = NOTABLE_BYTES.max(noise(samples).saturating_mul(TIMES_THE_NOISE));
-    (samples.len() >= 2 * STRETCHES && keeps_rising && to - floors[0].1 >= least).then(|| Growth {
-        per_step: (to - first) / last_step.saturating_sub(first_step).max(1),
-        from: floors[0].1,
-        to,
+    (samples.len() >= 2 * STRETCHES && keeps_rising && to - floors[0].1 >= least).then(|| {
+        let mean = (to - first) / last_step.saturating_sub(first_step).max(1);
+        let usual = usual_rise(&floors).filter(|usual| usual.abs_diff(mean) <= mean / 4);
+        Growth { per_step: usual.unwrap_or(mean), from: floors[0].1, to }
     })
+}
+
+/// The amount by which most steps rise, if there is one. A host that gains on its GPU allocates for
+/// two steps during some of the GPU's, which would tilt the mean.
+fn usual_rise(floors: &[(u64, u64)]) -> Option<u64> {
+    let mut rises = Vec::from_iter(floors.windows(2).map(|pair| pair[1].1 - pair[0].1));
+    rises.sort_unstable();
+    let middle = *rises.get(rises.len() / 2)?;
+    (2 * rises.iter().filter(|&&rise| rise == middle).count() > rises.len()).then_some(middle)
 }
 
 /// The upper quartile of the falls from step to step, unless falls are rare, as those after an evaluation are.
@@ -70,6 +79,13 @@ mod tests {
         }
         let found = per_step(100, |step| batch() + step * 4 * MIB).unwrap();
         assert!(found.abs_diff(4 * MIB) < MIB / 2, "{found}");
+    }
+
+    #[test]
+    fn a_host_that_gains_on_the_gpu_does_not_raise_the_rate() {
+        assert_eq!(per_step(200, |step| step * 11 / 10 * 64 * MIB), Some(64 * MIB));
+        let with_large_rises = per_step(200, |step| (step + step / 10 * 10) * MIB).unwrap();
+        assert!(with_large_rises.abs_diff(2 * MIB) < MIB / 8, "{with_large_rises}");
     }
 
     #[test]
