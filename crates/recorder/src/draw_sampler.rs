@@ -7,6 +7,7 @@
 //! A back end asks [`Chooser::choose`] at the start of each run, and puts what it has timed in the
 //! pass's `timed_draws`. Its collector tells the [`DrawSampler`] of all passes, timed or not.
 
+use crate::random::uniform;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
@@ -79,7 +80,7 @@ impl DrawSampler {
         if chance == 0.0 {
             return Chooser::default();
         }
-        Chooser { chance, state: mix(self.seed.fetch_add(1, Relaxed)), left: MOST_RUNS }
+        Chooser { chance, seed: self.seed.fetch_add(1, Relaxed), runs: 0, left: MOST_RUNS }
     }
 }
 
@@ -87,7 +88,8 @@ impl DrawSampler {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Chooser {
     chance: f32,
-    state: u64,
+    seed: u64,
+    runs: u64,
     left: u32,
 }
 
@@ -98,8 +100,8 @@ impl Chooser {
         if self.left == 0 {
             return false;
         }
-        self.state = self.state.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        let is_chosen = ((mix(self.state) >> 32) as f64) < f64::from(self.chance) * 2f64.powi(32);
+        self.runs += 1;
+        let is_chosen = uniform(self.seed, self.runs) < f64::from(self.chance);
         self.left -= u32::from(is_chosen);
         is_chosen
     }
@@ -109,14 +111,6 @@ impl Chooser {
     pub fn chance(&self) -> f32 {
         self.chance
     }
-}
-
-/// The finaliser of SplitMix64.
-#[inline]
-fn mix(state: u64) -> u64 {
-    let state = (state ^ (state >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-    let state = (state ^ (state >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-    state ^ (state >> 31)
 }
 
 #[cfg(test)]

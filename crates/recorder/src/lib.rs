@@ -49,6 +49,7 @@ mod host_call;
 mod inbox;
 pub mod lines;
 mod memory;
+pub mod random;
 pub mod ranges;
 pub mod stacks;
 

@@ -123,6 +123,7 @@ hooks! { pipelines;
     [vkDestroyPipeline] (handle: vk::Device, pipeline: u64, allocator: Data) -> () = |device, next, _| {
         device.with(|profiler| profiler.names.remove(Type::Pipeline, pipeline));
         with_clocks(device, |gpu, clocks| clocks.remove(gpu, Type::Pipeline, pipeline));
+        device.with(|profiler| profiler.lines.as_ref().map(|lines| lines.remove(&profiler.gpu, pipeline)));
         next(handle, pipeline, allocator);
     };
     [vkCreateShadersEXT] (handle: vk::Device, count: u32, infos: *const vk::ShaderCreateInfoEXT<'static>, allocator: Data, shaders: *mut vk::ShaderEXT) -> vk::Result = |device, next, name| {

@@ -14,6 +14,7 @@ mod clocked;
 mod counted;
 mod dry_run;
 mod lifecycle;
+mod lines;
 mod sampled_draws;
 mod secondaries;
 
@@ -52,6 +53,7 @@ pub struct Recorder<'a> {
 impl Recorder<'_> {
     fn always_does_more(&self) -> bool {
         self.profiler.counters.is_some()
+            || self.profiler.lines.is_some()
             || self.state.allows_stamps() && self.recording.detail == Detail::Shader
             || self.recording.detail == Detail::Command
     }
@@ -88,19 +90,6 @@ impl Recorder<'_> {
         self.recording.trailing = if self.state.has_acted { self.state.running } else { 0 };
     }
 
-    /// Under `--lines`, the host reads what shaders have added to their tables. No later work waits.
-    fn show_lines_to_host(&self) {
-        if self.profiler.lines.is_some()
-            && self.state.has_acted
-            && self.state.family.can_copy_queries()
-        {
-            let from = (vk::PipelineStageFlags::ALL_COMMANDS, vk::AccessFlags::SHADER_WRITE);
-            let to = (vk::PipelineStageFlags::HOST, vk::AccessFlags::HOST_READ);
-            // SAFETY: the program is recording this buffer, outside any pass, for a family with shaders.
-            unsafe { barrier(&self.profiler.gpu.device, self.handle, from, to) };
-        }
-    }
-
     /// A layout change is timed with the command after it. If none follows, it is a command itself.
     fn count_last_layout_change(&mut self) {
         let Some(first) = self.state.layout_changed_at else { return };
@@ -135,7 +124,10 @@ impl Recorder<'_> {
     pub fn bind_pipeline(&mut self, point: vk::PipelineBindPoint, pipeline: vk::Pipeline) {
         let point = match point {
             vk::PipelineBindPoint::GRAPHICS => BindPoint::Graphics,
-            vk::PipelineBindPoint::COMPUTE => BindPoint::Compute,
+            vk::PipelineBindPoint::COMPUTE => {
+                self.find_measured_copy(Some(pipeline));
+                BindPoint::Compute
+            }
             vk::PipelineBindPoint::RAY_TRACING_KHR => BindPoint::Rays,
             _ => return,
         };
@@ -154,6 +146,9 @@ impl Recorder<'_> {
     /// A missing shader unbinds its stage.
     pub fn bind_shaders(&mut self, stages: &[vk::ShaderStageFlags], shaders: &[vk::ShaderEXT]) {
         use vk::ShaderStageFlags as Stage;
+        if stages.contains(&Stage::COMPUTE) {
+            self.find_measured_copy(None);
+        }
         let (names, state) = (&self.profiler.names, &mut *self.state);
         for (index, &stage) in stages.iter().enumerate() {
             let program =
@@ -198,6 +193,8 @@ impl Recorder<'_> {
         }
         if self.recording.detail == Detail::Shader {
             self.before_clocked_command(matches!(point, Some(BindPoint::Compute)));
+        } else if let Some(BindPoint::Compute) = point {
+            self.switch_measured_copy(true);
         }
     }
 
@@ -231,6 +228,7 @@ impl Recorder<'_> {
     fn do_more_after(&mut self, point: Option<BindPoint>) {
         if let Some(BindPoint::Compute) = point {
             self.after_dispatch();
+            self.switch_measured_copy(false);
         }
         if self.recording.detail == Detail::Command && self.state.started {
             self.close_interval();

@@ -1,13 +1,16 @@
 //! `--lines`: shaders that count their blocks and clock their loops.
 //!
-//! Once the driver has made one of the program's pipelines, it is made again with a rewritten shader,
-//! and the program is given that one instead. The shader holds the address of its own table, so no
-//! layout or command changes. The collector thread reads the tables where they lie.
+//! Once the driver has made one of the program's pipelines, it is made again with a rewritten shader.
+//! For graphics the program is given that one instead, and for compute it is bound round a sample of the
+//! dispatches. The shader holds the address of its own table, so no layout changes. The collector thread
+//! reads the tables where they lie.
 
+mod measured_copy;
 mod pipelines;
 mod tables;
 mod totals;
 
+pub use measured_copy::MeasuredCopy;
 pub use pipelines::Creation;
 
 use crate::gpu::Gpu;
@@ -32,6 +35,8 @@ pub struct Lines {
     support: Result<(Abilities, vk::PFN_vkGetBufferDeviceAddress), String>,
     /// The code of the program's shader modules.
     pub modules: HandleMap<Arc<[u32]>>,
+    /// By the program's compute pipeline.
+    pub copies: HandleMap<Arc<MeasuredCopy>>,
     tables: Mutex<Tables>,
     /// Pipelines that the collector has not seen yet.
     added: Mutex<Vec<Measured>>,
@@ -44,6 +49,7 @@ impl Lines {
         Some(Self {
             support: gpu.lines.clone()?,
             modules: HandleMap::default(),
+            copies: HandleMap::default(),
             tables: Mutex::default(),
             added: Mutex::default(),
             totals: Mutex::new(Totals::new(session)),
@@ -54,6 +60,15 @@ impl Lines {
     pub fn collect(&self, session: &Session, is_urgent: bool) {
         let added = std::mem::take(&mut *lock(&self.added));
         lock(&self.totals).collect(session, added, is_urgent);
+    }
+
+    /// # Safety
+    /// The program is destroying this pipeline.
+    pub unsafe fn remove(&self, gpu: &Gpu, pipeline: u64) {
+        if let Some(measured) = self.copies.remove(pipeline) {
+            // SAFETY: the copy runs only in command buffers that also use the program's pipeline.
+            unsafe { gpu.device.destroy_pipeline(measured.copy, None) };
+        }
     }
 
     /// # Safety

@@ -1,13 +1,14 @@
 //! Making the program's pipelines again, with rewritten shaders.
 
-use super::Lines;
 use super::totals::Measured;
+use super::{Lines, MeasuredCopy};
 use crate::chain::find;
 use crate::profiler::Profiler;
 use crate::shader_clocks::{behaviour, code_of, refused};
 use crate::{array, text};
 use ash::vk::{self, DynamicState, Handle, PipelineCreateFlags as Flags};
 use std::ffi::c_void;
+use std::sync::Arc;
 use warpglass_runtime::lock;
 use warpglass_spirv::lines::{DepthTests, Measurable, Stage};
 use warpglass_trace::Attributes;
@@ -24,7 +25,7 @@ pub struct Creation<'a> {
     pub pipelines: *mut vk::Pipeline,
 }
 
-/// Each method replaces the pipeline at `index`, if it can, and gives the attributes of its kernel.
+/// Each method makes the pipeline at `index` again, if it can, and gives the attributes of its kernel.
 impl Creation<'_> {
     /// # Safety
     /// That pipeline has just been made from `info`.
@@ -36,7 +37,7 @@ impl Creation<'_> {
         let Some(lines) = &self.profiler.lines else { return Attributes::new() };
         // SAFETY: as the caller promises; the info differs from the program's only in its shader.
         attributes(unsafe {
-            self.replace(lines, index, &info.stage, Stage::Compute, |stage| {
+            self.remake(lines, &info.stage, Stage::Compute, |stage| {
                 let ours = vk::ComputePipelineCreateInfo {
                     stage,
                     flags: for_compiling(info.flags),
@@ -49,7 +50,10 @@ impl Creation<'_> {
                     ..*info
                 };
                 let device = &self.profiler.gpu.device;
-                device.create_compute_pipelines(Handle::from_raw(0), &[ours], self.callbacks())
+                let copy = device.create_compute_pipelines(Handle::from_raw(0), &[ours], None)?[0];
+                let original = self.pipelines.add(index).read();
+                lines.copies.insert(original.as_raw(), Arc::new(MeasuredCopy::new(original, copy)));
+                Ok(())
             })
         })
     }
@@ -63,11 +67,12 @@ impl Creation<'_> {
     ) -> Attributes {
         let Some(lines) = &self.profiler.lines else { return Attributes::new() };
         // SAFETY: as the caller promises; the info differs from the program's only in one shader.
+        // No one else knows the program's pipeline yet.
         attributes(unsafe { depth_tests(self.profiler, info) }.and_then(|tests| unsafe {
             let mut stages = array(info.p_stages, info.stage_count).to_vec();
             let place = stages.iter().position(|it| it.stage == vk::ShaderStageFlags::FRAGMENT);
             let place = place.ok_or("it has no fragment shader")?;
-            self.replace(lines, index, &{ stages[place] }, Stage::Fragment(tests), |stage| {
+            self.remake(lines, &{ stages[place] }, Stage::Fragment(tests), |stage| {
                 stages[place] = stage;
                 let ours = vk::GraphicsPipelineCreateInfo {
                     p_stages: stages.as_ptr(),
@@ -81,7 +86,14 @@ impl Creation<'_> {
                     ..*info
                 };
                 let device = &self.profiler.gpu.device;
-                device.create_graphics_pipelines(Handle::from_raw(0), &[ours], self.callbacks())
+                let made = device.create_graphics_pipelines(
+                    Handle::from_raw(0),
+                    &[ours],
+                    self.callbacks(),
+                );
+                let theirs = self.pipelines.add(index).replace(made?[0]);
+                device.destroy_pipeline(theirs, self.callbacks());
+                Ok(())
             })
         }))
     }
@@ -101,20 +113,18 @@ impl Creation<'_> {
 
     /// Gives the id of the new pipeline's totals. `make` uses no cache, so that nothing with an address
     /// of this run enters the program's.
-    unsafe fn replace(
+    unsafe fn remake(
         self,
         lines: &Lines,
-        index: usize,
         theirs: &StageInfo,
         stage: Stage,
-        make: impl FnOnce(StageInfo) -> Result<Vec<vk::Pipeline>, (Vec<vk::Pipeline>, vk::Result)>,
+        make: impl FnOnce(StageInfo) -> Result<(), (Vec<vk::Pipeline>, vk::Result)>,
     ) -> Result<u32, String> {
         let (gpu, (abilities, get_address)) = (&self.profiler.gpu, lines.support.clone()?);
         if stage != Stage::Compute && !abilities.has_fragments {
             return Err("the device's fragment shaders lack atomics or subgroup ballots".into());
         }
-        // SAFETY: `theirs` is valid, and the copy of its chain outlives `make`. No one else knows the
-        // program's pipeline yet.
+        // SAFETY: `theirs` is valid, and the copy of its chain outlives `make`.
         unsafe {
             let (code, chain) = (code_of(&lines.modules, theirs)?, behaviour(theirs.p_next)?);
             let entry_point = text(theirs.p_name).into_owned();
@@ -130,8 +140,7 @@ impl Creation<'_> {
             let module = gpu.device.create_shader_module(&module, None).map_err(refused)?;
             let made = make(StageInfo { module, p_next: chain.head(), ..*theirs });
             gpu.device.destroy_shader_module(module, None);
-            let made = made.map_err(|(_, error)| refused(error))?[0];
-            gpu.device.destroy_pipeline(self.pipelines.add(index).replace(made), self.callbacks());
+            made.map_err(|(_, error)| refused(error))?;
 
             let id = warpglass_recorder::lines::next_id();
             lock(&lines.added).push(Measured { id, code, entry_point, stage, layout, words });

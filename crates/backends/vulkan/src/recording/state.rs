@@ -1,6 +1,7 @@
 //! What is known of a command buffer while it is being recorded.
 
 use crate::gpu::Family;
+use crate::lines::MeasuredCopy;
 use crate::names::Program;
 use crate::shader_clocks::TimedCopy;
 use std::sync::Arc;
@@ -47,6 +48,8 @@ pub struct State {
     /// Shader objects at the vertex or mesh stage, and at the fragment stage.
     pub shaders: [Option<Program>; 3],
     pub clocked: Clocked,
+    /// Under `--lines`, the copy of the compute pipeline, and whether it is bound in that one's place.
+    pub measured_copy: Option<(Arc<MeasuredCopy>, bool)>,
     pub counted: Counted,
     pub chooser: Chooser,
     pub run: DrawRun,
