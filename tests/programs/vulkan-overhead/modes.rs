@@ -1,12 +1,15 @@
-//! What single modes cost, each on the work that shows it most. Every turn is a new process.
+//! What single modes cost, each on the work that shows it most. Setups take short turns, since
+//! a machine's speed drifts, and get new processes now and then, since one can be lucky for life.
 
 use anyhow::{Result, ensure};
 
 use crate::Plan;
 use crate::figures::{median, print_header, print_row, spread};
 use crate::speed::KERNELS;
-use crate::subject::Setup;
-use crate::worker::{DRAWS, LOOP_BATCH, Request};
+use crate::subject::{Setup, Subject};
+use crate::worker::{DRAWS, LOOP_BATCH, Reply, Request};
+
+const ROUNDS_A_PROCESS: usize = 10;
 
 /// `--lines` beside a plain recording.
 pub fn lines(plan: &Plan) -> Result<()> {
@@ -15,49 +18,88 @@ pub fn lines(plan: &Plan) -> Result<()> {
             (format!("{kernel}, {order}"), Request::Sample(plan.case(groups, rounds, barriers)))
         })
     });
-    compare(plan, "A dispatch", &[Setup::AUTO, Setup::Lines], &Vec::from_iter(cases))
+    compare(plan, "A dispatch", &[Setup::AUTO, Setup::Lines], &Vec::from_iter(cases)).map(drop)
 }
 
 /// The draws that `auto` times at random.
 pub fn draws(plan: &Plan) -> Result<()> {
-    let frames = if plan.quick { 30 } else { 2000 };
+    let frames = if plan.quick { 10 } else { 50 };
     let cases = [10, DRAWS].map(|runs| {
         (format!("{DRAWS} small draws, {runs} binds"), Request::Frames { frames, runs })
     });
-    compare(plan, "A frame", &[Setup::Unprofiled, Setup::Recorded("submit"), Setup::AUTO], &cases)
+    let setups = [Setup::Unprofiled, Setup::Recorded("submit"), Setup::AUTO];
+    compare(plan, "A frame", &setups, &cases).map(drop)
 }
 
 /// A program that records, submits and waits for one small buffer at a time.
 pub fn submissions(plan: &Plan) -> Result<()> {
-    let buffers = if plan.quick { 50 } else { 1000 };
+    let buffers = if plan.quick { 20 } else { 100 };
     let cases = [1, LOOP_BATCH].map(|dispatches| {
         (format!("{dispatches} overlapping"), Request::Loop { buffers, dispatches })
     });
-    let setups = [Setup::Unprofiled, Setup::AUTO, Setup::Budget, Setup::SHADER];
-    compare(plan, "A buffer", &setups, &cases)
-}
-
-/// Prints each case's time in the first setup, and the others' ratios to that.
-fn compare(plan: &Plan, unit: &str, setups: &[Setup], cases: &[(String, Request)]) -> Result<()> {
-    let mut times = vec![vec![Vec::new(); setups.len()]; cases.len()];
-    for round in 0..plan.rounds(15) {
-        for index in (0..setups.len()).map(|turn| (round + turn) % setups.len()) {
-            let mut subject = plan.start(setups[index])?;
-            // The driver compiles, and pools fill.
-            subject.ask(cases[0].1)?;
-            for ((_, request), times) in cases.iter().zip(&mut times) {
-                let ns = subject.ask(*request)?.wall_ns;
-                ensure!(ns > 0.0, "the {} worker measured nothing", setups[index].name());
-                times[index].push(ns);
-            }
-            subject.finish()?;
+    let setups = [
+        Setup::Unprofiled,
+        Setup::Ends,
+        Setup::NoStacks,
+        Setup::AUTO,
+        Setup::Budget,
+        Setup::SHADER,
+        Setup::Standby,
+    ];
+    let replies = compare(plan, "A buffer", &setups, &cases)?;
+    print_header(["µs of a buffer"].into_iter().chain(setups.iter().map(|setup| setup.name())));
+    let parts: [(_, fn(&Reply) -> f64); 3] = [
+        ("recording", |it| it.record_ns),
+        ("submitting", |it| it.submit_ns),
+        ("waiting", |it| it.wall_ns - it.record_ns - it.submit_ns),
+    ];
+    for ((name, _), replies) in cases.iter().zip(&replies) {
+        for (part, ns) in parts {
+            let cell = |own: &Vec<Reply>| format!("{:.1}", median(own.iter().map(ns)) / 1e3);
+            print_row([format!("{name}, {part}")].into_iter().chain(replies.iter().map(cell)));
         }
     }
-    print_header([unit].into_iter().chain(setups.iter().map(|setup| setup.name())));
-    for ((name, _), times) in cases.iter().zip(&times) {
-        let first = format!("{:.2} µs", median(times[0].iter().copied()) / 1e3);
-        let ratio = |own: &Vec<f64>| spread(3, own.iter().zip(&times[0]).map(|(a, b)| a / b));
-        print_row([name.clone(), first].into_iter().chain(times[1..].iter().map(ratio)));
-    }
+    let [no_stacks, auto] = [2, 3].map(|index| &replies[1][index]);
+    println!("\n`auto` over `--no-stacks`, for {LOOP_BATCH}: {}", ratio(auto, no_stacks));
     Ok(())
+}
+
+fn ratio(own: &[Reply], base: &[Reply]) -> String {
+    spread(3, own.iter().zip(base).map(|(own, base)| own.wall_ns / base.wall_ns))
+}
+
+/// Prints each case's time in the first setup, and the others' ratios to that. Gives the replies by
+/// case, setup and round.
+fn compare(
+    plan: &Plan,
+    unit: &str,
+    setups: &[Setup],
+    cases: &[(String, Request)],
+) -> Result<Vec<Vec<Vec<Reply>>>> {
+    let mut replies = vec![vec![Vec::new(); setups.len()]; cases.len()];
+    for rounds in Vec::from_iter(0..plan.rounds(40)).chunks(ROUNDS_A_PROCESS) {
+        let mut subjects = setups.iter().map(|&it| plan.start(it)).collect::<Result<Vec<_>>>()?;
+        // The driver compiles, and pools fill.
+        for subject in &mut subjects {
+            cases.iter().try_for_each(|(_, request)| subject.ask(*request).map(drop))?;
+        }
+        for round in rounds {
+            for index in (0..setups.len()).map(|turn| (round + turn) % setups.len()) {
+                for ((_, request), replies) in cases.iter().zip(&mut replies) {
+                    let reply = subjects[index].ask(*request)?;
+                    let name = setups[index].name();
+                    ensure!(reply.wall_ns > 0.0, "the {name} worker measured nothing");
+                    replies[index].push(reply);
+                }
+            }
+        }
+        subjects.iter_mut().try_for_each(Subject::finish)?;
+    }
+    print_header([unit].into_iter().chain(setups.iter().map(|setup| setup.name())));
+    for ((name, _), replies) in cases.iter().zip(&replies) {
+        let first = format!("{:.2} µs", median(replies[0].iter().map(|it| it.wall_ns)) / 1e3);
+        let ratios = replies[1..].iter().map(|own| ratio(own, &replies[0]));
+        print_row([name.clone(), first].into_iter().chain(ratios));
+    }
+    Ok(replies)
 }

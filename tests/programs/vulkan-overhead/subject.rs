@@ -24,6 +24,8 @@ pub enum Setup {
     Budget,
     /// Under `record --lines`.
     Lines,
+    /// Under `record --standby`.
+    Standby,
 }
 
 impl Setup {
@@ -35,6 +37,7 @@ impl Setup {
             Self::Recorded(detail) => Some(vec!["--detail", detail]),
             Self::Budget => Some(vec!["--budget", "1%"]),
             Self::Lines => Some(vec!["--lines"]),
+            Self::Standby => Some(vec!["--standby"]),
             Self::NoStacks => Some(vec!["--no-stacks"]),
             _ => None,
         }
@@ -49,6 +52,7 @@ impl Setup {
             Self::NoStacks => "no stacks",
             Self::Budget => "budget",
             Self::Lines => "lines",
+            Self::Standby => "standby",
         }
     }
 }
@@ -114,7 +118,7 @@ impl Subject {
         drop(self.child.stdin.take());
         let name = self.setup.name();
         ensure!(self.child.wait()?.success(), "the {name} worker failed");
-        if self.setup.options().is_none() {
+        if self.setup.options().is_none() || self.setup == Setup::Standby {
             return Ok(());
         }
         self.report = serde_json::from_slice(&self.query("report", &["--format", "json"])?)?;

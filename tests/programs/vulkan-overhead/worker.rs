@@ -68,6 +68,8 @@ pub struct Reply {
     pub wall_ns: f64,
     /// From beginning the command buffer to ending it.
     pub record_ns: f64,
+    /// In the call that submits, for a buffer of a loop.
+    pub submit_ns: f64,
     pub allocations: f64,
     pub device: String,
     pub dispatches: u64,
@@ -154,8 +156,9 @@ impl<'a> Worker<'a> {
     fn fill(&self, commands: &Commands, case: Case, count: u32) -> Result<vk::CommandBuffer> {
         let (device, buffer) = (&self.gpu.device, commands.buffer);
         let stamp = |dispatch: u32| {
-            if let Some(pool) = self.stamps.filter(|_| dispatch.is_multiple_of(self.stride)) {
-                let slot = dispatch / self.stride;
+            let is_due = dispatch.is_multiple_of(self.stride) || dispatch == count;
+            if let Some(pool) = self.stamps.filter(|_| is_due) {
+                let slot = dispatch.div_ceil(self.stride);
                 let stage = vk::PipelineStageFlags::BOTTOM_OF_PIPE;
                 // SAFETY: the buffer is recording, and has reset this slot.
                 unsafe { device.cmd_write_timestamp(buffer, stage, pool, slot) };
@@ -292,17 +295,22 @@ impl<'a> Worker<'a> {
         unsafe {
             let fence = device.create_fence(&Default::default(), None);
             let (fence, start) = (self.gpu.own(fence, ash::Device::destroy_fence)?, Instant::now());
+            let (mut recording, mut submitting) = (Duration::ZERO, Duration::ZERO);
             for _ in 0..count {
-                let buffers = [record()?];
+                let (begun, buffers, recorded) = (Instant::now(), [record()?], Instant::now());
                 device.queue_submit(
                     *queue,
                     &[vk::SubmitInfo::default().command_buffers(&buffers)],
                     fence,
                 )?;
+                recording += recorded - begun;
+                submitting += recorded.elapsed();
                 device.wait_for_fences(&[fence], true, u64::MAX)?;
                 device.reset_fences(&[fence])?;
             }
-            self.await_queue(start, count)
+            let each = |all: Duration| all.as_nanos() as f64 / f64::from(count);
+            let reply = self.await_queue(start, count)?;
+            Ok(Reply { record_ns: each(recording), submit_ns: each(submitting), ..reply })
         }
     }
 
