@@ -9,7 +9,10 @@ use crate::speed::KERNELS;
 use crate::subject::{Setup, Subject};
 use crate::worker::{DRAWS, LOOP_BATCH, Reply, Request};
 
-const ROUNDS_A_PROCESS: usize = 10;
+const ROUNDS_A_PROCESS: usize = 25;
+
+/// Gives the time of a part of a buffer.
+type Part = fn(&Reply) -> f64;
 
 /// `--lines` beside a plain recording.
 pub fn lines(plan: &Plan) -> Result<()> {
@@ -18,7 +21,7 @@ pub fn lines(plan: &Plan) -> Result<()> {
             (format!("{kernel}, {order}"), Request::Sample(plan.case(groups, rounds, barriers)))
         })
     });
-    compare(plan, "A dispatch", &[Setup::AUTO, Setup::Lines], &Vec::from_iter(cases)).map(drop)
+    compare(plan, ("A dispatch", 9), &[Setup::AUTO, Setup::Lines], &Vec::from_iter(cases)).map(drop)
 }
 
 /// The draws that `auto` times at random.
@@ -28,12 +31,12 @@ pub fn draws(plan: &Plan) -> Result<()> {
         (format!("{DRAWS} small draws, {runs} binds"), Request::Frames { frames, runs })
     });
     let setups = [Setup::Unprofiled, Setup::Recorded("submit"), Setup::AUTO];
-    compare(plan, "A frame", &setups, &cases).map(drop)
+    compare(plan, ("A frame", 50), &setups, &cases).map(drop)
 }
 
 /// A program that records, submits and waits for one small buffer at a time.
 pub fn submissions(plan: &Plan) -> Result<()> {
-    let buffers = if plan.quick { 20 } else { 100 };
+    let buffers = if plan.quick { 20 } else { 50 };
     let cases = [1, LOOP_BATCH].map(|dispatches| {
         (format!("{dispatches} overlapping"), Request::Loop { buffers, dispatches })
     });
@@ -46,9 +49,9 @@ pub fn submissions(plan: &Plan) -> Result<()> {
         Setup::SHADER,
         Setup::Standby,
     ];
-    let replies = compare(plan, "A buffer", &setups, &cases)?;
+    let replies = compare(plan, ("A buffer", 100), &setups, &cases)?;
     print_header(["µs of a buffer"].into_iter().chain(setups.iter().map(|setup| setup.name())));
-    let parts: [(_, fn(&Reply) -> f64); 3] = [
+    let parts: [(_, Part); 3] = [
         ("recording", |it| it.record_ns),
         ("submitting", |it| it.submit_ns),
         ("waiting", |it| it.wall_ns - it.record_ns - it.submit_ns),
@@ -72,12 +75,12 @@ fn ratio(own: &[Reply], base: &[Reply]) -> String {
 /// case, setup and round.
 fn compare(
     plan: &Plan,
-    unit: &str,
+    (unit, usual_rounds): (&str, usize),
     setups: &[Setup],
     cases: &[(String, Request)],
 ) -> Result<Vec<Vec<Vec<Reply>>>> {
     let mut replies = vec![vec![Vec::new(); setups.len()]; cases.len()];
-    for rounds in Vec::from_iter(0..plan.rounds(40)).chunks(ROUNDS_A_PROCESS) {
+    for rounds in Vec::from_iter(0..plan.rounds(usual_rounds)).chunks(ROUNDS_A_PROCESS) {
         let mut subjects = setups.iter().map(|&it| plan.start(it)).collect::<Result<Vec<_>>>()?;
         // The driver compiles, and pools fill.
         for subject in &mut subjects {

@@ -80,8 +80,11 @@ impl Subject {
         let mut command = Command::new(&this);
         if let Some(options) = setup.options() {
             command = Command::new(warpglass);
-            command.args(["record", "--quiet"]).args(options).arg("-o");
-            command.arg(folder.path().join("trace.wgt")).arg("--").arg(this);
+            command.args(["record", "--quiet"]).args(options);
+            if setup != Setup::Standby {
+                command.arg("-o").arg(folder.path().join("trace.wgt"));
+            }
+            command.arg("--").arg(this);
         }
         command.arg(match setup {
             Setup::Floor => "--floor",
