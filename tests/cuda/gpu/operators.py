@@ -69,8 +69,10 @@ def collectives() -> str:
 def jax_scopes() -> str:
     trace = Trace("scopes").record(*script("frameworks.py", "scopes"))
     zones = trace.report("--by=zone")["rows"]
-    path = ["train", "scopes.<locals>.update", "jit(train_step)"]
-    assert [row["calls"] for row in zones if row["zones"] == path] == [STEPS], zones[:9]
+    # The first call lies inside further annotations, which are JAX's own.
+    calls = [row for row in zones if row["name"] == "jit(train_step)"]
+    assert sum(row["calls"] for row in calls) == STEPS, calls
+    assert all(row["zones"][:2] == ["train", "scopes.<locals>.update"] for row in calls)
     assert not [row["name"] for row in zones if "#" in row["name"]]
     encoder = trace.rows("--by=module")["train_step.encoder"]
     assert 0 < encoder["backward_ns"] < encoder["total_ns"], encoder

@@ -36,10 +36,11 @@ fn parse_fields(kind: &str, fields: &str) -> Option<Range> {
         |key| field(key).and_then(|names| names.split(';').next()).filter(|it| !it.is_empty());
     match kind {
         "XlaModule" => {
+            // The kernels that XLA tries out while it compiles are modules too, but not the program's.
             let module = field("hlo_module")?;
-            let name =
-                module.strip_prefix("jit_").map_or(module.to_owned(), |it| format!("jit({it})"));
-            let operator = Some(operator(&name, Some(path("prefix").unwrap_or(&name))));
+            let function = module.strip_prefix("jit_").map(|function| format!("jit({function})"));
+            let name = function.as_deref().unwrap_or(module).to_owned();
+            let operator = Some(operator(&name, path("prefix").or(function.as_deref())));
             Some(Range { name, operator })
         }
         "Thunk" => {

@@ -312,8 +312,12 @@ pub static COLUMNS: LazyLock<Vec<Column>> = LazyLock::new(|| {
         operator_field!(inputs),
         operator_field!(flops),
         operator_field!(flops_per_second)
-            .shown(520, "FLOP/s", flops_per_second)
-            .within(&[Operators, Modules], 0)
+            .shown(520, "FLOP/s", |_, row| flops_per_second(row, RowKind::Operator))
+            .within(&[Operators], 0)
+            .on_page(),
+        derived()
+            .shown(521, "FLOP/s of products", |_, row| flops_per_second(row, RowKind::Module))
+            .within(&[Modules], 2)
             .on_page(),
         operator_field!(collective)
             .shown(530, "bus", bus_bandwidth)
@@ -461,8 +465,8 @@ fn work_per_second(_: &Summary, row: &Row) -> Option<Cell> {
     Some(Cell(per_second, rate(row, per_second)))
 }
 
-fn flops_per_second(_: &Summary, row: &Row) -> Option<Cell> {
-    let rate = row.operator.as_ref()?.flops_per_second?;
+fn flops_per_second(row: &Row, kind: RowKind) -> Option<Cell> {
+    let rate = row.operator.as_ref().filter(|_| row.kind == kind)?.flops_per_second?;
     Some(Cell(rate, quantity(rate)))
 }
 
