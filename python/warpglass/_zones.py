@@ -8,7 +8,8 @@ import functools
 import inspect
 import os
 import sys
-from collections.abc import Callable
+import types
+from collections.abc import AsyncGenerator, Callable, Generator
 from typing import Any, TypeVar, cast
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -67,6 +68,65 @@ def _end(number: int) -> None:
         sys.modules["torch"].cuda.nvtx.range_end(number)
 
 
+# The event loop of each open zone that a task began, by the zone's number.
+_loops: dict[int, object] = {}
+
+
+def _check_tasks(number: int) -> None:
+    """Python does not say when a task is suspended, so its zones stay open while others run."""
+    asyncio: Any = sys.modules.get("asyncio")
+    if loop := hasattr(asyncio, "_get_running_loop") and asyncio._get_running_loop():
+        own = {known for _, known in _open.get()}
+        if any(it is loop and key not in own for key, it in _loops.copy().items()):
+            _warn_of_tasks()
+        _loops[number] = loop
+
+
+@functools.cache
+def _warn_of_tasks() -> None:
+    print(
+        "warpglass: a zone is open across an `await`, and takes the work of other tasks."
+        " Decorate its coroutine function with @warpglass.zone(...), which pauses its zones.",
+        file=sys.stderr,
+    )
+
+
+class _Paused:
+    """The zones of a generator or a coroutine, which are open only while it runs."""
+
+    def __init__(self, outermost: zone) -> None:
+        self._zones = [outermost]
+
+    def _resume(self, method: Callable[[Any], Any], argument: list[Any]) -> Any:
+        before = {number for _, number in _open.get()}
+        for own in self._zones:
+            own.__enter__()
+        try:
+            return method(argument.pop())
+        finally:
+            # Those that it has opened by `with` pause too.
+            still_open = [it for it, number in _open.get() if number not in before]
+            self._zones = still_open or self._zones[:1]
+            for own in reversed(still_open):
+                own.__exit__()
+
+    @types.coroutine
+    def run(self, inner: Any) -> Generator[Any, Any, Any]:
+        """As `yield from` or `await`. It keeps no value, since that could be a large tensor."""
+        argument: list[Any] = [None]
+        method = inner.send
+        while True:
+            try:
+                argument.append(self._resume(method, argument))
+            except StopIteration as stop:
+                return stop.value
+            try:
+                argument.append((yield argument.pop()))
+                method = inner.send
+            except BaseException as error:  # noqa: BLE001
+                method, argument = inner.throw, [error]
+
+
 class zone:
     """Names the work inside a `with` block, or inside each call of a decorated function."""
 
@@ -79,6 +139,7 @@ class zone:
 
     def __enter__(self) -> None:
         if _is_active() and (number := _start(self._name)) is not None:
+            _check_tasks(number)
             _open.set((*_open.get(), (self, number)))
 
     def __exit__(self, *exception: object) -> None:
@@ -88,21 +149,45 @@ class zone:
             for depth in reversed(range(len(zones))):
                 if zones[depth][0] is self:
                     _end(zones[depth][1])
+                    _loops.pop(zones[depth][1], None)
                     _open.set(zones[:depth] + zones[depth + 1 :])
                     break
 
     def __call__(self, function: _Function) -> _Function:
         name = self._name
 
-        @functools.wraps(function)
         def call(*args: Any, **kwargs: Any) -> Any:
             with zone(name):
                 return function(*args, **kwargs)
 
-        @functools.wraps(function)
-        async def call_async(*args: Any, **kwargs: Any) -> Any:
-            with zone(name):
-                return await function(*args, **kwargs)
+        def generate(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
+            inner = function(*args, **kwargs)
+            return (
+                yield from _Paused(zone(name)).run(inner) if _is_active() else inner
+            )
 
-        is_async = inspect.iscoroutinefunction(function)
-        return cast(_Function, call_async if is_async else call)
+        async def call_async(*args: Any, **kwargs: Any) -> Any:
+            inner = function(*args, **kwargs)
+            return await (_Paused(zone(name)).run(inner) if _is_active() else inner)
+
+        async def generate_async(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
+            inner, paused = function(*args, **kwargs), _Paused(zone(name))
+            step = inner.asend(None)
+            while True:
+                try:
+                    item = [await paused.run(step)]
+                except StopAsyncIteration:
+                    return
+                try:
+                    step = inner.asend((yield item.pop()))
+                except BaseException as error:  # noqa: BLE001
+                    step = inner.athrow(error)
+
+        wrapper: Callable[..., Any] = call
+        if inspect.isgeneratorfunction(function):
+            wrapper = generate
+        elif inspect.iscoroutinefunction(function):
+            wrapper = call_async
+        elif inspect.isasyncgenfunction(function):
+            wrapper = generate_async
+        return cast(_Function, functools.wraps(function)(wrapper))

@@ -5,6 +5,7 @@ mod counters;
 mod drivers;
 mod lines;
 mod operators;
+mod paused;
 mod rig;
 mod stacks;
 use warpglass_tests as support;

@@ -33,7 +33,9 @@ def check(folder, command, *expected):
     assert run(warpglass, "record", *options, "--", *command) == run(*command)
     rows = json.loads(run(warpglass, "report", trace, "--format=json"))["rows"]
     for name, line in expected:
-        top = next(row for row in rows if name in row["name"] and row["lines"])["lines"][0]
+        top = next(row for row in rows if name in row["name"] and row["lines"])[
+            "lines"
+        ][0]
         assert top["at"]["line"] == line, (name, top)
         print(f"ok {name}: line {line} has {top['share']:.1%}")
 
