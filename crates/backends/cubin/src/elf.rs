@@ -11,6 +11,8 @@ type Header = FileHeader64<LE>;
 
 /// From this version of the file's ABI on, the architecture is in the second byte of its flags.
 const NEWER_ABI: u8 = 8;
+/// In a symbol's `st_other`, the mark of a kernel.
+const ENTRY: u8 = 0x10;
 const TURING: u32 = 75;
 
 /// A module of machine code.
@@ -61,6 +63,11 @@ impl<'a> Cubin<'a> {
     pub fn locate(&self, symbol: &[u8]) -> Result<Location, Error> {
         let found = self.functions().find(|(name, _)| *name == symbol);
         found.map(|(_, location)| location).ok_or(Error::NoSuchFunction)
+    }
+
+    /// Whether a section holds a kernel, and not a function that was compiled apart from its callers.
+    pub fn is_launchable(&self, section: u16) -> bool {
+        self.symbols.iter().any(|it| it.st_shndx(LE) == section && it.st_other() & ENTRY != 0)
     }
 
     /// The code in a section.

@@ -14,7 +14,6 @@ const MAX_INSTRUCTIONS: usize = 100_000;
 pub struct Kernel {
     symbol: String,
     architecture: u32,
-    text: Vec<u8>,
     flow: Flow,
     files: Vec<File>,
     /// For each instruction.
@@ -48,23 +47,17 @@ impl Kernel {
         let lines = (0..words.len()).map(&mut line_of).collect();
         let instructions = words.iter().map(|&word| Instruction::decode(word, architecture));
         let (flow, fault) = (Flow::new(instructions.collect(), architecture), table.as_ref().err());
-        Ok(Self {
-            symbol,
-            architecture,
-            text: text.to_vec(),
-            flow,
-            files,
-            lines,
-            fault: fault.copied(),
-        })
+        Ok(Self { symbol, architecture, flow, files, lines, fault: fault.copied() })
     }
 
     /// Its listing, without a hash. This reads its source files.
     pub fn listing(&self) -> Code {
         let all = self.flow.instructions.iter().zip(&self.lines).enumerate();
-        let instructions = all.map(|(index, (instruction, &line))| {
-            warpglass_trace::code::Instruction { line, ..instruction.describe(index) }
-        });
+        let instructions =
+            all.map(|(index, (instruction, &line))| warpglass_trace::code::Instruction {
+                line,
+                ..instruction.describe(index, self.architecture)
+            });
         let block = Block { instructions: instructions.collect(), ..Block::default() };
         let mut used = vec![BTreeSet::new(); self.files.len()];
         for line in self.lines.iter().flatten() {
@@ -73,7 +66,7 @@ impl Kernel {
         Code {
             stage: format!("sm{}", self.architecture),
             format: "sass".to_owned(),
-            bytes: self.text.clone(),
+            bytes: self.flow.instructions.iter().flat_map(|it| it.bytes).collect(),
             files: self.files.iter().zip(&used).map(|(file, lines)| file.read(lines)).collect(),
             functions: vec![Function {
                 name: self.symbol.clone(),

@@ -63,7 +63,8 @@ const KNOWN: &[(InstructionClass, &[(u16, &str)])] = &[
         (BRANCH, "BRA"), (0x149, "BRX"), (0x14a, "JMP"), (EXIT, "EXIT"), (RETURN, "RET"),
     ]),
     (Other, &[
-        (0x0b9, "ULDC"), (0x118, "NOP"), (0x119, "S2R"), (0x11a, "DEPBAR"), (0x146, "YIELD"),
+        (0x0b9, "ULDC"), (0x0cb, "CS2UR"),
+        (0x118, "NOP"), (0x119, "S2R"), (0x11a, "DEPBAR"), (0x146, "YIELD"),
         (0x15d, "NANOSLEEP"), (CONSTANT_LOAD, "LDC"), (0x18f, "CCTL"), (0x1ac, "LDCU"),
         (0x1af, "LDGDEPBAR"), (0x1c3, "S2UR"),
     ]),

@@ -12,20 +12,19 @@ const HOPPER: u32 = 90;
 
 #[derive(Clone, Copy)]
 pub struct Instruction {
-    bits: u128,
-    name: Option<&'static str>,
+    pub bytes: [u8; BYTES],
     pub class: Class,
 }
 
 impl Instruction {
     pub fn decode(bytes: [u8; BYTES], architecture: u32) -> Self {
-        let unnamed = Self { bits: u128::from_le_bytes(bytes), name: None, class: Class::Other };
-        let known = opcodes::find(unnamed.opcode(), architecture);
-        known.map_or(unnamed, |(name, class)| Self { name: Some(name), class, ..unnamed })
+        let unknown = Self { bytes, class: Class::Other };
+        let known = opcodes::find(unknown.opcode(), architecture);
+        known.map_or(unknown, |(_, class)| Self { bytes, class })
     }
 
     fn field(self, first: u32, length: u32) -> u128 {
-        (self.bits >> first) & ((1 << length) - 1)
+        (u128::from_le_bytes(self.bytes) >> first) & ((1 << length) - 1)
     }
 
     pub fn opcode(self) -> u16 {
@@ -62,8 +61,8 @@ impl Instruction {
         }
     }
 
-    fn access(self) -> Option<Access> {
-        let writes = match self.name? {
+    fn access(self, name: &str) -> Option<Access> {
+        let writes = match name {
             "LD" | "LDG" | "LDGSTS" | "LDL" | "LDS" => false,
             "ST" | "STG" | "STL" | "STS" => true,
             _ => return None,
@@ -77,14 +76,17 @@ impl Instruction {
     }
 
     /// As the trace holds it: with its offset and its operation, and without operands.
-    pub fn describe(self, index: usize) -> code::Instruction {
-        let name = self.name.map_or_else(|| format!("opcode {:#x}", self.opcode()), str::to_owned);
-        let bits = self.access().map(|it| format!(".{}", 8 * u32::from(it.bytes)));
+    pub fn describe(self, index: usize, architecture: u32) -> code::Instruction {
+        let known = opcodes::find(self.opcode(), architecture);
+        let name =
+            known.map_or_else(|| format!("opcode {:#x}", self.opcode()), |it| it.0.to_owned());
+        let access = self.access(&name);
+        let bits = access.map(|it| format!(".{}", 8 * u32::from(it.bytes)));
         code::Instruction {
             text: format!("{:04x}  {name}{}", index * BYTES, bits.unwrap_or_default()),
             class: self.class,
             operations: 1,
-            access: self.access(),
+            access,
             ..Default::default()
         }
     }

@@ -76,6 +76,7 @@ fn a_function_that_was_not_inlined_lies_in_its_kernel() {
     let [inner, outer] =
         ["$calls$_Z5apartf", "calls"].map(|it| cubin.locate(it.as_bytes()).unwrap());
     assert_eq!((inner.section, inner.offset), (outer.section, 0xd0));
+    assert!(cubin.is_launchable(outer.section) && !cubin.is_launchable(1));
     assert_eq!(cubin.locate(b"other"), Err(Error::NoSuchFunction));
 }
 

@@ -23,6 +23,7 @@ use crate::driver::Driver;
 use crate::obstacle::{Obstacle, warn_and_note};
 use cubins::Cubins;
 use sampler::{Api, Sampler};
+use std::cell::Cell;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use tally::{Fresh, Tally};
@@ -36,6 +37,11 @@ const DRAIN_INTERVAL_NS: u64 = 90_000_000;
 
 static SAMPLING: PerProcess<Sampling> = PerProcess::new();
 
+thread_local! {
+    /// This thread has the lock on `contexts`, so what CUPTI reports to it now is CUPTI's own doing.
+    static IS_LOCKED: Cell<bool> = const { Cell::new(false) };
+}
+
 pub struct Sampling {
     session: &'static Session,
     driver: Driver,
@@ -47,6 +53,7 @@ pub struct Sampling {
     /// CUPTI has finalised itself, and must not be called.
     is_abandoned: AtomicBool,
     contexts: Mutex<Contexts>,
+    /// With its schedule, and when the samplers were last drained.
     tally: Mutex<(Tally, CodeWriter, HostNs)>,
 }
 
@@ -124,6 +131,7 @@ impl Sampling {
             let module = || resource.descriptor.cast::<ModuleData>().as_ref();
             match id {
                 _ if self.is_stopped.load(Relaxed) => {}
+                events::CONTEXT_CREATED | events::CONTEXT_DESTROYED if IS_LOCKED.get() => {}
                 events::CONTEXT_CREATED => self.on_context_created(resource.context),
                 events::CONTEXT_DESTROYED => self.with_contexts(|Contexts { all, fresh }| {
                     let ended = all.extract_if(.., |it| it.handle == resource.context);
@@ -180,7 +188,10 @@ impl Sampling {
 
     fn with_contexts(&self, work: impl FnOnce(&mut Contexts)) {
         if !self.is_abandoned.load(Relaxed) {
-            unobserved(|| work(&mut lock(&self.contexts)));
+            let contexts = &mut lock(&self.contexts);
+            IS_LOCKED.set(true);
+            unobserved(|| work(contexts));
+            IS_LOCKED.set(false);
         }
     }
 
@@ -265,7 +276,7 @@ impl Sampling {
 
     /// Stops for good, because another profiler in the process is about to use the same hardware.
     pub fn yield_to_other_profiler(&self) {
-        if !self.is_stopped.load(Relaxed) {
+        if !self.is_stopped.load(Relaxed) && !IS_LOCKED.get() {
             let cause =
                 "the program has started a profiler of its own that needs the same hardware";
             give_up(self.session, &Obstacle::new(cause, "switch that profiler off"));

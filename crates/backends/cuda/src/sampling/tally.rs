@@ -15,6 +15,9 @@ const FEWEST_SAMPLES: u64 = 30;
 /// Past this many functions, as with a compiler that never stops, further ones count as dropped.
 const MAX_FUNCTIONS: usize = 8192;
 
+const APART: &str = "Time in device functions that were compiled apart from their kernels, as under -rdc or -G, is \
+    in no kernel's lines: a sample does not say which kernel called them.";
+
 /// By offset and reason.
 type Counts = FxHashMap<(u64, Stall), u64>;
 
@@ -26,7 +29,11 @@ struct Sampled {
     /// Or its symbol, and why it cannot be read.
     kernel: Result<Kernel, (String, String)>,
     hash: u64,
+    /// It is a function that any kernel may have called.
+    is_apart: bool,
     counts: Counts,
+    /// For each entry of `counts`, the instructions that it is charged to.
+    blamed: FxHashMap<(u64, Stall), Vec<usize>>,
     /// The id of its totals, once its code is in the trace.
     id: Option<u32>,
     has_grown: bool,
@@ -110,10 +117,19 @@ impl Tally {
             Err(_) => (FxBuildHasher.hash_one(&key), 0),
         };
         self.kernels.entry(place.0).or_insert_with(|| {
+            let is_apart = found.as_ref().is_ok_and(|(cubin, at)| !cubin.is_launchable(at.section));
             let kernel =
                 found.and_then(|(cubin, at)| cubin.kernel(at.section).map_err(|it| it.to_string()));
             let kernel = kernel.map_err(|why| (String::from_utf8_lossy(symbol).into_owned(), why));
-            Sampled { kernel, hash: place.0, counts: Counts::default(), id: None, has_grown: false }
+            Sampled {
+                kernel,
+                hash: place.0,
+                is_apart,
+                counts: Counts::default(),
+                blamed: FxHashMap::default(),
+                id: None,
+                has_grown: false,
+            }
         });
         self.functions.insert(key, place);
         Some(place)
@@ -124,6 +140,10 @@ impl Tally {
     pub fn write(&mut self, stream: &Stream, writes_totals: bool) {
         for sampled in self.kernels.values_mut().filter(|it| it.has_grown) {
             if sampled.id.is_none() && sampled.counts.values().sum::<u64>() >= FEWEST_SAMPLES {
+                if sampled.is_apart {
+                    stream.note("lines-left-out", APART);
+                    continue;
+                }
                 stream.code(sampled.code());
                 sampled.id = Some(next_id());
             }
@@ -150,12 +170,13 @@ impl Sampled {
     }
 
     /// Its samples, each wait divided evenly among the instructions that were waited for.
-    fn charged(&self) -> Vec<(u32, Stall, u64)> {
+    fn charged(&mut self) -> Vec<(u32, Stall, u64)> {
         let mut charged = BTreeMap::<_, u64>::new();
         for (&(offset, stall), &count) in &self.counts {
-            let blamed = self.kernel.as_ref().map_or(vec![0], |it| it.blamed(offset, stall));
+            let find = || self.kernel.as_ref().map_or(vec![0], |it| it.blamed(offset, stall));
+            let blamed = self.blamed.entry((offset, stall)).or_insert_with(find);
             let parts = blamed.len() as u64;
-            for (part, index) in (0..).zip(blamed) {
+            for (part, &mut index) in (0..).zip(blamed) {
                 *charged.entry((index as u32, stall)).or_default() += (count + part) / parts;
             }
         }
