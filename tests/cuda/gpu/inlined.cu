@@ -1,5 +1,6 @@
 // Calls that are inlined or not, in a graph, on two streams, and round cudaProfilerStart.
-extern "C" cudaError_t cudaProfilerStart(), cudaProfilerStop();
+extern "C" cudaError_t cudaProfilerStart();
+extern "C" cudaError_t cudaProfilerStop();
 
 __device__ float gather(const float *values, unsigned at) {
     return __ldg(values + at * 2654435761u % (1 << 26)); // LINE gather

@@ -20,7 +20,7 @@ int main(int count, char **arguments) {
         // The shuffle waits for the load, and the end for the atomic operation.
         DRIVER(sample, "calls", 0x60ul, "long_scoreboard", 60ul);
         DRIVER(sample, "calls", 0x60ul, "long_scoreboard_not_issued", 50ul);
-        DRIVER(sample, "calls", 0xc0ul, "drain", 10ul);
+        DRIVER(sample, "calls", 0xd0ul, "drain", 10ul);
         DRIVER(sample, "$calls$_Z5apartf", 0ul, "mio_throttle", 30ul);
         if (turn == 7) DRIVER(profiler, 0);
     }

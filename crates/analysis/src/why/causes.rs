@@ -226,3 +226,56 @@ impl Clues<'_> {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The causes of a kernel without samples, on a GPU of 3.2 TB/s. That is 100 billion sectors.
+    fn codes(name: &str, limit: Limit, counters: &[(&str, f64)]) -> Vec<&'static str> {
+        let counter = |name: &str| counters.iter().find(|it| it.0 == name).map(|it| it.1);
+        let (limit, bandwidth) = (Some(limit), Some(3.2e12));
+        let clues =
+            Clues { name, counter: &counter, limit, profile: None, bandwidth, widest_access: 16.0 };
+        clues.causes().into_iter().map(|cause| cause.code).collect()
+    }
+
+    #[test]
+    fn scattered_loads_are_named_only_if_no_width_explains_them_and_they_matter() {
+        let of = |limit, sectors, requests| {
+            codes("k", limit, &[("load-sectors", sectors), ("load-requests", requests)])
+        };
+        assert_eq!(of(Limit::Latency, 64e9, 2e9), ["uncoalesced-access"]);
+        for (limit, sectors, requests) in [
+            (Limit::Memory, 64e9, 4e9),
+            (Limit::Latency, 6.4e9, 0.2e9),
+            (Limit::Compute, 64e9, 2e9),
+            (Limit::Memory, 64e9, 0.1e9),
+            (Limit::Memory, 64e9, 0.0),
+        ] {
+            assert_eq!(of(limit, sectors, requests), [""; 0], "{limit:?} {sectors} {requests}");
+        }
+    }
+
+    #[test]
+    fn what_is_usual_in_healthy_kernels_is_no_cause() {
+        let idle_threads =
+            |tensor| [("active-threads", 9.0), ("issue-active", 30.0), ("tensor-active", tensor)];
+        let atomics = |mean| [("atomic-busiest", 60.0), ("atomic-active", mean)];
+        let doubles = |doubles| [("special-active", 70.0), ("fp64-active", doubles)];
+        let conflicts = |loads| [("shared-load-conflicts", loads), ("shared-store-conflicts", 2.0)];
+        let product = |tensor| [("tensor-active", tensor), ("fp32-active", 70.0)];
+        for (code, faulty, healthy) in [
+            ("divergence", &idle_threads(0.0)[..], &idle_threads(80.0)[..]),
+            ("contended-atomics", &atomics(1.0), &atomics(50.0)),
+            ("double-precision", &doubles(9.0), &doubles(90.0)),
+            ("bank-conflicts", &conflicts(50.0), &conflicts(5.0)),
+            ("no-tensor-cores", &product(0.0), &product(20.0)),
+        ] {
+            assert_eq!(codes("my_Mat_Mul", Limit::Compute, faulty), [code]);
+            assert_eq!(codes("my_Mat_Mul", Limit::Compute, healthy), [""; 0], "{code}");
+            assert_eq!(codes("my_Mat_Mul", Limit::TooSmall, faulty), [""; 0], "{code}");
+        }
+        assert_eq!(codes("nbody", Limit::Compute, &product(0.0)), [""; 0]);
+    }
+}

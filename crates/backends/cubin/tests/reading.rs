@@ -66,6 +66,9 @@ fn a_wait_goes_to_the_load_even_round_a_loop_and_the_end_s_to_the_last_store() {
             "{stage}"
         );
         assert_eq!(blamed(&looped, Stall::Stores, |it| it.text.ends_with("EXIT")), ["store"]);
+        let end = instructions(&looped).iter().rposition(|it| it.text.ends_with("EXIT")).unwrap();
+        let [at, after] = [end, end + 1].map(|it| looped.blamed(16 * it as u64, Stall::Stores));
+        assert_eq!(at, after);
         assert!(looped.blamed(1 << 20, Stall::Memory).is_empty());
     }
 }
