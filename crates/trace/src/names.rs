@@ -253,6 +253,7 @@ fn find_base(full: &str) -> Option<(usize, usize)> {
         }
         let len = match c {
             '<' | '(' | '{' => closing(rest),
+            '[' if rest.starts_with("[abi:") => rest.find(']').unwrap_or(rest.len()),
             _ if is_word_part(c) => {
                 let len = rest.find(|c| !is_word_part(c)).unwrap_or(rest.len());
                 last_word = Some((at, at + len));
@@ -285,6 +286,14 @@ mod tests {
     fn overloads_and_namespaces_stay_apart() {
         let names = ["a::scan(int*)", "b::scan(int*)", "fill(float*)", "fill(double*)", "fill"];
         assert_eq!(shorten(&names), ["scan<a>", "scan<b>", "fill<float>", "fill<double>", "fill"]);
+    }
+
+    #[test]
+    fn the_tags_that_numba_adds_are_not_taken_for_the_name() {
+        assert_eq!(
+            shorten(&["__main__::gather[abi:v1][abi:cw51cXTL](Array<float, 1>)"]),
+            ["gather"]
+        );
     }
 
     proptest! {

@@ -32,7 +32,7 @@ pub(crate) fn name_causes(summary: &mut Summary) {
         let is_typical =
             |name: &str| row.unrepresented.get(name).is_none_or(|&it| it < judge::WITHHELD_FROM);
         let clues = Clues {
-            name: &row.name,
+            name: &row.short_name,
             counter: &|name| row.counter_over_time(name).filter(|_| is_typical(name)),
             limit: row.why.as_ref().map(|why| why.limit),
             profile: row.inside.as_deref(),

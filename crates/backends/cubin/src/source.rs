@@ -1,6 +1,7 @@
 //! The source files that a line table names. A cubin does not hold their text.
 
 use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 use warpglass_trace::code::SourceFile;
 
 /// Parts of the paths of Python's packages, and of the headers that come with compilers.
@@ -32,6 +33,14 @@ impl File {
         Self { is_users: !INSTALLED.iter().any(|part| path.contains(part)), path, bytes }
     }
 
+    /// CuPy compiles a temporary file, and can keep a copy of it under the same name.
+    fn in_cupys_cache(&self) -> Option<PathBuf> {
+        let name =
+            Path::new(&self.path).file_name().filter(|_| self.path.ends_with(".cubin.cu"))?;
+        let usual = || Some(std::env::home_dir()?.join(".cupy/kernel_cache"));
+        Some(std::env::var_os("CUPY_CACHE_DIR").map(PathBuf::from).or_else(usual)?.join(name))
+    }
+
     /// With the text round these lines, unless the file is gone or has changed in size.
     pub fn read(&self, lines: &BTreeSet<u32>) -> SourceFile {
         let is_same = |it: std::fs::Metadata| {
@@ -39,8 +48,9 @@ impl File {
                 && (1..=MAX_FILE_BYTES).contains(&it.len())
                 && [0, it.len()].contains(&self.bytes)
         };
-        let is_there = std::fs::metadata(&self.path).is_ok_and(is_same);
-        let bytes = is_there.then(|| std::fs::read(&self.path).ok()).flatten().unwrap_or_default();
+        let mut paths = [PathBuf::from(&self.path)].into_iter().chain(self.in_cupys_cache());
+        let path = paths.find(|path| std::fs::metadata(path).is_ok_and(is_same));
+        let bytes = path.and_then(|path| std::fs::read(path).ok()).unwrap_or_default();
         let is_near = |&(number, _): &(u32, &str)| {
             let near = number.saturating_sub(CONTEXT_LINES)..=number + CONTEXT_LINES;
             lines.range(near).next().is_some()

@@ -33,7 +33,9 @@ impl Flow {
     /// The instructions that may have held up the one at `index`. It is itself if no other is known.
     pub fn awaited(&self, index: usize, stall: Stall) -> Vec<usize> {
         // A warp that has ended stands after its last instruction.
-        let has_ended = |before: &usize| stall == Stall::Stores && self.instructions[*before].opcode() == opcodes::EXIT;
+        let has_ended = |before: &usize| {
+            stall == Stall::Stores && self.instructions[*before].opcode() == opcodes::EXIT
+        };
         let index = index.checked_sub(1).filter(has_ended).unwrap_or(index);
         let is_far = |it: Instruction| {
             use Class::*;
