@@ -50,7 +50,7 @@ fn words(stall: Stall, class: Class) -> &'static str {
         (Memory | MemoryQueue | NearResult | NearQueue, Class::Local) => "waits for local memory",
         (Memory | MemoryQueue, Class::Texture) => "waits for a texture",
         (Stores, _) | (Memory | MemoryQueue | NearResult | NearQueue, Class::Store) => {
-            "waits for stores to global memory"
+            "waits for its stores"
         }
         (Memory | MemoryQueue, Class::Barrier) | (Barrier, _) => "waits at a barrier",
         (Memory | MemoryQueue, _) | (NearQueue, Class::Load) => "waits for global memory",
@@ -58,17 +58,15 @@ fn words(stall: Stall, class: Class) -> &'static str {
         (NearResult | NearQueue | BusyUnit, Class::Double | Class::DoubleConversion) => {
             "waits for double precision"
         }
-        (NearResult | NearQueue | BusyUnit, Class::Special) => {
-            "waits for special functions or conversions"
-        }
-        (NearResult | NearQueue, Class::Subgroup) => "waits for an exchange in its warp",
-        (NearResult | NearQueue, _) => "waits behind other warps' memory operations",
+        (NearResult | NearQueue | BusyUnit, Class::Special) => "waits for special functions",
+        (NearResult | NearQueue, Class::Subgroup) => "waits for a warp shuffle",
+        (NearResult | NearQueue, _) => "waits in a memory queue",
         (Matrix, _) | (BusyUnit | Dependency, Class::Matrix) => "waits for the tensor cores",
-        (BusyUnit, _) => "waits for a busy arithmetic unit",
+        (BusyUnit, _) => "waits for a busy unit",
         (Dependency, _) => "waits for an earlier result",
         (Constant, _) => "waits for a constant",
         (Fence, _) => "waits for a memory fence",
-        (Fetch, _) => "waits for a branch or for its instructions",
+        (Fetch, _) => "waits for instructions",
         (Sleep, _) => "sleeps",
         (Other, _) => "waits for something else",
     }

@@ -133,11 +133,7 @@ impl Clues<'_> {
                 None,
             ),
         };
-        Some(Cause {
-            code,
-            text: format!("Local memory, which is as slow as global memory, {evidence}. {cause}"),
-            at,
-        })
+        Some(Cause { code, text: format!("Local memory {evidence}. {cause}"), at })
     }
 
     fn atomics(&self) -> Option<Cause> {
