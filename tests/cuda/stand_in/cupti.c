@@ -117,6 +117,8 @@ CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc requ
 
 CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
     if (is_finalised) abort();
+    if (kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL && holds_sampler())
+        return CUPTI_ERROR_NOT_COMPATIBLE;
     if (kind == CUPTI_ACTIVITY_KIND_UNIFIED_MEMORY_COUNTER && !has_migration_config)
         return CUPTI_ERROR_NOT_READY;
     return kinds[kind] = 1, 0;

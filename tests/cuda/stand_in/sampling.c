@@ -1,5 +1,5 @@
 // Stands in for CUPTI's PC sampling, as CUPTI 13.0 was seen to behave on an H200: samples come late,
-// a stop delivers all of them, and the counters cannot run beside it.
+// a stop delivers all of them, counters cannot run beside it, and tracing cannot begin.
 // STAND_IN_FAULT is `denied`, or `overflow` for a hardware buffer that fills after the first samples.
 #include "counters.h"
 #include <cupti.h>

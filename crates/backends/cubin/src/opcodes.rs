@@ -37,14 +37,17 @@ const KNOWN: &[(InstructionClass, &[(u16, &str)])] = &[
     ]),
     (Store, &[(WIDE_STORE, "STG"), (0x185, "ST"), (0x186, "STG"), (0x1b5, "UTMASTG")]),
     (Local, &[(0x183, "LDL"), (0x187, "STL")]),
-    (Shared, &[(0x03b, "LDSM"), (0x044, "STSM"), (0x184, "LDS"), (0x188, "STS")]),
+    (Shared, &[
+        (0x03b, "LDSM"), (0x044, "STSM"), (0x184, "LDS"), (0x188, "STS"), (0x18c, "ATOMS"),
+        (0x18d, "ATOMS"),
+    ]),
     (Texture, &[
         (0x160, "TEX"), (0x161, "TEX"), (0x163, "TLD4"), (0x164, "TLD4"), (0x166, "TLD"),
         (0x167, "TLD"), (0x16c, "TXD"), (0x16d, "TXD"), (0x197, "SULD"), (0x198, "SULD"),
         (0x199, "SULD"), (0x19a, "SULD"),
     ]),
     (Atomic, &[
-        (0x18a, "ATOM"), (0x18b, "ATOM"), (0x18c, "ATOMS"), (0x18d, "ATOMS"), (0x18e, "RED"),
+        (0x18a, "ATOM"), (0x18b, "ATOM"), (0x18e, "RED"),
         (0x1a2, "ATOM"), (0x1a3, "ATOMG"), (0x1a6, "RED"), (0x1a8, "ATOMG"), (0x1a9, "ATOMG"),
     ]),
     (Barrier, &[

@@ -50,13 +50,15 @@ impl Flow {
             });
             BTreeSet::from_iter(found)
         };
-        let last = |is_meant: &dyn Fn(Instruction) -> bool| self.before(index, is_meant, is_meant);
+        let is_barrier = |it: Instruction| it.class == Class::Barrier;
         let found = match stall {
             Stall::Memory => pending(&is_far),
-            Stall::NearResult => pending(&|it| !is_far(it) || it.class == Class::Atomic),
+            Stall::NearResult => pending(&|it| !is_far(it)),
             Stall::Constant => pending(&|it| it.opcode() == opcodes::CONSTANT_LOAD),
-            Stall::Stores => last(&|it| matches!(it.class, Class::Store | Class::Atomic)),
-            Stall::Barrier | Stall::Fence => last(&|it| it.class == Class::Barrier),
+            Stall::Stores => {
+                self.before(index, |it| matches!(it.class, Class::Store | Class::Atomic), |_| false)
+            }
+            Stall::Barrier | Stall::Fence => self.before(index, is_barrier, is_barrier),
             _ => BTreeSet::new(),
         };
         if found.is_empty() { vec![index] } else { Vec::from_iter(found) }

@@ -111,6 +111,9 @@ unsafe fn on_call(tracer: &'static Tracer, domain: u32, id: u32, call: &CallData
     // SAFETY: as the caller promises, and the role and the kind of memory call are that function's.
     unsafe {
         function.memory.and_then(|kind| tracer.memory.on_call(kind, call));
+        if let (Some(sampling), Some(role)) = (tracer.sampling, function.role) {
+            sampling.on_call(role, call);
+        }
         if let (Some(counters), Some(role)) = (&tracer.counters, function.role) {
             unobserved(|| counters.on_call(role, call));
         }

@@ -1,7 +1,7 @@
 //! Switching CUPTI's records and callbacks on and off.
 
 use crate::call_nesting::unobserved;
-use crate::counters::Counters;
+use crate::counters::{Counters, Role};
 use crate::cupti::record::KINDS;
 use crate::cupti::{Cupti, Error, abi};
 use crate::obstacle::UNSEEN_WORK;
@@ -208,7 +208,9 @@ impl Control {
                 || (launches && function.kind == HostKind::Submit)
                 || function.holds_up_the_host()
                 || function.memory.is_some()
-                || (self.counters.is_some() && function.role.is_some());
+                || (self.counters.is_some() && function.role.is_some())
+                || (self.sampling.is_some()
+                    && matches!(function.role, Some(Role::BeginCapture | Role::EndCapture)));
             let on = self.options.host_calls || (domain == abi::DOMAIN_DRIVER && is_needed);
             subscription.switch(callback, any && on);
         }

@@ -147,6 +147,10 @@ impl Tracer {
             let outcome = control.apply(&self.subscription);
             self.writes_launches.store(control.writes_launches(), Relaxed);
             self.is_missing_work.store(control.is_wanted && !control.is_recording, Relaxed);
+            self.sampling
+                .filter(|_| outcome.is_ok())
+                .into_iter()
+                .for_each(Sampling::follow_tracing);
             self.check(control, outcome);
         }
     }

@@ -42,6 +42,8 @@ pub struct State {
     last_used: Instant,
     /// Whether the sampler of `--lines` has the hardware, which it cannot share with a profiler.
     pub is_sampled: bool,
+    /// How often it has got it.
+    pub handovers: u32,
 }
 
 struct Pass {
@@ -70,6 +72,7 @@ impl Context {
             pass: None,
             last_used: Instant::now(),
             is_sampled: false,
+            handovers: 0,
         };
         Self { state: Mutex::new(state), unmeasured_launches: AtomicUsize::new(0) }
     }
@@ -154,7 +157,7 @@ impl State {
             let (profiler, _) = match &mut self.profiler {
                 Some(known) => known,
                 none => {
-                    Sampling::get().into_iter().for_each(|it| it.lend(self.handle));
+                    Sampling::get().map_or(Ok(()), |it| it.lend(self.handle))?;
                     self.is_sampled = false;
                     let config = &self.plan.sets[set].config;
                     // SAFETY: `Counters` releases it, in its context, before that is destroyed.
@@ -224,7 +227,7 @@ impl State {
         let Some(sampling) = Sampling::get().filter(|_| !self.is_sampled) else { return Ok(()) };
         let outcome = self.release(updates);
         sampling.take_back(self.handle);
-        self.is_sampled = true;
+        (self.is_sampled, self.handovers) = (true, self.handovers + 1);
         outcome
     }
 

@@ -15,6 +15,8 @@ use warpglass_trace::HostNs;
 
 /// The values of a kernel take 100 KiB until they are read.
 const MAX_GRAPH_KERNELS: usize = 1024;
+/// Under `--lines`, the sampler keeps the hardware once it has got it so often. Each time costs half a second.
+const MAX_HANDOVERS: u32 = 20;
 
 /// What a function of the driver means to counters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,6 +54,15 @@ impl Role {
             _ if function.starts_with("cuGraphInstantiate") => Self::Instantiate,
             _ => return None,
         })
+    }
+
+    /// Whether a capture is over once such a call has returned this status.
+    pub fn ends_capture(self, status: u32) -> bool {
+        match self {
+            Self::BeginCapture => status != 0,
+            Self::EndCapture => matches!(status, 0 | CAPTURE_INVALIDATED | CAPTURE_UNJOINED),
+            _ => false,
+        }
     }
 }
 
@@ -137,12 +148,7 @@ impl Counters {
     }
 
     unsafe fn leave(&self, role: Role, call: &CallData, status: u32) {
-        let is_capture_over = match role {
-            Role::BeginCapture => status != 0,
-            Role::EndCapture => matches!(status, 0 | CAPTURE_INVALIDATED | CAPTURE_UNJOINED),
-            _ => false,
-        };
-        if is_capture_over {
+        if role.ends_capture(status) {
             let _ = self.observed.captures.fetch_update(SeqCst, SeqCst, |open| open.checked_sub(1));
         }
         let kernels = match take_held() {
@@ -227,7 +233,8 @@ impl Counters {
     fn admit(&self, launch: &Launch, is_eligible: impl FnOnce() -> bool) -> Option<Held> {
         let context = self.context(self.may_measure())?;
         let mut state = lock(&context.state);
-        let decision = if self.may_measure() && !state.plan.sets.is_empty() {
+        let is_spent = state.is_sampled && state.handovers >= MAX_HANDOVERS;
+        let decision = if self.may_measure() && !state.plan.sets.is_empty() && !is_spent {
             let present = state.present_set();
             state.schedule.decide(launch.symbol, launch.form, present, is_eligible)
         } else {

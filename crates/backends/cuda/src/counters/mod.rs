@@ -16,6 +16,6 @@ mod updates;
 
 pub use direct::{has_driver, offers, repeat};
 pub(crate) use hooks::{Role, release_after_fault};
-pub(crate) use process::Counters;
+pub(crate) use process::{Counters, lock_within};
 pub(crate) use schedule::is_collective;
 pub(crate) use updates::{Update, Values};

@@ -288,9 +288,14 @@ impl Counters {
 
 /// A context's lock, unless a measured kernel that does not end has it.
 pub(super) fn lock_soon(context: &Context) -> Option<MutexGuard<'_, State>> {
-    let deadline = Instant::now() + MAX_WAIT;
+    lock_within(&context.state, MAX_WAIT)
+}
+
+/// A lock, unless another thread keeps it for this long.
+pub fn lock_within<T>(mutex: &Mutex<T>, wait: Duration) -> Option<MutexGuard<'_, T>> {
+    let deadline = Instant::now() + wait;
     loop {
-        match context.state.try_lock() {
+        match mutex.try_lock() {
             Err(_) if Instant::now() < deadline => std::thread::sleep(Duration::from_millis(1)),
             locked => return locked.ok(),
         }

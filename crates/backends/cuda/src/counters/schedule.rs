@@ -21,7 +21,7 @@ const LAUNCHES_PER_CHANGE: u64 = 256;
 /// A kernel that has been launched this often in a row may not run again, as in a benchmark. So many
 /// more changes give such kernels the sets that they have never had.
 const LONG_RUN: u64 = 3;
-const CHANGES_FOR_RUNS: u64 = 32;
+const CHANGES_FOR_RUNS: u64 = 64;
 /// A round lasts half as long as the time since the last new kernel, in launches, but at least this.
 const SHORTEST_ROUND: u64 = 4;
 /// From this many launches since the last new kernel on, a round lasts as long as all of that time.

@@ -1,31 +1,35 @@
 //! `--lines`: sampling where each warp is, while kernels run as they always do.
 //!
-//! Each context gets a `sampler` when it is made. The collector thread drains it, finds each sample's
-//! kernel among the `cubins`, and keeps the `tally`. Samples have no times, so the totals are those
-//! of a kernel's code and not of its launches.
+//! The collector thread drains each context's `sampler`, finds each sample's kernel among the
+//! `cubins`, and keeps the `tally`. Samples have no times, so the totals are those of a kernel's code
+//! and not of its launches.
 //!
-//! The hardware serves a sampler or the counters, never both. With counters, a context has no sampler
-//! except between [`Sampling::take_back`] and [`Sampling::lend`].
+//! A context has a sampler only while its kernels are traced, because CUPTI cannot begin tracing
+//! beside one. Nor can counters be read beside one, so with counters a context has none except
+//! between [`Sampling::take_back`] and [`Sampling::lend`].
 //!
 //! The lock on `tally` is taken before the one on `contexts`.
 
 pub mod abi;
+mod context;
 mod cubins;
 mod reasons;
 mod sampler;
 mod tally;
 
 use crate::call_nesting::unobserved;
-use crate::counters::Counters;
+use crate::counters::{Counters, Role, lock_within};
 use crate::cupti::Cupti;
-use crate::cupti::abi::{self as events, ModuleData, ResourceData};
+use crate::cupti::abi::{self as events, CallData, ModuleData, ResourceData};
 use crate::driver::Driver;
 use crate::obstacle::{Obstacle, warn_and_note};
+use context::Context;
 use cubins::Cubins;
 use sampler::{Api, Sampler};
 use std::cell::Cell;
-use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed, Ordering::SeqCst};
+use std::sync::{Mutex, MutexGuard, Once};
+use std::time::Duration;
 use tally::{Fresh, Tally};
 use warpglass_recorder::counters;
 use warpglass_recorder::lines::{CodeWriter, Reading};
@@ -34,6 +38,7 @@ use warpglass_trace::HostNs;
 use warpglass_trace::code::Code;
 
 const DRAIN_INTERVAL_NS: u64 = 90_000_000;
+const MAX_WAIT_IN_DRIVER: Duration = Duration::from_millis(200);
 
 static SAMPLING: PerProcess<Sampling> = PerProcess::new();
 
@@ -52,6 +57,11 @@ pub struct Sampling {
     is_stopped: AtomicBool,
     /// CUPTI has finalised itself, and must not be called.
     is_abandoned: AtomicBool,
+    /// It is false while the sampler of every context has failed.
+    may_sample: AtomicBool,
+    /// Streams that are being captured.
+    captures: AtomicUsize,
+    stops_at_exit: Once,
     contexts: Mutex<Contexts>,
     /// With its schedule, and when the samplers were last drained.
     tally: Mutex<(Tally, CodeWriter, HostNs)>,
@@ -61,14 +71,6 @@ pub struct Sampling {
 struct Contexts {
     all: Vec<Context>,
     fresh: Fresh,
-}
-
-struct Context {
-    handle: usize,
-    /// Of its device's compute capability.
-    major: u32,
-    sampler: Option<Sampler>,
-    has_failed: bool,
 }
 
 impl Sampling {
@@ -97,6 +99,9 @@ impl Sampling {
             is_on: AtomicBool::default(),
             is_stopped: AtomicBool::default(),
             is_abandoned: AtomicBool::default(),
+            may_sample: AtomicBool::new(true),
+            captures: AtomicUsize::default(),
+            stops_at_exit: Once::new(),
             contexts: Mutex::default(),
             tally: Mutex::new((Tally::default(), writer, HostNs::default())),
         }))
@@ -107,20 +112,45 @@ impl Sampling {
         SAMPLING.get().filter(|it| !it.is_stopped.load(Relaxed))
     }
 
-    /// Leaves a context's hardware to the counters.
-    pub fn lend(&self, handle: usize) {
+    /// Leaves a context's hardware to the counters. After an error, they must not use it.
+    pub fn lend(&self, handle: usize) -> Result<(), Obstacle> {
+        let mut outcome = Ok(());
         self.with_contexts(|Contexts { all, fresh }| {
-            let own = all.iter_mut().filter(|it| it.handle == handle);
-            own.filter_map(|it| it.sampler.take()).for_each(|it| self.end(it, fresh));
+            for context in all.iter_mut().filter(|it| it.handle == handle) {
+                context.is_lent = true;
+                context.end(self.session, fresh, Sampler::end);
+                if context.is_stuck {
+                    let cause = "the sampler of --lines has not given the hardware back";
+                    outcome = Err(Obstacle::new(cause, "record once with each"));
+                }
+            }
         });
+        outcome
     }
 
     /// Samples a context, whose counters are not in use.
     pub fn take_back(&'static self, handle: usize) {
         self.with_contexts(|contexts| {
-            contexts.all.iter_mut().filter(|it| it.handle == handle).for_each(|it| self.enable(it));
-            self.follow_tracing(contexts);
+            let own = contexts.all.iter_mut().filter(|it| it.handle == handle);
+            own.for_each(|it| it.is_lent = false);
         });
+        self.follow_tracing();
+    }
+
+    /// Counts the streams that are being captured.
+    ///
+    /// # Safety
+    /// `call` describes a call that is under way, of a function with this role.
+    pub unsafe fn on_call(&self, role: Role, call: &CallData) {
+        if role == Role::BeginCapture && call.site == events::SITE_ENTER {
+            // A sampler that is starting or ending does so first.
+            self.with_contexts(|_| _ = self.captures.fetch_add(1, SeqCst));
+        // SAFETY: a call that ends has its status.
+        } else if call.site != events::SITE_ENTER
+            && role.ends_capture(unsafe { call.status.as_ref() }.map_or(0, |it| *it))
+        {
+            let _ = self.captures.fetch_update(SeqCst, SeqCst, |open| open.checked_sub(1));
+        }
     }
 
     /// # Safety
@@ -131,22 +161,23 @@ impl Sampling {
             let module = || resource.descriptor.cast::<ModuleData>().as_ref();
             match id {
                 _ if self.is_stopped.load(Relaxed) => {}
-                events::CONTEXT_CREATED | events::CONTEXT_DESTROYED if IS_LOCKED.get() => {}
-                events::CONTEXT_CREATED => self.on_context_created(resource.context),
-                events::CONTEXT_DESTROYED => self.with_contexts(|Contexts { all, fresh }| {
-                    let ended = all.extract_if(.., |it| it.handle == resource.context);
-                    ended.filter_map(|it| it.sampler).for_each(|it| self.end(it, fresh));
-                }),
-                events::MODULE_LOADED => {
+                events::MODULE_LOADED if self.may_sample.load(Relaxed) => {
                     if let Some(it) = module().filter(|it| !it.cubin.is_null()) {
                         self.cubins.loaded(it.id, std::slice::from_raw_parts(it.cubin, it.len));
                     }
                 }
+                _ if IS_LOCKED.get() => {}
+                events::CONTEXT_CREATED => self.on_context_created(resource.context),
+                events::CONTEXT_DESTROYED => self.with_contexts(|Contexts { all, fresh }| {
+                    let ended = all.extract_if(.., |it| it.handle == resource.context);
+                    ended.for_each(|mut it| it.end(self.session, fresh, Sampler::end));
+                }),
                 events::MODULE_UNLOADED => {
                     module().into_iter().for_each(|it| self.cubins.unloaded(it.id));
-                    // The next module may get the same addresses. If the lock is held, so is a drain.
-                    if let Ok(mut contexts) = self.contexts.try_lock() {
-                        unobserved(|| self.drain(&mut contexts));
+                    // CUPTI asks for this before the addresses are used again. Whoever has the lock
+                    // may be waiting for the driver, which is waiting for us.
+                    if let Some(contexts) = lock_within(&self.contexts, MAX_WAIT_IN_DRIVER) {
+                        self.with_locked(contexts, |contexts| self.drain(contexts));
                     }
                 }
                 _ => {}
@@ -157,81 +188,57 @@ impl Sampling {
     fn on_context_created(&'static self, handle: usize) {
         self.with_contexts(|contexts| {
             let gpu = self.api.device(handle).and_then(|it| self.driver.gpus().into_iter().nth(it));
-            let mut context = Context {
-                handle,
-                major: gpu.map_or(0, |it| it.limits.major),
-                sampler: None,
-                has_failed: false,
-            };
-            if Counters::in_use().is_none() {
-                self.enable(&mut context);
-            }
-            contexts.all.push(context);
-            self.follow_tracing(contexts);
+            let major = gpu.map_or(0, |it| it.limits.major);
+            contexts.all.push(Context::new(handle, major, Counters::in_use().is_some()));
         });
-    }
-
-    fn enable(&'static self, context: &mut Context) {
-        if context.sampler.is_some() || context.has_failed || self.is_stopped.load(Relaxed) {
-            return;
-        }
-        // SAFETY: the sampler is ended before its context is destroyed.
-        let sampler = unsafe { Sampler::enable(&self.api, context.handle, context.major) };
-        context.sampler = sampler.inspect_err(|why| give_up(self.session, why)).ok();
-        context.has_failed = context.sampler.is_none();
-        // This runs before the exit handlers that NVIDIA's libraries have just registered.
-        extern "C" fn stop() {
-            guard(|| SAMPLING.get().map(Sampling::stop));
-        }
-        at_exit(stop);
+        self.follow_tracing();
     }
 
     fn with_contexts(&self, work: impl FnOnce(&mut Contexts)) {
+        self.with_locked(lock(&self.contexts), work);
+    }
+
+    fn with_locked(&self, mut contexts: MutexGuard<Contexts>, work: impl FnOnce(&mut Contexts)) {
         if !self.is_abandoned.load(Relaxed) {
-            let contexts = &mut lock(&self.contexts);
             IS_LOCKED.set(true);
-            unobserved(|| work(contexts));
+            unobserved(|| work(&mut contexts));
             IS_LOCKED.set(false);
-        }
-    }
-
-    fn end(&self, sampler: Sampler, fresh: &mut Fresh) {
-        sampler.end(fresh).unwrap_or_else(|why| give_up(self.session, &why));
-    }
-
-    /// Ends a context's sampler for good if it has failed.
-    fn check<T>(&self, context: &mut Context, fresh: &mut Fresh, outcome: Result<T, Obstacle>) {
-        if let Err(why) = outcome {
-            give_up(self.session, &why);
-            context.has_failed = true;
-            context.sampler.take().into_iter().for_each(|it| drop(it.end(fresh)));
-        }
-    }
-
-    fn follow_tracing(&self, Contexts { all, fresh }: &mut Contexts) {
-        let on = self.is_on.load(Relaxed) && self.session.settings().in_window(HostNs::now());
-        for context in all {
-            let outcome = context.sampler.as_mut().map(|it| it.switch(on, fresh));
-            self.check(context, fresh, outcome.transpose());
+            let all = &contexts.all;
+            self.may_sample.store(all.is_empty() || all.iter().any(|it| !it.has_failed), Relaxed);
         }
     }
 
     fn drain(&self, Contexts { all, fresh }: &mut Contexts) {
-        for context in all {
-            let outcome = context.sampler.as_mut().map(|it| it.drain(fresh));
-            self.check(context, fresh, outcome.transpose());
+        all.iter_mut().for_each(|context| context.drain(self.session, fresh));
+    }
+
+    /// Tracing is about to be switched on or off, by a window or by the program.
+    pub fn switch(&'static self, on: bool) {
+        self.is_on.store(on, Relaxed);
+        if !on {
+            self.follow_tracing();
         }
     }
 
-    /// Follows tracing, which a window or the program switches on and off.
-    pub fn switch(&self, on: bool) {
-        self.is_on.store(on, Relaxed);
-        self.with_contexts(|contexts| self.follow_tracing(contexts));
+    /// Starts or ends the samplers, once tracing has been switched. Either waits for the GPU, which
+    /// would make a capture on any thread fail.
+    pub fn follow_tracing(&'static self) {
+        self.with_contexts(|Contexts { all, fresh }| {
+            let on = self.is_on.load(Relaxed)
+                && !self.is_stopped.load(Relaxed)
+                && self.session.settings().in_window(HostNs::now());
+            for context in all.iter_mut().filter(|_| self.captures.load(SeqCst) == 0) {
+                if !on {
+                    context.end(self.session, fresh, Sampler::end_soon);
+                } else if context.start(self.session, &self.api) {
+                    self.stops_at_exit.call_once(stop_at_exit);
+                }
+            }
+        });
     }
 
     /// The collector's part.
     pub fn poll(&self) {
-        self.with_contexts(|contexts| self.follow_tracing(contexts));
         if HostNs::now().since(lock(&self.tally).2) >= DRAIN_INTERVAL_NS {
             self.collect(false);
         }
@@ -261,7 +268,7 @@ impl Sampling {
             return;
         }
         self.with_contexts(|Contexts { all, fresh }| {
-            all.drain(..).filter_map(|it| it.sampler).for_each(|it| self.end(it, fresh));
+            all.drain(..).for_each(|mut it| it.end(self.session, fresh, Sampler::end_soon));
         });
         self.collect(true);
         let without_room = lock(&self.tally).0.dropped;
@@ -289,6 +296,14 @@ impl Sampling {
         self.is_abandoned.store(true, Relaxed);
         self.is_stopped.store(true, Relaxed);
     }
+}
+
+/// Has sampling stopped before the exit handlers that NVIDIA's libraries have just registered.
+fn stop_at_exit() {
+    extern "C" fn stop() {
+        guard(|| SAMPLING.get().map(Sampling::stop));
+    }
+    at_exit(stop);
 }
 
 fn give_up(session: &Session, Obstacle { cause, fix }: &Obstacle) {

@@ -2,8 +2,13 @@
 
 use super::abi::{self, Attribute, Count, Data, Record, Switch};
 use super::reasons;
+use super::tally::Fresh;
+use crate::call_nesting::unobserved;
 use crate::cupti::{Cupti, Error};
 use crate::obstacle::Obstacle;
+use std::mem::ManuallyDrop;
+use std::time::Duration;
+use warpglass_runtime::guard;
 use warpglass_runtime::library::{Library, bytes, functions, text};
 use warpglass_trace::code::Stall;
 
@@ -16,6 +21,7 @@ const BLACKWELL: u32 = 10;
 /// How many instructions' samples one call fetches, and how many can be left when sampling ends.
 const ROOM_TO_FETCH: usize = 4096;
 const ROOM_AT_END: usize = 32768;
+const MAX_WAIT: Duration = Duration::from_secs(2);
 
 functions!(Functions {
     enable = "cuptiPCSamplingEnable"(*mut Switch);
@@ -85,11 +91,13 @@ pub struct Samples<'a> {
     pub count: u64,
 }
 
-/// What takes a sampler's samples.
-pub trait Sink {
-    fn add(&mut self, samples: Samples);
-    /// `dropped` of `all` samples were lost.
-    fn account(&mut self, all: u64, dropped: u64);
+/// What became of a sampler.
+pub struct Ending {
+    /// Those that were left.
+    pub samples: Fresh,
+    pub fault: Option<Obstacle>,
+    /// Whether it may still hold the hardware.
+    pub is_stuck: bool,
 }
 
 /// Memory that CUPTI fills with samples. It keeps pointers to all three parts.
@@ -121,7 +129,7 @@ impl Buffer {
     ///
     /// # Safety
     /// CUPTI is not writing to it.
-    unsafe fn empty_into(&mut self, reasons: &[(u32, Stall)], sink: &mut dyn Sink) -> bool {
+    unsafe fn empty_into(&mut self, reasons: &[(u32, Stall)], sink: &mut Fresh) -> bool {
         // SAFETY: as the caller promises, and no length is taken to exceed its room.
         unsafe {
             let data = &mut *self.data;
@@ -163,7 +171,6 @@ pub struct Sampler {
     reasons: Vec<(u32, Stall)>,
     fetched: Buffer,
     left_at_end: Buffer,
-    is_started: bool,
 }
 
 fn head<T>(context: usize) -> Switch {
@@ -171,11 +178,11 @@ fn head<T>(context: usize) -> Switch {
 }
 
 impl Sampler {
-    /// Takes the sampling hardware of a device with this major compute capability.
+    /// Begins sampling on a device with this major compute capability.
     ///
     /// # Safety
     /// `context` is live for as long as the sampler is used.
-    pub unsafe fn enable(api: &'static Api, context: usize, major: u32) -> Result<Self, Obstacle> {
+    pub unsafe fn start(api: &'static Api, context: usize, major: u32) -> Result<Self, Obstacle> {
         // SAFETY: as the caller promises.
         unsafe {
             api.check((api.functions.enable)(&mut head::<Switch>(context)))?;
@@ -183,8 +190,9 @@ impl Sampler {
             let reasons = Self::reasons(api, context).inspect_err(disable)?;
             let [fetched, left_at_end] =
                 [ROOM_TO_FETCH, ROOM_AT_END].map(|room| Buffer::new(room, reasons.len()));
-            let this = Self { api, context, reasons, fetched, left_at_end, is_started: false };
+            let this = Self { api, context, reasons, fetched, left_at_end };
             this.configure(major).inspect_err(disable)?;
+            api.check((api.functions.start)(&mut head::<Switch>(context))).inspect_err(disable)?;
             Ok(this)
         }
     }
@@ -240,19 +248,8 @@ impl Sampler {
         self.api.check(unsafe { (self.api.functions.configure)(&mut call) })
     }
 
-    /// Starts or stops taking samples.
-    pub fn switch(&mut self, on: bool, sink: &mut dyn Sink) -> Result<(), Obstacle> {
-        if std::mem::replace(&mut self.is_started, on) == on {
-            return Ok(());
-        }
-        let function = if on { self.api.functions.start } else { self.api.functions.stop };
-        // SAFETY: the context is live.
-        self.api.check(unsafe { function(&mut head::<Switch>(self.context)) })?;
-        if on { Ok(()) } else { self.drain(sink) }
-    }
-
     /// Passes on the samples that CUPTI has decoded, without waiting for the GPU.
-    pub fn drain(&mut self, sink: &mut dyn Sink) -> Result<(), Obstacle> {
+    pub fn drain(&mut self, sink: &mut Fresh) -> Result<(), Obstacle> {
         loop {
             let mut call =
                 abi::Fetch { head: head::<abi::Fetch>(self.context), data: self.fetched.data };
@@ -273,16 +270,37 @@ impl Sampler {
         }
     }
 
-    /// Gives the hardware back, and passes on all samples that are left.
-    pub fn end(mut self, sink: &mut dyn Sink) -> Result<(), Obstacle> {
-        let outcome = self.switch(false, sink);
+    /// Waits for the GPU, and gives the hardware back.
+    pub fn end(mut self) -> Ending {
+        let (Api { functions, .. }, mut samples) = (self.api, Fresh::default());
         // SAFETY: the context is live, and once CUPTI has disabled sampling it is done with the buffer.
         unsafe {
-            match (self.api.functions.disable)(&mut head::<Switch>(self.context)) {
-                0 => _ = self.left_at_end.empty_into(&self.reasons, sink),
-                _ => std::mem::forget(self),
+            let stopped = self.api.check((functions.stop)(&mut head::<Switch>(self.context)));
+            let drained = stopped.and_then(|()| self.drain(&mut samples));
+            let disabled = self.api.check((functions.disable)(&mut head::<Switch>(self.context)));
+            let is_stuck = disabled.is_err();
+            if is_stuck {
+                std::mem::forget(self);
+            } else {
+                self.left_at_end.empty_into(&self.reasons, &mut samples);
             }
+            Ending { samples, fault: drained.and(disabled).err(), is_stuck }
         }
-        outcome
+    }
+
+    /// The same on another thread, because a kernel may never end, or wait for the calling thread.
+    pub fn end_soon(self) -> Ending {
+        let (sender, receiver) = std::sync::mpsc::channel();
+        // If no thread can be had, CUPTI goes on writing to the sampler's buffer.
+        let sampler = ManuallyDrop::new(self);
+        let end = move || {
+            guard(|| sender.send(unobserved(|| ManuallyDrop::into_inner(sampler).end())).ok())
+        };
+        let _ = std::thread::Builder::new().name("warpglass-lines".to_owned()).spawn(end);
+        receiver.recv_timeout(MAX_WAIT).unwrap_or_else(|_| {
+            let cause = "the GPU was still busy two seconds after sampling was to end, so the last samples are lost";
+            let fault = Some(Obstacle::new(cause, "wait for the GPU before the recording ends"));
+            Ending { samples: Fresh::default(), fault, is_stuck: true }
+        })
     }
 }

@@ -1,7 +1,7 @@
 //! Adding up the samples of each kernel, and writing them with its code.
 
 use super::cubins::Cubins;
-use super::sampler::{Api, Samples, Sink};
+use super::sampler::{Api, Samples};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::collections::BTreeMap;
 use std::hash::BuildHasher;
@@ -47,8 +47,8 @@ pub struct Fresh {
     pub dropped: u64,
 }
 
-impl Sink for Fresh {
-    fn add(&mut self, Samples { checksum, function, offset, stall, count }: Samples) {
+impl Fresh {
+    pub fn add(&mut self, Samples { checksum, function, offset, stall, count }: Samples) {
         let functions = self.counts.entry(checksum).or_default();
         let counts = match functions.get_mut(function) {
             Some(known) => known,
@@ -57,13 +57,23 @@ impl Sink for Fresh {
         *counts.entry((offset, stall)).or_default() += count;
     }
 
-    fn account(&mut self, all: u64, dropped: u64) {
+    /// `dropped` of `all` samples were lost.
+    pub fn account(&mut self, all: u64, dropped: u64) {
         self.all += all;
         self.dropped += dropped;
     }
-}
 
-impl Fresh {
+    pub fn merge(&mut self, other: Self) {
+        self.account(other.all, other.dropped);
+        for (&checksum, functions) in &other.counts {
+            for (function, counts) in functions {
+                for (&(offset, stall), &count) in counts {
+                    self.add(Samples { checksum, function, offset, stall, count });
+                }
+            }
+        }
+    }
+
     /// Takes the samples, and leaves the figures of what was lost.
     pub fn take(&mut self) -> Self {
         Self { counts: std::mem::take(&mut self.counts), ..*self }
