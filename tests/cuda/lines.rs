@@ -1,6 +1,6 @@
 //! `--lines` over the stand-in sampler, with a real cubin.
 
-use crate::rig::{RIG, has_note, note, over_stand_in};
+use crate::rig::{RIG, note, over_stand_in};
 use crate::support::{Record, Recording, run, source, warpglass};
 use serde_json::{Value, json};
 use std::path::Path;
@@ -47,7 +47,9 @@ fn samples_become_lines_with_reasons_and_a_wait_is_charged_to_what_it_waits_for(
         "{text}"
     );
     assert!(
-        report.other["findings"].to_string().contains("Its top line is calls.cu:4, with about 60%")
+        report.other["findings"]
+            .to_string()
+            .contains("Its top line is calls.cu:4, with about 60% of its samples")
     );
     assert_eq!(report.row("loop").other["no_lines"], "too few samples fell in it");
     assert!(note(&recording, "lines-dropped").starts_with("7 of a process's "));
@@ -68,7 +70,11 @@ fn only_what_is_recorded_is_sampled_and_counters_take_turns_with_the_sampler() {
 fn without_the_option_no_code_enters_the_trace() {
     let cubin = source(FIXTURES).join(CUBIN);
     let recording = over_stand_in(RIG.join("sampled")).arg(cubin).arg("0").run();
-    assert!(calls(&recording, "inside").is_null() && !has_note(&recording.report(), "lines"));
+    let has_code = |recording: &Recording| {
+        let trace = warpglass_trace::Trace::open(&recording.trace).unwrap();
+        trace.catalogs().iter().any(|catalog| !catalog.code().is_empty())
+    };
+    assert_eq!([&recording, &sampled(CUBIN, 0).run()].map(has_code), [false, true]);
 }
 
 #[test]
@@ -100,4 +106,35 @@ fn a_sampler_that_fails_names_its_fix_and_timings_go_on() {
         let report = recording.report();
         assert_eq!((report.row("calls").calls, report.row("calls").missing), (10, 0));
     }
+}
+
+/// The traces are of `gpu/slow.cu` and `gpu/tri.py` on an H200, under `--lines --counters why`.
+#[test]
+fn each_planted_fault_of_a_real_recording_gets_its_cause_and_its_line() {
+    let mut found = Vec::new();
+    for (trace, program) in [("slow.wgt", "slow.cu"), ("tri.wgt", "tri.py")] {
+        let (mut report, trace) = (warpglass(), source("tests/cuda/fixtures").join(trace));
+        report.arg("report").arg(trace).arg("--format=json");
+        let report: Value =
+            serde_json::from_str(&run(&mut report).assert_success().stdout).unwrap();
+        let text = std::fs::read_to_string(source("tests/cuda/gpu").join(program)).unwrap();
+        for row in report["rows"].as_array().unwrap() {
+            for cause in row["why"]["causes"].as_array().into_iter().flatten() {
+                let line = text.lines().nth(cause["at"]["line"].as_u64().unwrap() as usize - 1);
+                let (_, comment) = line.unwrap().split_once(" BUG ").unwrap();
+                found.push(format!("{}: {comment}", cause["code"].as_str().unwrap()));
+            }
+        }
+    }
+    found.sort();
+    let expected = [
+        "bank-conflicts: 32-way conflict",
+        "contended-atomics: one address",
+        "divergence: one lane of 32",
+        "double-precision: double literals",
+        "local-array: dynamic index: local memory",
+        "uncoalesced-access: strided store",
+        "uncoalesced-access: when sc is large",
+    ];
+    assert_eq!(found, expected);
 }

@@ -18,11 +18,11 @@ use warpglass_trace::Pattern;
 const MOST_NAMES: usize = 5;
 const NAME_COLUMNS: usize = 60;
 
-/// Show a shader's source with each line's share of its time
+/// Show a kernel's source with each line's share of its time
 ///
-/// It reads a trace that `record --lines` made. A shader without debug information is shown as
-/// disassembly. Only Vulkan shaders are measured. An OpenGL program is shown as its GLSL, without
-/// shares, and CUDA kernels get nothing.
+/// It reads a trace that `record --lines` made. A kernel without debug information is shown as
+/// disassembly. CUDA kernels and Vulkan shaders are measured. An OpenGL program is shown as its
+/// GLSL, without shares.
 #[derive(clap::Args)]
 pub struct Annotate {
     /// What `record --lines` saved

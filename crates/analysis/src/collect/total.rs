@@ -63,6 +63,6 @@ pub fn total(
     summary.damage = damage.into_iter().map(|damage| damage.0).collect();
     recording::describe(input, &mut summary);
     crate::lines::attach(input, &mut summary);
-    why::name_causes(&mut summary);
+    why::name_causes(&mut summary, &requested);
     Ok(summary)
 }

@@ -22,8 +22,7 @@ pub fn find(evidence: &Evidence<'_>) -> Option<Finding> {
         .filter(|why| why.percent_of_peak().is_some())
         .map(|why| format!("; its limit is {}", why.headline()));
     let pipeline = largest_pipeline(evidence, row);
-    let cause =
-        row.why.as_ref().and_then(|why| why.causes.first()).map(|it| format!(" {}", it.text));
+    let cause = row.why.as_ref().and_then(|why| why.main_cause()).map(|it| format!(" {}", it.text));
     let is_sampled = row.inside.as_ref().is_some_and(|it| it.samples.is_some());
     let text = format!(
         "{} takes {} in {calls}{}.{}",
@@ -74,22 +73,26 @@ pub fn find(evidence: &Evidence<'_>) -> Option<Finding> {
 /// Its top line and its first cause, each after a space.
 fn inside(profile: &Profile) -> String {
     let top = profile.lines.first().map(|line| {
-        let reason = line.reason.as_ref().filter(|_| profile.samples.is_some());
+        let whole = match line.reason.as_ref().filter(|_| profile.samples.is_some()) {
+            Some(reason) => format!("its samples; it {reason}"),
+            None => "that".to_owned(),
+        };
         format!(
-            " Its top line is {}, with about {:.0}% of that{}.",
+            " Its top line is {}, with about {:.0}% of {whole}.",
             line.at.brief(),
-            100.0 * line.share,
-            reason.map(|reason| format!("; it {reason}")).unwrap_or_default()
+            100.0 * line.share
         )
     });
     let stall = profile
         .stalls
         .first()
-        .map(|it| format!(" For {:.0}% of that, a warp {}.", 100.0 * it.share, it.reason));
+        .map(|it| format!(" In {:.0}% of its samples, a warp {}.", 100.0 * it.share, it.reason));
     let top_line = profile.lines.first().map(|line| &line.at);
-    let cause = profile.causes.first().map(|cause| match cause.at.as_ref() == top_line {
-        true => format!(" {}", cause.text),
-        false => format!(" {}", cause.with_line()),
+    let cause = profile.causes.first().filter(|it| !it.is_partial).map(|cause| {
+        match cause.at.as_ref() == top_line {
+            true => format!(" {}", cause.text),
+            false => format!(" {}", cause.with_line()),
+        }
     });
     top.or(stall).into_iter().chain(cause).collect()
 }

@@ -30,6 +30,7 @@ fn divergence(profile: &Profile) -> Option<Cause> {
             100.0 * active
         ),
         at: idle.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, at)| at.clone()),
+        is_partial: false,
     })
 }
 
@@ -44,6 +45,7 @@ fn doubles(profile: &Profile) -> Option<Cause> {
             100.0 * part
         ),
         at: costliest(profile, Class::Double),
+        is_partial: false,
     })
 }
 
@@ -67,5 +69,5 @@ fn spills(attributes: &Attributes) -> Option<Cause> {
     });
     let figures = figures.reduce(|all, more| format!("{all}, {more}"))?;
     let text = format!("The compiler ran out of registers and spilled some ({figures}).");
-    Some(Cause { code: "spills", text, at: None })
+    Some(Cause::new("spills", text, None))
 }

@@ -87,7 +87,7 @@ pub(crate) fn attach(input: &Input, summary: &mut Summary) {
         let Some(kind) = kinds.into_iter().find(|kind| row.kind == *kind) else { continue };
         let own = found.get(&(kind, row.name.as_str(), row.variant.as_deref()));
         let outcome = match row.api {
-            Api::Cuda => sampled_profile_of(own, has_failed),
+            Api::Cuda => sampled_profile_of(row, own, has_failed),
             _ => profile_of(row, own.filter(|_| row.api == Api::Vulkan)),
         };
         row.attributes
@@ -102,9 +102,16 @@ pub(crate) fn attach(input: &Input, summary: &mut Summary) {
     }
 }
 
-fn sampled_profile_of(found: Option<&Found>, has_failed: bool) -> Result<Profile, String> {
+fn sampled_profile_of(
+    row: &Row,
+    found: Option<&Found>,
+    has_failed: bool,
+) -> Result<Profile, String> {
     match found.filter(|found| !found.totals.is_empty()) {
         Some(found) => Ok(sampled::of(found.totals.values().copied())?),
+        None if row.serialised >= row.calls => {
+            Err("counters measured all its launches; record with --lines alone".into())
+        }
         None if has_failed => {
             Err("sampling stopped or never began, as the summary's note says".into())
         }

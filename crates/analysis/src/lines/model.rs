@@ -42,7 +42,7 @@ pub struct Profile {
 
 impl Profile {
     /// What any display of shares must say beside them.
-    pub const CAUTION: &str = "A share is not a saving: while one subgroup waits others run, so \
+    pub const CAUTION: &str = "A share is not a saving: while some threads wait others run, so \
         removing a line may save much less than its share.";
 }
 
@@ -115,9 +115,16 @@ pub struct Cause {
     pub text: String,
     /// The line that has most of it.
     pub at: Option<Place>,
+    /// It holds for only some of the kernel's compiled versions.
+    #[serde(skip)]
+    pub is_partial: bool,
 }
 
 impl Cause {
+    pub(crate) fn new(code: &'static str, text: String, at: Option<Place>) -> Self {
+        Self { code, text, at, is_partial: false }
+    }
+
     /// Its evidence and its line, in sentences.
     pub fn with_line(&self) -> String {
         let line = self.at.as_ref().map(|at| format!(" See {}.", at.brief()));

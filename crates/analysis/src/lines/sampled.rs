@@ -68,8 +68,25 @@ impl Profile {
     }
 
     /// The samples in which an instruction was issued. They tell how often each line runs.
-    pub(crate) fn issued(&self) -> Part {
-        self.part(|_, cost| Some(cost.issued))
+    pub(crate) fn issued(&self, is_meant: impl Fn(&Instruction) -> bool) -> Part {
+        self.part(|instruction, cost| is_meant(instruction).then_some(cost.issued))
+    }
+
+    /// The share of each piece of code, and the instructions' figures as if it were the only one.
+    pub(crate) fn versions(&self) -> Vec<(f64, Self)> {
+        let rest = Self { shaders: Vec::new(), lines: Vec::new(), ..self.clone() };
+        let alone = |shader: &Shader| {
+            let scale = |share| ratio(share, shader.share);
+            let cost =
+                |it: &Cost| Cost { charged: scale(it.charged), issued: scale(it.issued), ..*it };
+            let own = Shader {
+                share: 1.0,
+                costs: shader.costs.iter().map(cost).collect(),
+                ..shader.clone()
+            };
+            (shader.share, Self { shaders: vec![own], ..rest.clone() })
+        };
+        self.shaders.iter().map(alone).collect()
     }
 
     fn part(&self, share_of: impl Fn(&Instruction, &Cost) -> Option<f64>) -> Part {

@@ -43,7 +43,7 @@ impl Stalls {
 fn words(stall: Stall, class: Class) -> &'static str {
     use Stall::*;
     match (stall, class) {
-        (Issued | NotChosen, _) => "runs, or waits for its turn",
+        (Issued | NotChosen, _) => "runs or is ready to run",
         (Memory | MemoryQueue | Stores | NearResult | NearQueue, Class::Atomic) => {
             "waits for atomic operations"
         }

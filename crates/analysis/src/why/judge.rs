@@ -118,7 +118,13 @@ impl Facts<'_> {
         let caution =
             if unlike >= QUALIFIED_FROM { format!("; but {caution}") } else { String::new() };
         let evidence = format!("{evidence}{caution}{}", self.gaps());
-        Some(Why { limit, percent_of_peak: Some(top.percent), evidence, causes: Vec::new() })
+        Some(Why {
+            limit,
+            percent_of_peak: Some(top.percent),
+            evidence,
+            causes: Vec::new(),
+            unchecked: Vec::new(),
+        })
     }
 
     fn excuse(&self) -> Option<Why> {
@@ -191,7 +197,13 @@ impl Facts<'_> {
 }
 
 fn unmeasured(evidence: String) -> Why {
-    Why { limit: Limit::Unmeasured, percent_of_peak: None, evidence, causes: Vec::new() }
+    Why {
+        limit: Limit::Unmeasured,
+        percent_of_peak: None,
+        evidence,
+        causes: Vec::new(),
+        unchecked: Vec::new(),
+    }
 }
 
 fn load(Load { name, percent, .. }: Load) -> String {

@@ -33,6 +33,9 @@ pub struct Why {
     /// What wastes its time.
     #[serde(skip_deserializing)]
     pub causes: Vec<Cause>,
+    /// The faults that it may have too, because their counters were not read for it.
+    #[serde(skip_deserializing)]
+    pub unchecked: Vec<&'static str>,
 }
 
 impl Why {
@@ -51,6 +54,18 @@ impl Why {
     /// The use of its busiest unit.
     pub fn percent_of_peak(&self) -> Option<f64> {
         self.percent_of_peak
+    }
+
+    /// The first cause that holds for all of its code.
+    pub fn main_cause(&self) -> Option<&Cause> {
+        self.causes.first().filter(|cause| !cause.is_partial)
+    }
+
+    /// A sentence on [`Self::unchecked`], if there is any.
+    pub fn caution(&self) -> Option<String> {
+        let faults = self.unchecked.join(", ");
+        (!faults.is_empty())
+            .then(|| format!("Too few of its launches were measured to check for {faults}."))
     }
 
     /// The figures behind the verdict.

@@ -8,6 +8,7 @@ use warpglass_analysis::Row;
 use warpglass_analysis::lines::{AnnotatedLine, Basis, Cause, Figures, Listing, Profile, Shader};
 use warpglass_analysis::stacks::Place;
 use warpglass_analysis::text::{count, counted, duration, quantity};
+use warpglass_analysis::why::Limit;
 use warpglass_trace::code::InstructionClass as Class;
 
 /// A listing of more lines shows only those near one that has [`NOTABLE`] of the time.
@@ -106,17 +107,19 @@ pub fn heading(row: &Row) -> String {
 pub fn facts(row: &Row, profile: &Profile) -> [(&'static str, Vec<String>); 6] {
     let at = |place: &Option<Place>| place.as_ref().map(Place::brief);
     let mut verdict = Vec::from_iter(profile.causes.iter().map(Cause::with_line));
+    let caution = row.why.as_ref().and_then(|why| why.caution());
     if verdict.is_empty() {
-        verdict.push(
-            match (profile.basis, &row.why) {
-                (Basis::Samples, None) => {
-                    "none from samples alone; --counters why can name more causes"
-                }
-                _ => "none: the counts show no cause",
+        let none = match (profile.basis, &row.why) {
+            (Basis::Samples, None) => {
+                "none from samples alone; --counters why can name more causes"
             }
-            .to_owned(),
-        );
+            (_, Some(why)) if why.limit == Limit::TooSmall => "it is too small to fill the GPU",
+            _ if caution.is_some() => "No cause was found.",
+            _ => "none: the counts show no cause",
+        };
+        verdict.push(none.to_owned());
     }
+    verdict.extend(caution);
     let stalls = profile.stalls.iter().take(MOST_STALLS).filter(|it| it.share >= NOTABLE);
     let stalls = stalls.map(|it| format!("{} {}", it.reason, share(it.share)));
     let regions = profile.regions.iter().take(MOST_REGIONS).map(|region| {

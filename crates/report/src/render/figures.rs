@@ -82,7 +82,7 @@ pub fn counter(row: &Row, counter: &Counter) -> Option<(f64, String)> {
 /// A verdict, such as `memory, 85% of peak`.
 pub fn limit(why: &Why) -> String {
     let peak = why.percent_of_peak().map(|percent| format!(", {percent:.0}% of peak"));
-    let waste = why.causes.first().map(|cause| format!(", with {}", cause.code.replace('-', " ")));
+    let waste = why.main_cause().map(|cause| format!(", with {}", cause.code.replace('-', " ")));
     format!("{}{}{}", why.headline(), peak.unwrap_or_default(), waste.unwrap_or_default())
 }
 

@@ -296,7 +296,7 @@ fn without_debug_information(summary: &Summary) -> Option<String> {
     let mut places =
         summary.rows.iter().filter_map(|row| row.callers.first()?.at.as_ref()).peekable();
     (places.peek().is_some() && places.all(|place| place.file.is_none())).then(|| {
-        "The program has no debug information, so its lines are not known. Build it with -g."
+        "The program's host code has no debug information, so its lines are not known. Build it with -g."
             .to_owned()
     })
 }

@@ -12,6 +12,7 @@ use std::collections::BTreeSet;
 use std::io::{self, Write};
 use warpglass_analysis::summary::weight;
 use warpglass_analysis::text::{count, counted, duration};
+use warpglass_analysis::why::Limit;
 use warpglass_analysis::{GroupBy, Row, Summary};
 use warpglass_trace::{Counter, Kind};
 
@@ -203,6 +204,9 @@ impl Section<'_> {
             let name = fit(name, NAME_COLUMNS);
             page.paragraph("", Tone::Plain, &format!("{name}: {}", figures::limit(why)))?;
             page.paragraph("  ", Tone::Faint, &why.evidence())?;
+            let caution =
+                why.caution().filter(|_| !matches!(why.limit, Limit::TooSmall | Limit::Unmeasured));
+            caution.iter().try_for_each(|text| page.paragraph("  ", Tone::Faint, text))?;
             why.causes
                 .iter()
                 .try_for_each(|it| page.paragraph("  ", Tone::Warning, &it.with_line()))?;

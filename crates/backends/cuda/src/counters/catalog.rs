@@ -58,6 +58,9 @@ impl Catalog {
             if !is_one_metric {
                 (offer.name, offer.unit) = (portable.name.to_owned(), String::new());
             }
+            if offer.unit.ends_with("/second") {
+                offer.unit = "/s".to_owned();
+            }
             offer.portable = Some(portable.name.to_owned());
             offer.description = portable.description.to_owned();
             let sets = portable.sets.iter().filter(|_| sampling == Sampling::Event);

@@ -142,13 +142,13 @@ impl Sampling {
     /// # Safety
     /// `call` describes a call that is under way, of a function with this role.
     pub unsafe fn on_call(&self, role: Role, call: &CallData) {
-        if role == Role::BeginCapture && call.site == events::SITE_ENTER {
+        let is_entering = call.site == events::SITE_ENTER;
+        // SAFETY: a call that ends has its status.
+        let status = || unsafe { call.status.as_ref() }.map_or(0, |it| *it);
+        if is_entering && role == Role::BeginCapture {
             // A sampler that is starting or ending does so first.
             self.with_contexts(|_| _ = self.captures.fetch_add(1, SeqCst));
-        // SAFETY: a call that ends has its status.
-        } else if call.site != events::SITE_ENTER
-            && role.ends_capture(unsafe { call.status.as_ref() }.map_or(0, |it| *it))
-        {
+        } else if !is_entering && role.ends_capture(status()) {
             let _ = self.captures.fetch_update(SeqCst, SeqCst, |open| open.checked_sub(1));
         }
     }
