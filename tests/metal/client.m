@@ -413,6 +413,11 @@ static void memory(void) {
     shadow.label = @"shadow";
     [shadow release];
 
+    wanted.size = 4 << 20;
+    id<MTLHeap> placed = [device newHeapWithDescriptor:wanted];
+    for (int i = 0; i < 3; i++)
+        [placed newTextureWithDescriptor:square offset:0].label = @"aliased";
+
     CAMetalLayer *layer = [CAMetalLayer new];
     for (int frame = 0; frame < 30; frame++) @autoreleasepool {
             [device newTextureWithDescriptor:square].label =

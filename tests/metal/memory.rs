@@ -21,11 +21,12 @@ fn each_resource_holds_its_bytes_under_its_label_until_it_is_freed_or_aliasable(
         ("early", ("buffer", 12, 0)),
         ("late", ("buffer", 10, 10)),
         ("shadow", ("image", 1, 0)),
+        ("aliased", ("image", 1, 1)),
         ("decal #", ("image", 30, 30)),
     ];
     assert_eq!(expected.map(|(name, _)| (name, held(name))), expected);
     // The client's own buffer has 12 bytes.
-    assert_eq!(report.other["peak_memory_bytes"], 46 * MIB + 12);
+    assert_eq!(report.other["peak_memory_bytes"], 50 * MIB + 12);
     assert_eq!(report.growing_owner()["name"], "decal #");
     let failure = &report.other["memory"]["failure"];
     assert_eq!((&failure["bytes"], &failure["count"]), (&json!(2048 * MIB), &json!(1)));

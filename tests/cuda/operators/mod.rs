@@ -19,6 +19,9 @@ fn compile(file: &str, library: &str) -> PathBuf {
     output
 }
 
+static OTHER_TORCH: LazyLock<PathBuf> =
+    LazyLock::new(|| compile("other_torch.c", "libtorch_cpu.so"));
+
 /// Prepares to record the NVTX calls and the launches that a file lists.
 fn replay(calls: &Path) -> Record {
     static LIBRARY: LazyLock<PathBuf> = LazyLock::new(|| compile("replay.c", "libreplay.so"));
@@ -81,7 +84,7 @@ fn operators_have_their_shapes_and_rates_and_backward_work_has_its_forward_modul
     // Each product is two kernels of 1 µs.
     let expected = [
         "(no operator) x1 1 - - -",
-        "aten::addmm x4 8 float32[32] float32[8,16] float32[16,32] 8192 4096000000",
+        "aten::addmm x5 10 float32[32] float32[8,16] float32[16,32] 8192 4096000000",
         "aten::mm x3 6 float32[32,8] float32[8,16] 8192 4096000000",
         "aten::mm x3 6 float32[4,8] float32[8,32] 2048 1024000000",
         "aten::mm x3 6 float32[8,4] float32[4,32] 2048 1024000000",
@@ -102,6 +105,9 @@ fn operators_have_their_shapes_and_rates_and_backward_work_has_its_forward_modul
         "Net.ReLU x3 3 3000 0 -",
         "Net.layers x30 30 0 18000 2252800000",
         "Net.layers.0 x12 12 12000 6000 4096000000",
+        "Pair x2 2 0 0 4096000000",
+        "Pair.layers x2 2 0 0 4096000000",
+        "Pair.layers.0 x2 2 2000 0 4096000000",
         "Net.layers.1 x18 18 18000 12000 1024000000",
     ];
     let by_module = recording.report_by("module");
@@ -113,7 +119,7 @@ fn operators_have_their_shapes_and_rates_and_backward_work_has_its_forward_modul
     assert!(!table(&recording, &["--by=operator", "--name=gemm"]).contains("FLOP/s"));
     let events = recording.events_of("dispatch");
     let flops = events.iter().filter_map(|event| event.other["flops"].as_u64());
-    assert_eq!(flops.sum::<u64>(), 7 * 8192 + 10 * 2048);
+    assert_eq!(flops.sum::<u64>(), 8 * 8192 + 10 * 2048);
     assert_eq!(events[0].other["module"], "Net.layers.0");
 }
 
@@ -124,11 +130,31 @@ torch = ctypes.CDLL(sys.argv[1])
 ctypes.CDLL('libcuda.so.1').cuInit(0)
 for filler in [2, 0, -1, 4096] * 3:
     torch.run_operator(ctypes.c_size_t(filler), ctypes.CDLL('libcupti.so.13').stand_in_launch)";
-    let library = compile("other_torch.c", "libtorch_cpu.so");
-    let program = over_stand_in(tool("python3.12/bin/python3")).arg("-c").arg(script).arg(library);
+    let program =
+        over_stand_in(tool("python3.12/bin/python3")).arg("-c").arg(script).arg(&*OTHER_TORCH);
     let recording = program.options(["--torch-ops"]).run();
     assert!(note(&recording, "unknown-torch").contains("no shapes"));
     assert_rows(&recording.report_by("operator"), &["/inputs", "/flops"], &["aten::mm x12 12 - -"]);
+}
+
+fn over_other_torch(python: &str) -> Record {
+    let python = over_stand_in(tool(&format!("python{python}/bin/python3")));
+    python.arg(own("any_python.py")).arg(&*OTHER_TORCH).options(["--torch-ops"])
+}
+
+#[test]
+fn modules_are_found_in_each_supported_python() {
+    for python in ["3.10", "3.11", "3.12", "3.13", "3.14"] {
+        let by_module = over_other_torch(python).run().report_by("module");
+        assert_rows(&by_module, &[], &["Module x3 3", "Module.head x3 3"]);
+    }
+    assert_rows(&over_other_torch("3.15").run().report_by("module"), &[], &["(no module) x3 3"]);
+}
+
+#[test]
+fn an_operator_under_a_mutex_that_pythons_lock_waits_for_goes_on_without_its_module() {
+    let by_module = over_other_torch("3.12").arg("locked").run().report_by("module");
+    assert_rows(&by_module, &[], &["Module x3 3", "Module.head x3 3", "(no module) x1 1"]);
 }
 
 const COLLECTIVE: [&str; 4] = [
@@ -285,5 +311,5 @@ fn xla_without_jax_leaves_python_as_it_was() {
     let recording = replay(&own("xla.txt")).run();
     assert!(!recording.output.stderr.contains("Error"), "{}", recording.output.stderr);
     assert!(kernels(&recording)[1..].iter().all(|path| path.starts_with("jit(train_step)/")));
-    assert_eq!(recording.report_by("operator").row("gemm_fusion_dot.9").calls, 1);
+    assert_eq!(recording.report_by("operator").row("jit(train_step) gemm_fusion_dot.9").calls, 1);
 }

@@ -44,11 +44,19 @@ class Net(nn.Module):
         return self.layers[1](nn.ReLU()(self.layers[0](values)))
 
 
+class Pair(Net):
+    def encode(self, values: torch.Tensor) -> torch.Tensor:
+        return self.layers[0](values)
+
+
+# Tensors without dimensions say nothing of where a shape lies.
+labels = [torch.tensor(label) for label in range(1500)]
 net, twin, values = Net(), Net(), torch.full((8, 16), 1234.5)
 for _ in range(3):
     net(values).sum().backward()
 with torch.no_grad():
     twin(values)
+    Pair().encode(values)
 values.view(1, 2, 1, 2, 2, 16).to(torch.bfloat16).relu()
 values.to_sparse().relu()
 launch(b"bare")

@@ -1,4 +1,5 @@
 // A libtorch whose operators hold nonsense where today's have their inputs.
+#include <pthread.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -28,4 +29,21 @@ void run_operator(size_t filler, void (*launch)(const char *, uint64_t)) {
     observer.start(&context, operator);
     launch("gemm", 1000);
     observer.end(operator, context);
+}
+
+// An extension whose one function runs an operator under a mutex, once another is about to wait for it.
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+_Atomic int is_locked, is_wanted;
+
+void run_locked(void (*launch)(const char *, uint64_t)) {
+    pthread_mutex_lock(&mutex);
+    for (is_locked = 1; !is_wanted;) sched_yield();
+    run_operator(0, launch);
+    pthread_mutex_unlock(&mutex);
+}
+
+void wait_for_mutex(void) {
+    is_wanted = 1;
+    pthread_mutex_lock(&mutex);
+    pthread_mutex_unlock(&mutex);
 }

@@ -71,4 +71,8 @@ id<MTLTexture> new_texture(Heap *heap, MTLTextureDescriptor *descriptor) {
 - (id<MTLTexture>)newTextureWithDescriptor:(MTLTextureDescriptor *)descriptor {
     return new_texture(self, descriptor);
 }
+- (id<MTLTexture>)newTextureWithDescriptor:(MTLTextureDescriptor *)descriptor
+                                    offset:(NSUInteger)offset {
+    return new_texture(nil, descriptor);
+}
 @end

@@ -4,6 +4,7 @@ use super::{tensors, xla};
 use rustc_hash::FxHashMap;
 use std::borrow::Cow;
 use std::cell::OnceCell;
+use std::rc::Rc;
 use warpglass_trace::{Message, ModulePathId, Operator, OperatorCall, OperatorId, Stream};
 
 /// Definitions are never freed. Past the first number, a new operator is stored without its sizes, and
@@ -33,6 +34,9 @@ pub struct Call {
     signature: Signature,
     module: Option<Cow<'static, str>>,
     is_backward: bool,
+    /// The compiled function of XLA's that it is, or is an instruction of.
+    function: Option<Rc<str>>,
+    is_instruction: bool,
     ids: OnceCell<Option<(OperatorId, Option<ModulePathId>)>>,
 }
 
@@ -60,15 +64,25 @@ impl Call {
         call
     }
 
-    pub fn of_xla(xla::Operator { name, module, is_backward }: xla::Operator) -> Self {
-        let signature = Signature { name: name.into(), ..Signature::default() };
-        Self { signature, module: module.map(Cow::from), is_backward, ..Self::default() }
+    pub fn of_xla(xla::Operator { name, module, is_backward, is_function }: xla::Operator) -> Self {
+        Self {
+            function: is_function.then(|| name.as_str().into()),
+            is_instruction: !is_function,
+            signature: Signature { name: name.into(), ..Signature::default() },
+            module: module.map(Cow::from),
+            is_backward,
+            ids: OnceCell::new(),
+        }
     }
 
     /// Takes what it lacks from the operator round it.
     pub fn inherit(&mut self, outer: &Self) {
         self.module = self.module.take().or_else(|| outer.module.clone());
         self.is_backward |= outer.is_backward;
+        if let Some(function) = outer.function.as_ref().filter(|_| self.is_instruction) {
+            self.signature.name = format!("{function} {}", self.signature.name).into();
+            self.function = Some(Rc::clone(function));
+        }
     }
 }
 

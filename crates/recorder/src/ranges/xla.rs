@@ -19,6 +19,8 @@ pub struct Operator {
     /// Its function and its named scopes, joined by dots, if XLA has kept them.
     pub module: Option<String>,
     pub is_backward: bool,
+    /// Whether it is a whole function. XLA numbers instructions anew in each.
+    pub is_function: bool,
 }
 
 /// Gives `None` for any range but XLA's.
@@ -40,8 +42,8 @@ fn parse_fields(kind: &str, fields: &str) -> Option<Range> {
             let module = field("hlo_module")?;
             let function = module.strip_prefix("jit_").map(|function| format!("jit({function})"));
             let name = function.as_deref().unwrap_or(module).to_owned();
-            let operator = Some(operator(&name, path("prefix").or(function.as_deref())));
-            Some(Range { name, operator })
+            let operator = operator(&name, path("prefix").or(function.as_deref()));
+            Some(Range { name, operator: Some(Operator { is_function: true, ..operator }) })
         }
         "Thunk" => {
             let (instruction, path) = (field("hlo_op")?, path("name"));
@@ -86,7 +88,7 @@ fn operator(name: &str, path: Option<&str>) -> Operator {
         scopes.extend(Some(scope).filter(|scope| !scope.is_empty()));
     }
     let module = (!scopes.is_empty()).then(|| scopes.join("."));
-    Operator { name: name.to_owned(), module, is_backward }
+    Operator { name: name.to_owned(), module, is_backward, is_function: false }
 }
 
 #[cfg(test)]

@@ -13,6 +13,8 @@ mod system;
 #[path = "unsupported.rs"]
 mod system;
 
+#[cfg(target_os = "linux")]
+pub(crate) use system::PythonFrames;
 pub use system::{Sampler, sampling_obstacles};
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};

@@ -20,6 +20,20 @@ pub fn forward_caller() -> Option<Caller> {
     None
 }
 
+#[cfg(target_os = "linux")]
+pub struct PythonFrames;
+
+#[cfg(target_os = "linux")]
+impl PythonFrames {
+    pub fn find() -> Option<Self> {
+        None
+    }
+
+    pub unsafe fn arguments(&self, _: u64) -> Option<Vec<(u64, u64)>> {
+        None
+    }
+}
+
 /// What keeps threads from being sampled here.
 pub fn sampling_obstacles() -> Vec<Obstacle> {
     let cause = "call stacks and samples are taken only on Linux on x86-64".to_owned();

@@ -87,8 +87,8 @@ struct Group {
     function: Option<(Vec<u8>, bool)>,
     /// The communicator and the traffic, where all agree, and the bytes of all but sends and receives.
     message: Message,
-    /// Sends and receives run side by side. For each, its bytes, and a bit for each peer modulo 64.
-    directions: [(u64, u64); 2],
+    /// Sends and receives run side by side. These are the bytes of each.
+    directions: [u64; 2],
     lacks_own_rank: bool,
 }
 
@@ -114,9 +114,9 @@ impl Group {
         match fields.peer.filter(|_| [SEND, RECEIVE].contains(&function)) {
             // What a rank sends to itself crosses no link.
             Some(peer) if Some(peer) == own_rank => {}
-            Some(peer) => {
-                let (total, peers) = &mut self.directions[usize::from(function == RECEIVE)];
-                (*total, *peers) = (total.saturating_add(bytes), *peers | 1 << (peer % 64));
+            Some(_) => {
+                let total = &mut self.directions[usize::from(function == RECEIVE)];
+                *total = total.saturating_add(bytes);
                 self.lacks_own_rank |= own_rank.is_none();
             }
             None => self.message.bytes = self.message.bytes.saturating_add(bytes),
@@ -124,9 +124,9 @@ impl Group {
     }
 
     fn finish(self) -> Option<Collective> {
-        let (mut message, [(sent, receivers), (received, senders)]) =
-            (self.message, self.directions);
-        if self.lacks_own_rank && receivers & senders != 0 {
+        let (mut message, [sent, received]) = (self.message, self.directions);
+        // Otherwise a send and a receive may be the two ends of one message.
+        if self.lacks_own_rank && sent.min(received) > 0 {
             message.traffic = Traffic::Unknown;
         }
         let name = match self.function? {

@@ -3,7 +3,7 @@
 //! libtorch's accessors are inline or may throw, so its objects are read directly. No pointer is
 //! followed until reads that cannot fault have found a tensor whose fields agree with one another.
 
-use super::{Operator, note_unknown_release};
+use super::{Operator, note, note_unknown_release};
 use crate::ranges::tensors;
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
 use warpglass_runtime::library::Library;
@@ -30,10 +30,8 @@ const INLINE_SIZES: usize = 5;
 /// How far `numel_` lies behind the shape.
 const ELEMENTS: usize = 96;
 
-/// The layout is taken for unknown after so many operators that neither confirm it nor contradict it.
-const MAX_DOUBT: u32 = 4000;
-/// One that contradicts it counts for so many.
-const CONTRADICTION: u32 = MAX_DOUBT / 4;
+/// The layout is taken for unknown once so many operators have contradicted it.
+const MAX_CONTRADICTIONS: u32 = 4;
 
 pub struct Inputs {
     /// `at::RecordFunction::num_inputs`.
@@ -45,7 +43,7 @@ pub struct Inputs {
     undefined: usize,
     /// Where a tensor has its shape, or 0 while that is not known.
     shape: AtomicUsize,
-    doubt: AtomicU32,
+    contradictions: AtomicU32,
 }
 
 impl Inputs {
@@ -60,7 +58,7 @@ impl Inputs {
                 dense: methods("_ZTVN3c1010TensorImplE")?,
                 undefined: methods("_ZTVN3c1019UndefinedTensorImplE")?,
                 shape: AtomicUsize::new(0),
-                doubt: AtomicU32::new(0),
+                contradictions: AtomicU32::new(0),
             })
         }
     }
@@ -112,19 +110,18 @@ impl Inputs {
 
     #[cold]
     fn learn(&self, operator: Operator, count: usize) -> Option<usize> {
-        (self.doubt.load(Relaxed) < MAX_DOUBT).then_some(())?;
-        let doubt = match self.find_shape(operator.addr(), count) {
-            Some(Some(shape)) => {
-                self.shape.store(shape, Relaxed);
-                return Some(shape);
+        (self.contradictions.load(Relaxed) < MAX_CONTRADICTIONS).then_some(())?;
+        let found = self.find_shape(operator.addr(), count);
+        if found.is_none() && self.contradictions.fetch_add(1, Relaxed) + 1 == MAX_CONTRADICTIONS {
+            match probe::<1>(operator.addr()) {
+                Some(_) => note_unknown_release(),
+                None => note(
+                    "no-shapes",
+                    "Operators have no shapes or FLOP/s, and backward passes have no modules, because the system forbids process_vm_readv. Allow it in the container's seccomp profile.",
+                ),
             }
-            Some(None) => 1,
-            None => CONTRADICTION,
-        };
-        if self.doubt.fetch_add(doubt, Relaxed) + doubt >= MAX_DOUBT {
-            note_unknown_release();
         }
-        None
+        found?.inspect(|&shape| self.shape.store(shape, Relaxed))
     }
 
     /// Where tensors have their shapes, if this operator tells. Gives `None` if it contradicts the layout.

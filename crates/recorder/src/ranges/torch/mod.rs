@@ -5,6 +5,7 @@
 
 mod backward;
 mod inputs;
+mod module_names;
 mod modules;
 mod python_api;
 
@@ -32,7 +33,7 @@ struct Torch {
 static TORCH: OnceLock<Torch> = OnceLock::new();
 
 // The outermost of ATen's operators that the thread is in, and its module. Those inside it are called
-// from C++, so Python need not be asked again.
+// from C++, so the frames need not be read again.
 thread_local!(static OUTERMOST: Cell<Option<(Operator, Option<&'static str>)>> = const { Cell::new(None) });
 
 /// `at::RecordFunctionCallback`.
@@ -89,7 +90,11 @@ pub fn observe() -> bool {
 
 fn note_unknown_release() {
     let message = "This release of PyTorch lays out its operators in a way that warpglass does not know. They have no shapes or FLOP/s, and backward passes have no modules.";
-    Session::current().inspect(|session| session.stream().note("unknown-torch", message));
+    note("unknown-torch", message);
+}
+
+fn note(code: &str, message: &str) {
+    Session::current().inspect(|session| session.stream().note(code, message));
 }
 
 /// Returns a null `std::unique_ptr`, which C++ does through a hidden first argument.

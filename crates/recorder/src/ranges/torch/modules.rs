@@ -1,144 +1,101 @@
-//! Finding the `nn.Module` that is running on this thread, and naming it.
+//! Finding the `nn.Module` that is running on this thread.
 //!
 //! It is the `self` of the innermost frame of `Module.__call__`. Hooks could tell too, but they change
-//! what `torch.compile` does. This runs no Python code, and keeps no module alive. It does take Python's
-//! lock, as any operator may for a subclass of tensors.
+//! what `torch.compile` does. Frames are read without Python's lock, because an operator's caller may
+//! hold a mutex that the lock's owner is waiting for. Naming a new module does need that lock, so another
+//! thread takes it, and is waited for only briefly.
 
-use super::python_api::{Api, Interpreter, Object};
-use rustc_hash::{FxHashMap, FxHashSet};
-use std::collections::VecDeque;
-use std::sync::{Mutex, OnceLock};
-use warpglass_runtime::PerProcess;
+use super::module_names::{Known, Names};
+use super::python_api::{Api, Interpreter};
+use crate::stacks::PythonFrames;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, OnceLock, mpsc};
+use std::time::Duration;
+use warpglass_runtime::library::Library;
+use warpglass_runtime::{PerProcess, guard, lock, spawn_quiet_thread};
+use warpglass_trace::HostNs;
 
-/// Paths are never freed. A module whose path would pass these limits goes by that of its parent.
-const MAX_PATH_BYTES: usize = 1024;
-const MAX_BYTES_OF_PATHS: usize = 8 << 20;
+/// How long an operator waits for its module's name, and for how long none does after a failure.
+const PATIENCE: Duration = Duration::from_secs(1);
+const PAUSE_NS: u64 = 10_000_000_000;
 
-/// The most outermost modules of one class that are told apart.
-const MAX_NUMBER: usize = 256;
+static PYTHON: OnceLock<Option<(Api, PythonFrames)>> = OnceLock::new();
 
-static API: OnceLock<Option<Api>> = OnceLock::new();
+/// The addresses of a frame's code and of its first argument.
+type Call = (u64, u64);
 
 #[derive(Default)]
 pub struct Modules {
-    /// The code of `Module.__call__`.
-    call: Option<Object>,
-    /// By its address, a weak reference to each module, and its path.
-    known: FxHashMap<usize, (Object, &'static str)>,
-    /// How many of those were alive when they were last counted.
-    alive: usize,
-    /// The address of the outermost module that last had each name.
-    roots: FxHashMap<&'static str, usize>,
-    paths: FxHashSet<&'static str>,
-    path_bytes: usize,
+    /// The address of the code of `Module.__call__`, or 0 while that is not known.
+    call: AtomicU64,
+    known: Known,
+    names: Mutex<Names>,
+    paused_until: AtomicU64,
 }
 
 impl Modules {
     pub fn prepare() {
-        API.get_or_init(Api::find);
+        let python = PYTHON.get_or_init(|| Api::find().zip(PythonFrames::find()));
+        if python.is_none() && Library::loaded("libtorch_python.so").is_some() {
+            let message = "Operators have no modules, which are found only in a usual build of CPython 3.10 to 3.14 on x86-64.";
+            super::note("no-modules", message);
+        }
     }
 
     /// The path of the innermost module that this thread is in.
     pub fn running() -> Option<&'static str> {
-        static MODULES: PerProcess<Mutex<Modules>> = PerProcess::new();
-        let python = Interpreter::lock(API.get()?.as_ref()?)?;
-        // A collection of garbage may run any code while this is held, so nobody waits for it.
-        let mut modules = MODULES.get_or_init(Mutex::default).try_lock().ok()?;
-        modules.innermost(&python)
-    }
-
-    fn innermost(&mut self, python: &Interpreter) -> Option<&'static str> {
-        let mut frame = Some(python.frame()?);
-        if self.call.is_none() {
-            let class =
-                python.imported()?.item(c"torch.nn.modules.module")?.attribute(c"Module")?;
-            // Tracers replace `__call__` for a while, so it is found by its other name.
-            let method =
-                class.attribute(c"_wrapped_call_impl").or_else(|| class.attribute(c"_call_impl"));
-            self.call = method?.attribute(c"__code__");
-        }
-        let (call, mut new, mut path) = (self.call.as_ref()?.address(), Vec::new(), None);
-        while let Some(inner) = frame.take().filter(|_| path.is_none()) {
-            // SAFETY: it came from the interpreter as a frame.
-            let [code, outer] = unsafe { inner.code_and_outer_frame() };
-            if code?.address() == call {
-                let module = inner.attribute(c"f_locals")?.item(c"self")?;
-                path = self.path_at(module.address());
-                new.extend(path.is_none().then_some(module));
+        static MODULES: PerProcess<Modules> = PerProcess::new();
+        let ((api, frames), modules) =
+            (PYTHON.get()?.as_ref()?, MODULES.get_or_init(Self::default));
+        // SAFETY: the state is this thread's.
+        let calls = unsafe { frames.arguments(api.thread()?) }.filter(|calls| !calls.is_empty())?;
+        let mut path = modules.path_of(&calls);
+        if path.is_none() && HostNs::now().0 >= modules.paused_until.load(Relaxed) {
+            modules.ask_for_names(api, &calls);
+            path = modules.path_of(&calls);
+            if path.is_none() {
+                modules.paused_until.store(HostNs::now().0 + PAUSE_NS, Relaxed);
             }
-            frame = outer;
         }
-        // Naming a module names all its descendants, so few of these are still new in their turn.
-        new.into_iter().rev().fold(path, |caller, module| {
-            self.path_at(module.address()).or_else(|| self.name(module, caller)).or(caller)
-        })
+        path?
     }
 
-    /// The path of the module at this address, unless it is new or has died.
-    fn path_at(&self, address: usize) -> Option<&'static str> {
-        let (reference, path) = self.known.get(&address)?;
-        (reference.call()?.address() == address).then_some(path)
+    /// The innermost module, or none. The outer `None` says that some module has no name yet.
+    fn path_of(&self, calls: &[Call]) -> Option<Option<&'static str>> {
+        let call = Some(self.call.load(Relaxed)).filter(|&call| call != 0)?;
+        let mut modules = calls.iter().rev().filter(|it| it.0 == call);
+        modules.try_fold(None, |_, &(_, module)| self.known.path_at(module as usize).map(Some))
     }
 
-    /// Names a module that is no descendant of any that has run, and its own descendants.
     #[cold]
-    fn name(&mut self, module: Object, caller: Option<&str>) -> Option<&'static str> {
-        self.forget_the_dead();
-        let class = module.class()?.attribute(c"__name__")?.text()?.replace('.', "_");
-        let path = match caller {
-            Some(caller) => self.keep(format!("{caller}.{class}"))?,
-            None => self.name_root(&class, module.address())?,
-        };
-        let mut seen = FxHashSet::from_iter([module.address()]);
-        let mut waiting = VecDeque::from([(module, path)]);
-        while let Some((module, path)) = waiting.pop_front() {
-            let Some(reference) = module.weak_reference() else { continue };
-            // A module that is made on the fly does not take others from the model that owns them.
-            if caller.is_some() && self.path_at(module.address()).is_some() {
-                continue;
-            }
-            self.known.insert(module.address(), (reference, path));
-            let children = module.own_attributes().and_then(|own| own.item(c"_modules"));
-            for (name, child) in children.iter().flat_map(Object::items) {
-                if seen.insert(child.address()) {
-                    let own = name.text().and_then(|name| self.keep(format!("{path}.{name}")));
-                    waiting.push_back((child, own.unwrap_or(path)));
-                }
-            }
+    fn ask_for_names(&'static self, api: &'static Api, calls: &[Call]) {
+        let request = Arc::new(Mutex::new(calls.to_vec()));
+        if api.is_locked() {
+            self.name(api, &request);
+            return;
         }
-        Some(path)
-    }
-
-    /// The name of a class, with a number if an earlier module of that name is still alive.
-    fn name_root(&mut self, class: &str, address: usize) -> Option<&'static str> {
-        let is_free = |name: &String| {
-            self.roots.get(name.as_str()).and_then(|&holder| self.path_at(holder)) != Some(name)
-        };
-        let mut names =
-            [class.to_owned()].into_iter().chain((2..MAX_NUMBER).map(|n| format!("{class}#{n}")));
-        let name = names.find(is_free).unwrap_or_else(|| format!("{class}#{MAX_NUMBER}+"));
-        let name = self.keep(name)?;
-        self.roots.insert(name, address);
-        Some(name)
-    }
-
-    fn keep(&mut self, path: String) -> Option<&'static str> {
-        self.paths.get(path.as_str()).copied().or_else(|| {
-            (path.len() <= MAX_PATH_BYTES && self.path_bytes < MAX_BYTES_OF_PATHS).then(|| {
-                let path: &str = Box::leak(path.into_boxed_str());
-                self.path_bytes += path.len();
-                self.paths.insert(path);
-                path
-            })
-        })
-    }
-
-    fn forget_the_dead(&mut self) {
-        if self.known.len() > 2 * self.alive {
-            self.known.retain(|&address, (reference, _)| {
-                reference.call().is_some_and(|module| module.address() == address)
-            });
-            self.alive = self.known.len();
+        let ((done, wait), shared) = (mpsc::channel(), Arc::clone(&request));
+        let name = move || _ = done.send(guard(|| self.name(api, &shared)));
+        if spawn_quiet_thread("warpglass-names", name).is_ok() {
+            let _ = wait.recv_timeout(PATIENCE);
         }
+        lock(&request).clear();
+    }
+
+    /// `request` holds the calls of a thread that stands still, and is emptied before that goes on.
+    fn name(&self, api: &'static Api, request: &Mutex<Vec<Call>>) -> Option<()> {
+        let python = Interpreter::lock(api)?;
+        // SAFETY: the frames keep their arguments alive for as long as they are listed.
+        let hold = |&(code, argument): &Call| Some((code, unsafe { python.object_at(argument) }?));
+        let mut calls = Vec::from_iter(lock(request).iter().rev().filter_map(hold));
+        let class = python.imported()?.item(c"torch.nn.modules.module")?.attribute(c"Module")?;
+        // Tracers replace `__call__` for a while, so it is found by its other name.
+        let call = class.attribute(c"_wrapped_call_impl")?.attribute(c"__code__")?.address() as u64;
+        self.call.store(call, Relaxed);
+        calls.retain(|(_, argument)| argument.is_of(&class));
+        let calls = Vec::from_iter(calls.into_iter().map(|(code, module)| (module, code == call)));
+        // A collection of garbage may run any code while this is held, so nobody waits for it.
+        self.names.try_lock().ok()?.name_all(&self.known, &calls);
+        Some(())
     }
 }

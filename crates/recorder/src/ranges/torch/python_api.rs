@@ -1,7 +1,8 @@
-//! The few functions of CPython that finding a module needs. All are in its stable interface.
+//! The few functions of CPython that finding a module needs.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr::{NonNull, null_mut};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use warpglass_runtime::library::{Library, text};
 
 type Raw = *mut c_void;
@@ -26,24 +27,37 @@ macro_rules! api {
 api! {
     is_running = "Py_IsInitialized"() -> c_int;
     thread_state = "PyGILState_GetThisThreadState"() -> Raw;
+    is_locked = "PyGILState_Check"() -> c_int;
+    is_subclass = "PyType_IsSubtype"(Raw, Raw) -> c_int;
     lock = "PyGILState_Ensure"() -> c_int;
     unlock = "PyGILState_Release"(c_int) -> ();
     error = "PyErr_Occurred"() -> Raw;
     clear_error = "PyErr_Clear"() -> ();
     retain = "Py_IncRef"(Raw) -> ();
     release = "Py_DecRef"(Raw) -> ();
-    frame = "PyEval_GetFrame"() -> Raw;
     imported = "PyImport_GetModuleDict"() -> Raw;
-    outer_frame = "PyFrame_GetBack"(Raw) -> Raw;
-    code = "PyFrame_GetCode"(Raw) -> Raw;
     class = "PyObject_Type"(Raw) -> Raw;
-    call = "PyObject_CallNoArgs"(Raw) -> Raw;
     attribute = "PyObject_GetAttrString"(Raw, *const c_char) -> Raw;
     item = "PyMapping_GetItemString"(Raw, *const c_char) -> Raw;
     own_attributes = "PyObject_GenericGetDict"(Raw, Raw) -> Raw;
     weak_reference = "PyWeakref_NewRef"(Raw, Raw) -> Raw;
     next_item = "PyDict_Next"(Raw, *mut isize, *mut Raw, *mut Raw) -> c_int;
     utf8 = "PyUnicode_AsUTF8AndSize"(Raw, *mut isize) -> *const c_char;
+}
+
+impl Api {
+    /// This thread's state, unless it has none or Python is ending.
+    pub fn thread(&self) -> Option<u64> {
+        // SAFETY: both may be called at any time.
+        let state = unsafe { ((self.is_running)() != 0).then(|| (self.thread_state)()) }?;
+        (!state.is_null()).then_some(state as u64)
+    }
+
+    /// Whether this thread holds the lock. It also says so in a program with several interpreters.
+    pub fn is_locked(&self) -> bool {
+        // SAFETY: it may be called at any time.
+        unsafe { (self.is_locked)() != 0 }
+    }
 }
 
 /// The interpreter, while this thread holds its lock.
@@ -53,25 +67,26 @@ pub struct Interpreter {
 }
 
 impl Interpreter {
-    /// Takes the lock, unless Python is ending, does not know this thread, or is raising an exception.
+    /// Waits for the lock. Gives `None` if Python is ending, or this thread is raising an exception.
     pub fn lock(api: &'static Api) -> Option<Self> {
-        // SAFETY: the first two may be called at any time, and they say that the others may.
+        // SAFETY: the first may be called at any time, and it says that the others may.
         unsafe {
-            ((api.is_running)() != 0 && !(api.thread_state)().is_null()).then_some(())?;
-            let interpreter = Self { api, state: (api.lock)() };
+            let interpreter =
+                ((api.is_running)() != 0).then(|| Self { api, state: (api.lock)() })?;
             (api.error)().is_null().then_some(interpreter)
         }
     }
 
-    /// The innermost frame of this thread.
-    pub fn frame(&self) -> Option<Object> {
-        // SAFETY: we hold the lock, and the function lends its result.
-        unsafe { Object::borrowed(self.api, (self.api.frame)()) }
+    /// # Safety
+    /// A live object has this address.
+    pub unsafe fn object_at(&self, address: u64) -> Option<Object> {
+        // SAFETY: as the caller promises, and we hold the lock.
+        unsafe { Object::borrowed(self.api, address as Raw) }
     }
 
     /// `sys.modules`.
     pub fn imported(&self) -> Option<Object> {
-        // SAFETY: as above.
+        // SAFETY: we hold the lock, and the function lends its result.
         unsafe { Object::borrowed(self.api, (self.api.imported)()) }
     }
 }
@@ -143,19 +158,21 @@ impl Object {
         unsafe { Self::owned(self.api, (self.api.class)(self.raw.as_ptr())) }
     }
 
-    pub fn call(&self) -> Option<Self> {
-        // SAFETY: as above.
-        unsafe { Self::owned(self.api, (self.api.call)(self.raw.as_ptr())) }
+    /// Whether its class is `class` or one derived from it.
+    pub fn is_of(&self, class: &Self) -> bool {
+        // SAFETY: the lock is held, and the function only compares `class` with a type's bases.
+        self.class().is_some_and(
+            |own| unsafe { (self.api.is_subclass)(own.raw.as_ptr(), class.raw.as_ptr()) } != 0,
+        )
     }
 
-    /// The code of a frame, and the frame that called it.
+    /// The address of what a weak reference refers to, or of `None` if that has died. It needs no lock.
     ///
     /// # Safety
-    /// This is a frame.
-    pub unsafe fn code_and_outer_frame(&self) -> [Option<Self>; 2] {
-        // SAFETY: the lock is held, and both functions take a frame and give a new reference.
-        [self.api.code, self.api.outer_frame]
-            .map(|function| unsafe { Self::owned(self.api, function(self.raw.as_ptr())) })
+    /// This is a weak reference, in a build of Python that has the lock.
+    pub unsafe fn referent(&self) -> usize {
+        // SAFETY: that address is the first word after the object's header.
+        unsafe { AtomicUsize::from_ptr(self.raw.as_ptr().cast::<usize>().add(2)) }.load(Relaxed)
     }
 
     /// The keys and values of a dictionary; none of anything else.
@@ -186,5 +203,13 @@ impl Drop for Object {
     fn drop(&mut self) {
         // SAFETY: the reference is ours, and the lock is held.
         unsafe { (self.api.release)(self.raw.as_ptr()) }
+    }
+}
+
+impl Clone for Object {
+    fn clone(&self) -> Self {
+        // SAFETY: the object is alive, and the lock is held.
+        unsafe { (self.api.retain)(self.raw.as_ptr()) };
+        Self { api: self.api, raw: self.raw }
     }
 }

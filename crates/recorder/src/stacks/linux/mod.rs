@@ -10,5 +10,5 @@ mod python;
 mod raw_stack;
 
 pub use autograd::{follow as follow_autograd, forward_caller};
-pub use inside::{capture, prepare};
+pub use inside::{PythonFrames, capture, prepare};
 pub use outside::{Sampler, sampling_obstacles};

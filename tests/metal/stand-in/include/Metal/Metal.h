@@ -85,6 +85,8 @@ extern NSString *const MTLCommandBufferEncoderInfoErrorKey;
 @protocol MTLHeap <NSObject>
 @property(nonatomic, copy) NSString *label;
 - (NSUInteger)size;
+- (id<MTLTexture>)newTextureWithDescriptor:(MTLTextureDescriptor *)descriptor
+                                    offset:(NSUInteger)offset;
 - (id<MTLBuffer>)newBufferWithLength:(NSUInteger)length options:(NSUInteger)options;
 - (id<MTLTexture>)newTextureWithDescriptor:(MTLTextureDescriptor *)descriptor;
 @end

@@ -50,12 +50,12 @@ pub static HEAP: Hooks = Hooks::new("MTLHeap", &[OF_HEAP]);
 
 /// A method that makes memory of this kind. If it fails, `$wanted` is the size that it found no room for.
 macro_rules! makes {
-    ($selector:literal, $kind:ident, $wanted:expr $(, $name:ident: $type:ty)*) => {
+    ($selector:literal, $kind:ident $(at $offset:ident)?, $wanted:expr $(, $name:ident: $type:ty)*) => {
         around!($selector, |profiler, call, this: &AnyObject $(, $name: $type)*| -> Id {
             let made = call($($name),*);
             // SAFETY: Metal has just made the object, or failed to.
             guard(|| match unsafe { made.as_ref() } {
-                Some(made) => add(profiler, this, made, MemoryKind::$kind),
+                Some(made) => add(profiler, this, made, MemoryKind::$kind, None$(.or(Some($offset)))?),
                 None => refused(profiler, $wanted),
             });
             made
@@ -78,9 +78,9 @@ pub static OF_DEVICE: &[Hook] = &[
 #[rustfmt::skip]
 static OF_HEAP: &[Hook] = &[
     makes!(c"newBufferWithLength:options:", Buffer, None, length: usize, options: usize),
-    makes!(c"newBufferWithLength:options:offset:", Buffer, None, length: usize, options: usize, offset: usize),
+    makes!(c"newBufferWithLength:options:offset:", Buffer at offset, None, length: usize, options: usize, offset: usize),
     makes!(c"newTextureWithDescriptor:", Image, None, descriptor: Id),
-    makes!(c"newTextureWithDescriptor:offset:", Image, None, descriptor: Id, offset: usize),
+    makes!(c"newTextureWithDescriptor:offset:", Image at offset, None, descriptor: Id, offset: usize),
     follows_label!(),
 ];
 
@@ -97,8 +97,14 @@ fn refused(profiler: &Profiler, wanted: Option<usize>) {
 }
 
 /// `maker` is the device or the heap that has made a buffer, a texture or a heap.
-fn add(profiler: &Profiler, maker: &AnyObject, made: &AnyObject, kind: MemoryKind) {
-    // Only a placement heap has offsets, so each resource is given a stretch that no other has had.
+fn add(
+    profiler: &Profiler,
+    maker: &AnyObject,
+    made: &AnyObject,
+    kind: MemoryKind,
+    offset: Option<usize>,
+) {
+    // Only a placement heap has offsets, so in any other a resource gets a stretch that none has had.
     static OFFSET: AtomicU64 = AtomicU64::new(0);
     let heap = MARKER.get(maker).map(handle);
     if heap.is_none() && profiler.yields_to_vulkan() {
@@ -118,7 +124,7 @@ fn add(profiler: &Profiler, maker: &AnyObject, made: &AnyObject, kind: MemoryKin
     match heap {
         Some(heap) => {
             profiler.memory.create(kind, own);
-            let offset = OFFSET.fetch_add(bytes, Relaxed);
+            let offset = offset.map_or_else(|| OFFSET.fetch_add(bytes, Relaxed), |it| it as u64);
             profiler.memory.bind(Object::Resource(kind, own), heap.into(), offset, bytes);
         }
         None => profiler.memory.add_as(own, bytes, kind, Heap::Device),

@@ -3,9 +3,12 @@
 //! A stack that has been seen before is found on the thread's own stack, with little room and no system
 //! call. Anything new is done on a spare stack, since nobody can tell how much room a coroutine has.
 
+mod arguments;
 mod linker;
 mod loaded;
 mod own_memory;
+
+pub use arguments::PythonFrames;
 
 use super::modules::{Cache, Loaded, Position};
 use super::raw_stack::RawStack;

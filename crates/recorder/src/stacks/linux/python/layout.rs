@@ -21,7 +21,9 @@ pub struct Layout {
     pub previous: u64,
     pub progress: Progress,
     pub owner: Option<u64>,
+    pub locals: u64,
     /// Of a `PyCodeObject`.
+    pub argument_count: u64,
     pub flags: u64,
     pub first_line: u64,
     pub file: u64,
@@ -39,6 +41,8 @@ const V3_10: Layout = Layout {
     previous: 24,
     progress: Progress::Index(96),
     owner: None,
+    locals: 352,
+    argument_count: 16,
     flags: 36,
     first_line: 40,
     file: 104,
@@ -53,6 +57,8 @@ const V3_11: Layout = Layout {
     innermost: &[56, 8],
     previous: 48,
     progress: Progress::Pointer(56, 184),
+    locals: 72,
+    argument_count: 56,
     flags: 48,
     first_line: 72,
     file: 112,
@@ -69,6 +75,7 @@ const V3_12: Layout = Layout {
     previous: 8,
     progress: Progress::Pointer(56, 192),
     owner: Some(70),
+    argument_count: 52,
     first_line: 68,
     characters: [40, 56],
     ..V3_11
@@ -82,8 +89,13 @@ const V3_13: Layout = Layout {
     ..V3_12
 };
 
-const V3_14: Layout =
-    Layout { minor_version: 14, progress: Progress::Pointer(56, 208), owner: Some(74), ..V3_13 };
+const V3_14: Layout = Layout {
+    minor_version: 14,
+    progress: Progress::Pointer(56, 208),
+    owner: Some(74),
+    locals: 80,
+    ..V3_13
+};
 
 impl Layout {
     pub fn of(minor_version: u8) -> Option<&'static Self> {

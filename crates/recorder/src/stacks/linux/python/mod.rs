@@ -22,6 +22,9 @@ const CONTENTS: u64 = 32;
 /// Frames with this owner or a higher one only mark a call from C.
 const OWNED_BY_C: u8 = 3;
 
+/// Since 3.14 the lowest bits of a frame's references say how they are counted.
+const REFERENCE_BITS: u64 = 3;
+
 /// Longer names and tables are taken for memory that has been reused.
 const MAX_CHARACTERS: u64 = 4096;
 const MAX_TABLE_BYTES: u64 = 16 << 20;
@@ -52,27 +55,57 @@ impl Layout {
         thread: &PythonThread,
         frames: &mut Vec<Frame>,
     ) -> Option<()> {
+        self.walk(memory, thread, |memory, frame, code| {
+            let offset = match self.progress {
+                Progress::Index(at) => 2 * i64::from(memory.int(frame.wrapping_add(at))?),
+                Progress::Pointer(at, first) => {
+                    memory.word(frame.wrapping_add(at))?.wrapping_sub(code + first).cast_signed()
+                }
+            };
+            frames.push(Frame { code, identity: self.identity(memory, code)?, offset });
+            Some(())
+        })
+    }
+
+    /// As [`Self::read`], with the code and the first argument of each frame that has one.
+    pub fn read_arguments(
+        &self,
+        memory: &mut impl Memory,
+        thread: &PythonThread,
+        calls: &mut Vec<(u64, u64)>,
+    ) -> Option<()> {
+        self.walk(memory, thread, |memory, frame, code| {
+            if memory.int(code + self.argument_count)? > 0 {
+                let argument = memory.word(frame.wrapping_add(self.locals))? & !REFERENCE_BITS;
+                calls.extend((argument != 0).then_some((code, argument)));
+            }
+            Some(())
+        })
+    }
+
+    /// Gives `visit` each frame and its code.
+    #[inline(always)]
+    fn walk<M: Memory>(
+        &self,
+        memory: &mut M,
+        thread: &PythonThread,
+        mut visit: impl FnMut(&mut M, u64, u64) -> Option<()>,
+    ) -> Option<()> {
         (memory.word(thread.state.wrapping_add(self.ident))? == thread.ident).then_some(())?;
         let follow = |at: u64, offset: &u64| memory.word(at.wrapping_add(*offset));
-        let mut frame = self.innermost.iter().try_fold(thread.state, follow)?;
+        let (mut frame, mut visited) = (self.innermost.iter().try_fold(thread.state, follow)?, 0);
         // Markers count too, so that a torn list which runs in a circle ends.
         for _ in 0..3 * Stack::MAX_DEPTH {
-            if frame == 0 || frames.len() > Stack::MAX_DEPTH {
+            if frame == 0 || visited > Stack::MAX_DEPTH {
                 return Some(());
             }
             let field = move |offset: u64| frame.wrapping_add(offset);
             let owner = self.owner.map_or(Some([0]), |owner| memory.array(field(owner)))?;
             if owner[0] < OWNED_BY_C {
-                // Since 3.14 the lowest bits say how the reference is counted.
-                let code = memory.word(field(self.code))? & !3;
+                let code = memory.word(field(self.code))? & !REFERENCE_BITS;
                 (memory.word(code.wrapping_add(TYPE))? == thread.code_type).then_some(())?;
-                let offset = match self.progress {
-                    Progress::Index(at) => 2 * i64::from(memory.int(field(at))?),
-                    Progress::Pointer(at, first) => {
-                        memory.word(field(at))?.wrapping_sub(code + first).cast_signed()
-                    }
-                };
-                frames.push(Frame { code, identity: self.identity(memory, code)?, offset });
+                visit(memory, frame, code)?;
+                visited += 1;
             }
             frame = memory.word(field(self.previous))?;
         }
