@@ -48,6 +48,8 @@ pub enum Class {
     /// Presenting an image, or waiting for the next one to draw to.
     Present,
     Compile,
+    /// A compilation during which the compiler times kernels of its own, on any thread.
+    Tuning,
     Submit,
     Call,
     Mark,
@@ -77,6 +79,7 @@ impl Class {
             HostKind::Zone if name.starts_with("gloo:") || name.starts_with("MPI_") => {
                 Self::Collective
             }
+            HostKind::Zone if name.starts_with("XlaCompile ") => Self::Tuning,
             HostKind::Zone => Self::Zone,
             HostKind::Mark => Self::Mark,
             HostKind::Compile => Self::Compile,

@@ -5,6 +5,7 @@ use super::model::StepSource;
 use super::pattern::{self, FEWEST_STEPS, Opener};
 use super::window::{Window, starting_in};
 use rustc_hash::FxHashMap;
+use std::borrow::Cow;
 use std::cmp::Reverse;
 
 /// The most zones that are examined, those with the most time first.
@@ -61,8 +62,9 @@ impl Marker {
 
     /// A repeating outermost zone, or else the pattern of the kernels.
     pub fn of_work(window: &Window) -> Option<Self> {
-        let pattern = pattern::find(&window.commands, &window.host);
-        let zone = repeating_zone(window, pattern.as_ref().map(|pattern| pattern.calls));
+        let commands = without_tuning(window);
+        let pattern = pattern::find(&commands, &window.host);
+        let zone = repeating_zone(window, &commands, pattern.as_ref().map(|pattern| pattern.calls));
         zone.or(pattern.map(|pattern| Self::Kernel(pattern.opener)))
     }
 
@@ -112,6 +114,22 @@ impl Marker {
     }
 }
 
+/// The commands, less those that ran while a compiler was tuning. Its trials repeat, but are no steps.
+fn without_tuning(window: &Window) -> Cow<'_, [Activity]> {
+    let mut tunings = window.host.iter().filter(|it| it.class == Class::Tuning).peekable();
+    if tunings.peek().is_none() {
+        return Cow::from(&window.commands);
+    }
+    let mut until = 0;
+    let is_own = |command: &Activity| {
+        while let Some(tuning) = tunings.next_if(|it| it.start <= command.start) {
+            until = tuning.end.max(until);
+        }
+        command.start >= until
+    };
+    window.commands.iter().copied().filter(is_own).collect()
+}
+
 fn cut_at<'a>(
     list: &'a [Activity],
     from: u64,
@@ -151,11 +169,15 @@ struct Executions {
 
 /// The outermost zone that repeats and holds most of the work. `kernel_steps` is how many steps the
 /// kernels' order gives: a zone that comes more often than that is a part of a step.
-fn repeating_zone(window: &Window, kernel_steps: Option<usize>) -> Option<Marker> {
+fn repeating_zone(
+    window: &Window,
+    commands: &[Activity],
+    kernel_steps: Option<usize>,
+) -> Option<Marker> {
     let zones = || window.nested.iter().filter(|zone| zone.class == Class::Zone);
     zones().next()?;
-    let sums = running_totals(&window.commands);
-    let before = |time| sums[window.commands.partition_point(|command| command.start < time)];
+    let sums = running_totals(commands);
+    let before = |time| sums[commands.partition_point(|command| command.start < time)];
     let mut found = FxHashMap::<(u32, u32), Executions>::default();
     for zone in zones() {
         let own = found.entry((zone.row, zone.place)).or_default();
