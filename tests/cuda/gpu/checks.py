@@ -9,6 +9,7 @@ from itertools import pairwise
 
 import counters
 import drivers
+import operators
 import lines
 import stacks
 from drivers import adds, notes
@@ -246,12 +247,14 @@ SHARING = [
     torchrun,
     ten_million,
     *drivers.SHARING,
+    *operators.SHARING,
 ]
 ALONE = [
     static_program,
     window,
     sudden_ends,
     *drivers.ALONE,
+    *operators.ALONE,
     *counters.CHECKS,
     *lines.CHECKS,
     *stacks.CHECKS,

@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock, mpsc};
 use std::time::Duration;
 use warpglass_runtime::library::Library;
-use warpglass_runtime::{PerProcess, guard, lock, spawn_quiet_thread};
+use warpglass_runtime::{PerProcess, guard, lock, with_signals_blocked};
 use warpglass_trace::HostNs;
 
 /// How long an operator waits for its module's name, and for how long none does after a failure.
@@ -76,7 +76,9 @@ impl Modules {
         }
         let ((done, wait), shared) = (mpsc::channel(), Arc::clone(&request));
         let name = move || _ = done.send(guard(|| self.name(api, &shared)));
-        if spawn_quiet_thread("warpglass-names", name).is_ok() {
+        // `spawn_quiet_thread` sleeps while its thread starts, and a model may make modules in each step.
+        let thread = std::thread::Builder::new().name("warpglass-names".to_owned());
+        if with_signals_blocked(|| thread.spawn(name)).is_ok() {
             let _ = wait.recv_timeout(PATIENCE);
         }
         lock(&request).clear();
