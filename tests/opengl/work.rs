@@ -159,6 +159,14 @@ fn memory_is_that_of_the_objects_that_exist() {
 }
 
 #[test]
+fn a_pass_is_called_by_its_viewport_however_that_was_set() {
+    let (_, report) = unharmed(Llvmpipe.scenario("viewports"));
+    let sizes = ["10x11", "20x21", "30x31", "40x41", "50x51"];
+    let names = Vec::from_iter(passes(&report).iter().map(|pass| pass.0));
+    assert_eq!(names, sizes.map(|size| format!("{size} pass: sky")));
+}
+
+#[test]
 fn work_through_zink_is_vulkan_only_if_opengl_is_not_recorded() {
     let report = Zink.scenario("frames").options(["--api", "vulkan"]).run().report();
     assert!(report.calls("draw") > 0 && report.rows.iter().all(|row| row.api == "vulkan"));

@@ -427,6 +427,17 @@ static void numbered(void) {
     print_pixel();
 }
 
+/* One pass after each way to set the viewport. */
+static void viewports(void) {
+    glUseProgram(painter("sky", 1));
+    glViewportIndexedf(0, 1, 2, 10, 11), glViewportIndexedf(1, 0, 0, 9, 9), draw(1), glFinish();
+    glViewportIndexedfv(0, (float[]){1, 2, 20, 21}), draw(1), glFinish();
+    glViewportArrayv(0, 2, (float[]){1, 2, 30, 31, 0, 0, 9, 9}), draw(1), glFinish();
+    glViewport(1, 2, 40, 41), glPushAttrib(GL_VIEWPORT_BIT), glViewport(0, 0, 9, 9);
+    glPushAttrib(GL_FOG_BIT), glViewport(1, 2, 50, 51), glPopAttrib(), draw(1), glFinish();
+    glPopAttrib(), draw(1), glFinish();
+}
+
 /* One pass, in which the program with fewer draws takes far longer. */
 static void mixed(void) {
     GLuint light = painter("light", 1), heavy = painter("heavy", 600);
@@ -502,7 +513,7 @@ int main(int count, char **arguments) {
         SCENARIO(pipelines),  SCENARIO(disjoint),      SCENARIO(lost),
         SCENARIO(refused),    SCENARIO(mixed),         SCENARIO(planted),
         SCENARIO(serves),     SCENARIO(numbered),      SCENARIO(named_storage),
-        SCENARIO(egl_error),  SCENARIO(interrupted),
+        SCENARIO(egl_error),  SCENARIO(interrupted),   SCENARIO(viewports),
     };
     setvbuf(stdout, NULL, _IOLBF, 0);
     is_es = count > 2 && !strcmp(arguments[2], "es");

@@ -95,6 +95,8 @@ pub struct Context {
     pub framebuffer: u32,
     pub framebuffer_labels: FxHashMap<u32, Arc<str>>,
     pub viewport: [u32; 2],
+    /// What each open `glPushAttrib` has saved of it.
+    pub saved_viewports: Vec<Option<[u32; 2]>>,
     /// The display list that is being compiled, and whether its commands also run.
     pub list: Option<(u32, bool)>,
     /// Set between `glBegin` and `glEnd`, where nearly every other call is an error.
@@ -146,6 +148,7 @@ impl Context {
             framebuffer: 0,
             framebuffer_labels: FxHashMap::default(),
             viewport: [0; 2],
+            saved_viewports: Vec::new(),
             list: None,
             primitive: None,
             unbalanced_lists: FxHashMap::default(),

@@ -84,6 +84,11 @@ impl Call<'_> {
         self.word(position) as u32
     }
 
+    /// The `GLfloat` at `position` among the floats. It lies in the low half of its register.
+    pub fn float(&self, position: usize) -> f32 {
+        f32::from_bits(self.registers.floats[position].to_bits() as u32)
+    }
+
     #[inline]
     pub fn word_of(&self, parameter: Parameter) -> Option<usize> {
         self.function.position(parameter).map(|position| self.word(position))

@@ -9,6 +9,9 @@ use warpglass_capture::Operation;
 const READ_FRAMEBUFFER: u32 = 0x8CA8;
 const COMPILE: u32 = 0x1300;
 const COMPILE_AND_EXECUTE: u32 = 0x1301;
+const VIEWPORT_BIT: u32 = 0x800;
+/// The depth of the stack of `glPushAttrib` that every driver has.
+const MAX_SAVED: usize = 16;
 
 /// # Safety
 /// The call's arguments are valid.
@@ -82,8 +85,28 @@ unsafe fn before(role: State, call: &Call<'_>, context: &mut Context) {
         // SAFETY: as the caller promises.
         State::PushGroup => context.open_zone(&unsafe { group_name(call) }),
         State::PopGroup => context.close_zone(),
-        State::Viewport | State::UseProgram if context.only_compiles() => {}
+        // The rest can go into a display list.
+        _ if context.only_compiles() => {}
         State::Viewport => context.viewport = [call.int(2), call.int(3)],
+        // Of several viewports, the first names the pass.
+        State::ViewportFloats | State::ViewportArray if call.int(0) != 0 => {}
+        State::ViewportFloats => context.viewport = [2, 3].map(|at| call.float(at) as u32),
+        State::ViewportArray => {
+            let count = call.int_of(Parameter::Count).unwrap_or(1);
+            let address = call.word(usize::from(call.function.words) - 1);
+            // SAFETY: the last argument points to that many rectangles.
+            if let [[_, _, width, height], ..] = *unsafe { array::<[f32; 4]>(address, count) } {
+                context.viewport = [width as u32, height as u32];
+            }
+        }
+        State::PushAttributes if context.saved_viewports.len() == MAX_SAVED => {}
+        State::PushAttributes => {
+            let saved = (call.int(0) & VIEWPORT_BIT != 0).then_some(context.viewport);
+            context.saved_viewports.push(saved);
+        }
+        State::PopAttributes => {
+            context.viewport = context.saved_viewports.pop().flatten().unwrap_or(context.viewport)
+        }
         State::UseProgram => context.bindings.program = call.int(0),
     }
 }
