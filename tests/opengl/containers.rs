@@ -86,3 +86,25 @@ fn a_flatpak_application_is_recorded_and_keeps_its_own_preloads() {
     );
     assert!(!seen.contains("libdl"), "{seen}");
 }
+
+#[test]
+fn doctor_gives_launch_options_for_steam_that_work_at_every_start() {
+    let home = tempfile::Builder::new().prefix("ada's home").tempdir().unwrap();
+    // Flatpak leaves an application's data behind when it uninstalls it.
+    std::fs::create_dir_all(home.path().join(".var/app/com.valvesoftware.Steam")).unwrap();
+    std::fs::write(home.path().join("steam"), "").unwrap();
+    let mut doctor = support::warpglass();
+    doctor.arg("doctor").env("PATH", format!("{}:/usr/bin", home.path().display()));
+    for name in ["HOME", "FLATPAK_USER_DIR", "FLATPAK_SYSTEM_DIR"] {
+        doctor.env(name, home.path());
+    }
+    let said = run(&mut doctor).stdout;
+    assert!(said.contains("\nFlatpak: installed") && !said.contains("as a Flatpak"), "{said}");
+    let options = said.split('`').find(|part| part.ends_with("%command%")).expect(&said);
+    for _ in 0..2 {
+        let mut steam = Command::new("sh");
+        steam.args(["-c", &options.replace("%command%", "echo started")]);
+        assert_eq!(run(&mut steam).assert_success().stdout, "started\n");
+    }
+    assert!(home.path().join("game.wgt").exists());
+}

@@ -66,6 +66,9 @@ impl Doctor {
         }
         for (launcher, advice) in crate::record::containers::describe() {
             writeln!(out, "\n{launcher}: installed\n  {advice}")?;
+            if self.self_test {
+                writeln!(out, "  the self-test does not start it")?;
+            }
         }
         let obstacles = warpglass_recorder::stacks::sampling_obstacles();
         writeln!(

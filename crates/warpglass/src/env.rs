@@ -86,7 +86,7 @@ impl Env {
     }
 }
 
-fn quote(word: &[u8]) -> Vec<u8> {
+pub fn quote(word: &[u8]) -> Vec<u8> {
     if !word.is_empty()
         && word.iter().all(|byte| byte.is_ascii_alphanumeric() || b"/._-:,+".contains(byte))
     {

@@ -39,22 +39,24 @@ pub fn application(command: &Command) -> Option<String> {
 }
 
 /// For `doctor`: each launcher that is installed, and what to know of it.
-pub fn describe() -> Vec<(&'static str, &'static str)> {
+pub fn describe() -> Vec<(&'static str, String)> {
     let path = std::env::var_os("PATH").unwrap_or_default();
     let has = |name: &str| std::env::split_paths(&path).any(|folder| folder.join(name).is_file());
-    let home = std::env::home_dir().unwrap_or_default();
     let all = [
-        (has("wine"), "Wine", "`warpglass record -- wine GAME.exe` records 64-bit programs"),
-        (has("flatpak"), "Flatpak", "use `warpglass record -- flatpak run APP`"),
+        (has("wine"), "Wine", "`warpglass record -- wine GAME.exe` records 64-bit programs".into()),
+        (has("flatpak"), "Flatpak", "use `warpglass record -- flatpak run APP`".into()),
         (
             has("steam"),
             "Steam",
-            "set a 64-bit game's launch options to `warpglass record -o PATH -- %command%`",
+            format!("set a 64-bit game's launch options to `{}`", steam::launch_options()),
         ),
         (
-            home.join(".var/app").join(flatpak::STEAM).is_dir(),
+            flatpak::is_in_use(flatpak::STEAM),
             "Steam as a Flatpak",
-            "its launch options cannot see warpglass: use `warpglass record -- flatpak run com.valvesoftware.Steam`",
+            format!(
+                "its launch options cannot see warpglass: use `warpglass record -- flatpak run {}`",
+                flatpak::STEAM
+            ),
         ),
     ];
     all.into_iter().filter(|it| it.0).map(|(_, name, advice)| (name, advice)).collect()

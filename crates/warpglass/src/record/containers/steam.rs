@@ -28,3 +28,14 @@ pub fn share(files: &[PathBuf], trace: &Path, variables: &mut Variables) {
         }
     }
 }
+
+/// Launch options that work at every start. Steam has its own `PATH` and folder, and shows no errors.
+pub fn launch_options() -> String {
+    let word = |path: PathBuf| {
+        let quoted = crate::env::quote(path.as_os_str().as_encoded_bytes());
+        String::from_utf8_lossy(&quoted).into_owned()
+    };
+    let warpglass = word(env::current_exe().unwrap_or_else(|_| "warpglass".into()));
+    let trace = word(env::home_dir().unwrap_or_else(env::temp_dir).join("game.wgt"));
+    format!("{warpglass} record -o {trace} --force -- %command%")
+}
