@@ -328,6 +328,24 @@ fn gpus_that_take_turns_are_not_all_busy() {
     assert!(on(&trace, "report", &[]).stdout.contains("each of 8 is busy for 12.5%"));
 }
 
+#[test]
+fn the_kernels_that_xla_tries_while_it_compiles_are_not_the_steps() {
+    let steps = |host_zone: &str| {
+        let trace = Fixture::of(|program| {
+            for at in (0..100).map(|trial| trial * MS) {
+                program.dispatch("delay", at, at + MS / 4);
+                program.dispatch("tried", at + MS / 4, at + MS / 2);
+            }
+            program.host(HostKind::Zone, host_zone, 0, 100 * MS);
+            for at in (101..107).map(|step| step * MS) {
+                program.zone("jit(f)", at, at + MS / 2, |it| it.dispatch("own", at, at + MS / 2));
+            }
+        });
+        json(&trace, &[])["steps"]["count"].clone()
+    };
+    assert_eq!(["XlaCompile jit_f", "other"].map(steps), [6, 100]);
+}
+
 /// Four ranks. Rank 2 is 3 ms late, on the host or on its GPU, and the others wait in the collective.
 fn job(is_late_on_host: bool) -> Value {
     let trace = Fixture::of_streams(|folder| {

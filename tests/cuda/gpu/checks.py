@@ -9,8 +9,8 @@ from itertools import pairwise
 
 import counters
 import drivers
-import operators
 import lines
+import operators
 import stacks
 from drivers import adds, notes
 from harness import WARPGLASS, Trace, Worker, build_native, run, script

@@ -3,6 +3,7 @@
 import ctypes
 import sys
 import threading
+import time
 import types
 from collections.abc import Callable
 from typing import Any
@@ -30,9 +31,15 @@ for _ in range(3):
 
 if sys.argv[2:]:
     # This thread keeps Python's lock while it waits for the mutex that the other's operator runs under.
-    other = threading.Thread(target=Module(lambda: torch.run_locked(launch)))
+    other = threading.Thread(
+        target=Module(lambda: torch.run_locked(launch)), daemon=True
+    )
     other.start()
     while not ctypes.c_int.in_dll(torch, "is_locked").value:
         other.join(0.001)
+    # It lets the lock go again only while Python ends, which kills the threads that wait for it.
+    sys.setswitchinterval(1000)
+    sleeper = type("Sleeper", (), {"__del__": lambda _, sleep=time.sleep: sleep(0.1)})()
+    vars(nn)["sleeper"] = sleeper
+    del sleeper
     ctypes.PyDLL(sys.argv[1]).wait_for_mutex()
-    other.join()

@@ -152,7 +152,7 @@ fn modules_are_found_in_each_supported_python() {
 }
 
 #[test]
-fn an_operator_under_a_mutex_that_pythons_lock_waits_for_goes_on_without_its_module() {
+fn an_operator_under_a_mutex_that_pythons_lock_waits_for_goes_on_and_python_ends_unharmed() {
     let by_module = over_other_torch("3.12").arg("locked").run().report_by("module");
     assert_rows(&by_module, &[], &["Module x3 3", "Module.head x3 3", "(no module) x1 1"]);
 }
@@ -312,14 +312,4 @@ fn xla_without_jax_leaves_python_as_it_was() {
     assert!(!recording.output.stderr.contains("Error"), "{}", recording.output.stderr);
     assert!(kernels(&recording)[1..].iter().all(|path| path.starts_with("jit(train_step)/")));
     assert_eq!(recording.report_by("operator").row("jit(train_step) gemm_fusion_dot.9").calls, 1);
-}
-
-#[test]
-fn the_kernels_that_xla_tries_while_it_compiles_are_not_the_steps() {
-    let tuning = "launch 1000 delay\nlaunch 1000 tried\n".repeat(100);
-    let step = "push TSL [XlaModule:#hlo_module=jit_f,program_id=1#]\nlaunch 1000 own\npop TSL\n";
-    let compilation = format!("push TSL [XlaCompile:#module=jit_f#]\n{tuning}pop TSL");
-    let report = replay_after_schemas(&[compilation, step.repeat(6)]).report();
-    let steps = &report.other["steps"];
-    assert_eq!((&steps["begins_with"], &steps["count"]), (&json!("jit(f)"), &json!(6)));
 }

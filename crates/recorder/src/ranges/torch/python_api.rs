@@ -10,7 +10,7 @@ type Raw = *mut c_void;
 macro_rules! api {
     ($($field:ident = $name:literal ($($argument:ty),*) -> $result:ty;)*) => {
         pub struct Api {
-            $($field: unsafe extern "C" fn($($argument),*) -> $result,)*
+            $($field: unsafe extern "C-unwind" fn($($argument),*) -> $result,)*
         }
 
         impl Api {
@@ -60,6 +60,18 @@ impl Api {
     }
 }
 
+/// As Python ends, it unwinds each thread that waits for its lock. Reaching Rust's handlers would abort
+/// the process, so the thread sleeps here until the process exits, as CPython 3.14 itself has it do.
+struct SleepIfEnded;
+
+impl Drop for SleepIfEnded {
+    fn drop(&mut self) {
+        loop {
+            std::thread::park();
+        }
+    }
+}
+
 /// The interpreter, while this thread holds its lock.
 pub struct Interpreter {
     api: &'static Api,
@@ -71,8 +83,10 @@ impl Interpreter {
     pub fn lock(api: &'static Api) -> Option<Self> {
         // SAFETY: the first may be called at any time, and it says that the others may.
         unsafe {
-            let interpreter =
-                ((api.is_running)() != 0).then(|| Self { api, state: (api.lock)() })?;
+            ((api.is_running)() != 0).then_some(())?;
+            let ending = SleepIfEnded;
+            let interpreter = Self { api, state: (api.lock)() };
+            std::mem::forget(ending);
             (api.error)().is_null().then_some(interpreter)
         }
     }
