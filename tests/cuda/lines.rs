@@ -112,8 +112,8 @@ fn a_sampler_that_fails_names_its_fix_and_timings_go_on() {
 #[test]
 fn each_planted_fault_of_a_real_recording_gets_its_cause_and_its_line() {
     let mut found = Vec::new();
-    for (trace, program) in [("slow.wgt", "slow.cu"), ("tri.wgt", "tri.py")] {
-        let (mut report, trace) = (warpglass(), source("tests/cuda/fixtures").join(trace));
+    for (trace, program) in [("slow.wgt", "slow.cu"), ("tri-lines.wgt", "tri.py")] {
+        let (mut report, trace) = (warpglass(), source("tests/reports/fixtures").join(trace));
         report.arg("report").arg(trace).arg("--format=json");
         let report: Value =
             serde_json::from_str(&run(&mut report).assert_success().stdout).unwrap();

@@ -177,9 +177,9 @@ fn a_frame_limiter_is_pacing_and_has_headroom() {
 fn every_summary_fits_one_screen() {
     for entry in std::fs::read_dir(source("tests/reports/fixtures")).unwrap() {
         let path = entry.unwrap().path();
-        // One holds the counters that were asked for, and one has the tables of the whole run too.
+        // Three hold the counters that were asked for, and one has the tables of the whole run too.
         if path.extension().is_some_and(|end| end == "wgt")
-            && ![trace("tri"), trace("flight")].contains(&path)
+            && !["tri", "tri-lines", "slow", "flight"].map(trace).contains(&path)
         {
             let table = on(&path, "report", &[]).stdout;
             assert!((5..=50).contains(&table.lines().count()), "{table}");

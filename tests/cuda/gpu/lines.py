@@ -126,7 +126,24 @@ def python_compilers():
     assert "-lineinfo" in run(WARPGLASS, "annotate", trace.path, "*gemm*").stdout
 
 
+def sampling_among_captures():
+    options = ["--lines", "--start-after=1s", "--duration=700ms"]
+    row = kernels(
+        Trace("captures").record(build("edges"), "captures", options=options)
+    )["spin"]
+    # One multiprocessor takes a sample every 65,536 cycles, and a launch lasts 40 million.
+    launches = row["inside"]["samples"] / (40_000_000 / 65_536)
+    assert abs(launches - row["calls"]) <= 4, (launches, row["calls"])
+
+
+def exit_during_sampling():
+    command = [*Trace("exit").recorder("--lines"), build("edges"), "exit"]
+    assert (seconds := timed(*command)) < 5, seconds
+
+
 CHECKS = [
+    sampling_among_captures,
+    exit_during_sampling,
     planted_causes,
     causes_without_lines,
     strided_triton,

@@ -49,6 +49,8 @@ pub struct Clues<'a> {
     /// A counter's value, if it was measured on launches that are like the rest.
     pub counter: &'a dyn Fn(&str) -> Option<f64>,
     pub limit: Option<Limit>,
+    /// The use of the busiest unit that a verdict considers, in percent.
+    pub busiest_unit: Option<f64>,
     pub profile: Option<&'a Profile>,
     /// The device memory's peak, in bytes a second.
     pub bandwidth: Option<f64>,
@@ -196,7 +198,8 @@ impl Clues<'_> {
 
     fn atomics(&self) -> Option<Cause> {
         let (most, mean) = ((self.counter)("atomic-busiest")?, (self.counter)("atomic-active")?);
-        (most >= MANY_CYCLES && most >= UNEVEN * mean).then_some(())?;
+        let is_busiest = most >= MANY_CYCLES.max(self.busiest_unit.unwrap_or(0.0));
+        (is_busiest && most >= UNEVEN * mean).then_some(())?;
         let text = format!(
             "Its atomic operations contend for a few addresses: one of their units is at {most:.0}% of peak, and the mean is {mean:.1}%. Combine values in each warp or block first."
         );
@@ -291,6 +294,7 @@ mod tests {
             name,
             counter: &counter,
             limit,
+            busiest_unit: counter("busiest"),
             profile: None,
             bandwidth,
             widest_access: 16.0,
@@ -335,6 +339,8 @@ mod tests {
             assert_eq!(codes("my_Mat_Mul", Limit::Compute, healthy), [""; 0], "{code}");
             assert_eq!(codes("my_Mat_Mul", Limit::TooSmall, faulty), [""; 0], "{code}");
         }
+        let streaming = [&atomics(1.0)[..], &[("busiest", 70.0)]].concat();
+        assert_eq!(codes("k", Limit::Memory, &streaming), [""; 0]);
         let small_block = [&idle_threads(0.0)[..], &[("block", 9.0)]].concat();
         assert_eq!(codes("k", Limit::Compute, &small_block), [""; 0]);
         assert_eq!(codes("nbody", Limit::Compute, &product(0.0)), [""; 0]);

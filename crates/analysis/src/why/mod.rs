@@ -38,6 +38,7 @@ pub(crate) fn name_causes(summary: &mut Summary, requested: &BTreeSet<&str>) {
             name: &row.short_name,
             counter: &|name| row.counter_over_time(name).filter(|_| is_typical(name)),
             limit: row.why.as_ref().map(|why| why.limit),
+            busiest_unit: row.why.as_ref().and_then(|why| why.percent_of_peak),
             // Code that could not be read has no instruction of any class.
             profile: row.inside.as_deref().filter(|it| it.has(InstructionClass::Arithmetic)),
             block: row.block.map(|block| block.map(f64::from).iter().product()),

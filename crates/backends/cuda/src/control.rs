@@ -208,11 +208,11 @@ impl Control {
                 || (launches && function.kind == HostKind::Submit)
                 || function.holds_up_the_host()
                 || function.memory.is_some()
-                || (self.counters.is_some() && function.role.is_some())
-                || (self.sampling.is_some()
-                    && matches!(function.role, Some(Role::BeginCapture | Role::EndCapture)));
+                || (self.counters.is_some() && function.role.is_some());
+            // A sampler can end only between captures, which may be after the recording.
+            let is_capture = matches!(function.role, Some(Role::BeginCapture | Role::EndCapture));
             let on = self.options.host_calls || (domain == abi::DOMAIN_DRIVER && is_needed);
-            subscription.switch(callback, any && on);
+            subscription.switch(callback, (any && on) || (is_capture && self.sampling.is_some()));
         }
         for id in [abi::PROFILER_START, abi::PROFILER_STOP] {
             subscription.switch((abi::DOMAIN_DRIVER, id), any && self.options.between.is_some());

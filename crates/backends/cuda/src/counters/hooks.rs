@@ -234,6 +234,10 @@ impl Counters {
         let context = self.context(self.may_measure())?;
         let mut state = lock(&context.state);
         let is_spent = state.is_sampled && state.handovers >= MAX_HANDOVERS;
+        if is_spent && !self.observed.spent_handovers.swap(true, Relaxed) {
+            let message = "Counters and --lines take turns, which is slow, so counters were read only early in the run. Kernels that first ran later have lines and no counters.";
+            self.stream().note("counters-ended", message);
+        }
         let decision = if self.may_measure() && !state.plan.sets.is_empty() && !is_spent {
             let present = state.present_set();
             state.schedule.decide(launch.symbol, launch.form, present, is_eligible)

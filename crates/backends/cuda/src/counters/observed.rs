@@ -16,6 +16,7 @@ pub struct Observed {
     pub captured_named_kernel: AtomicBool,
     pub collective: AtomicBool,
     pub pass: AtomicBool,
+    pub spent_handovers: AtomicBool,
     pub unmeasured_graph: AtomicBool,
     /// The graphs that can be replayed: a number that is never used again, and their kernels.
     pub graphs: Mutex<FxHashMap<usize, (u64, usize)>>,

@@ -13,6 +13,7 @@
 pub mod abi;
 mod context;
 mod cubins;
+mod queued_work;
 mod reasons;
 mod sampler;
 mod tally;
@@ -49,7 +50,6 @@ thread_local! {
 
 pub struct Sampling {
     session: &'static Session,
-    driver: Driver,
     api: Api,
     cubins: Cubins,
     /// Whether kernels are being traced.
@@ -89,11 +89,10 @@ impl Sampling {
             give_up(session, &Obstacle::new(cause, "record once with each"));
             return None;
         }
-        let api = Api::open(cupti).inspect_err(|why| give_up(session, why)).ok()?;
+        let api = Api::open(driver, cupti).inspect_err(|why| give_up(session, why)).ok()?;
         let writer = CodeWriter::new(session.settings(), HostNs::now());
         Some(SAMPLING.get_or_init(|| Self {
             session,
-            driver: driver.clone(),
             api,
             cubins: Cubins::default(),
             is_on: AtomicBool::default(),
@@ -187,7 +186,8 @@ impl Sampling {
 
     fn on_context_created(&'static self, handle: usize) {
         self.with_contexts(|contexts| {
-            let gpu = self.api.device(handle).and_then(|it| self.driver.gpus().into_iter().nth(it));
+            let gpu =
+                self.api.device(handle).and_then(|it| self.api.driver.gpus().into_iter().nth(it));
             let major = gpu.map_or(0, |it| it.limits.major);
             contexts.all.push(Context::new(handle, major, Counters::in_use().is_some()));
         });

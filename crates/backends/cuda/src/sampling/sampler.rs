@@ -1,14 +1,12 @@
 //! CUPTI's sampler of program counters, for one context.
 
 use super::abi::{self, Attribute, Count, Data, Record, Switch};
-use super::reasons;
 use super::tally::Fresh;
-use crate::call_nesting::unobserved;
+use super::{queued_work, reasons};
 use crate::cupti::{Cupti, Error};
+use crate::driver::Driver;
 use crate::obstacle::Obstacle;
-use std::mem::ManuallyDrop;
 use std::time::Duration;
-use warpglass_runtime::guard;
 use warpglass_runtime::library::{Library, bytes, functions, text};
 use warpglass_trace::code::Stall;
 
@@ -39,11 +37,12 @@ functions!(Functions {
 /// CUPTI's functions for sampling.
 pub struct Api {
     cupti: Cupti,
+    pub driver: Driver,
     functions: Functions,
 }
 
 impl Api {
-    pub fn open(cupti: &Cupti) -> Result<Self, Obstacle> {
+    pub fn open(driver: &Driver, cupti: &Cupti) -> Result<Self, Obstacle> {
         let library =
             Library::open(&cupti.path).ok().filter(|_| cupti.version >= abi::FIRST_VERSION);
         let functions = library.and_then(|it| Functions::load(&it).ok()).ok_or_else(|| {
@@ -54,7 +53,7 @@ impl Api {
         for helper in crate::perf::HELPERS {
             let _ = Library::open(cupti.path.with_file_name(helper));
         }
-        Ok(Self { cupti: cupti.clone(), functions })
+        Ok(Self { cupti: cupti.clone(), driver: driver.clone(), functions })
     }
 
     /// What samples call a cubin.
@@ -288,19 +287,17 @@ impl Sampler {
         }
     }
 
-    /// The same on another thread, because a kernel may never end, or wait for the calling thread.
+    /// The same, unless a kernel does not end, which may be waiting for the calling thread.
     pub fn end_soon(self) -> Ending {
-        let (sender, receiver) = std::sync::mpsc::channel();
-        // If no thread can be had, CUPTI goes on writing to the sampler's buffer.
-        let sampler = ManuallyDrop::new(self);
-        let end = move || {
-            guard(|| sender.send(unobserved(|| ManuallyDrop::into_inner(sampler).end())).ok())
-        };
-        let _ = std::thread::Builder::new().name("warpglass-lines".to_owned()).spawn(end);
-        receiver.recv_timeout(MAX_WAIT).unwrap_or_else(|_| {
-            let cause = "the GPU was still busy two seconds after sampling was to end, so the last samples are lost";
-            let fault = Some(Obstacle::new(cause, "wait for the GPU before the recording ends"));
-            Ending { samples: Fresh::default(), fault, is_stuck: true }
-        })
+        // SAFETY: the context is live.
+        if unsafe { queued_work::outlasts(&self.api.driver, self.context, MAX_WAIT) } != Some(true)
+        {
+            return self.end();
+        }
+        // CUPTI goes on writing to its buffer.
+        std::mem::forget(self);
+        let cause = "the GPU was still busy two seconds after sampling was to end, so the last samples are lost";
+        let fault = Some(Obstacle::new(cause, "wait for the GPU before the recording ends"));
+        Ending { samples: Fresh::default(), fault, is_stuck: true }
     }
 }
