@@ -21,8 +21,9 @@ const LISTS: [(&str, &str); 4] = [
 pub fn is_in_use(application: &str) -> bool {
     // Its data outlasts it. Asking Flatpak alone would make a repository in the home folder.
     let data = env::home_dir().unwrap_or_default().join(".var/app").join(application);
-    let info = || Command::new("flatpak").args(["info", application]).stdin(Stdio::null()).output();
-    data.is_dir() && info().is_ok_and(|info| info.status.success())
+    let mut info = Command::new("flatpak");
+    info.args(["info", "--show-ref", application]).stdin(Stdio::null());
+    data.is_dir() && info.output().is_ok_and(|info| info.status.success())
 }
 
 /// A command line that holds `flatpak [OPTIONS] run [OPTIONS] APP`.
