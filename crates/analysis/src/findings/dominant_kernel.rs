@@ -108,7 +108,9 @@ fn largest_pipeline(evidence: &Evidence<'_>, pass: &Row) -> Option<String> {
     }));
     let &(part, row) = parts.iter().max_by(|a, b| a.0.total_cmp(&b.0))?;
     let top = row.inside.as_deref().map(inside).unwrap_or_default();
+    let estimate = row.in_passes.as_ref()?.estimate;
+    let is_close = estimate.margin_ns().is_some_and(|margin| margin <= estimate.ns / 2);
     // What has no estimate might be larger.
-    (part > 1.0 - parts.iter().map(|(part, _)| part).sum::<f64>())
+    (is_close && part > 1.0 - parts.iter().map(|(part, _)| part).sum::<f64>())
         .then(|| format!(" About {:.0}% of it is {}.{top}", 100.0 * part, name(row)))
 }
