@@ -167,6 +167,23 @@ fn a_pass_is_called_by_its_viewport_however_that_was_set() {
 }
 
 #[test]
+fn angle_is_recorded_as_vulkan_unless_it_is_a_library() {
+    let program = crate::compile("angle", "angle", &["-lvulkan"]);
+    let library = crate::compile("angle", "libGLESv2.so", &["-shared", "-fPIC", "-lvulkan"]);
+    for (loaded, fills) in [("libGLESv2.so.2".as_ref(), 1), (library.as_os_str(), 0)] {
+        let report = Llvmpipe.record(&program).env("LD_PRELOAD", loaded).run().report();
+        assert_eq!(report.calls("fill"), fills, "{loaded:?}");
+    }
+}
+
+#[test]
+fn the_summary_names_the_program_behind_a_wrapper() {
+    let recording = Llvmpipe.record("env").arg(&*crate::SCENARIOS).arg("unflushed").run();
+    recording.output.assert_says("env, GPU work in scenarios");
+    assert!(!Llvmpipe.scenario("unflushed").run().output.stderr.contains("GPU work in"));
+}
+
+#[test]
 fn work_through_zink_is_vulkan_only_if_opengl_is_not_recorded() {
     let report = Zink.scenario("frames").options(["--api", "vulkan"]).run().report();
     assert!(report.calls("draw") > 0 && report.rows.iter().all(|row| row.api == "vulkan"));

@@ -212,6 +212,13 @@ pub fn programs(summary: &Summary) -> Vec<String> {
     if let ([line], 2..) = (&mut lines[..], summary.processes.len()) {
         *line += &format!(", {} with GPU work", counted(summary.processes.len() as u64, "process"));
     }
+    // The command may be only a wrapper, such as `env`.
+    if let ([line], [only]) = (&mut lines[..], &summary.processes[..]) {
+        let program = fitted(&only.process.program, 100);
+        if !line.contains(&program) {
+            *line += &format!(", GPU work in {program}");
+        }
+    }
     lines
 }
 
