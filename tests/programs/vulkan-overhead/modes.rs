@@ -18,10 +18,10 @@ type Part = fn(&Reply) -> f64;
 pub fn lines(plan: &Plan) -> Result<()> {
     let cases = KERNELS.iter().flat_map(|&(kernel, groups, rounds)| {
         [(false, "overlapping"), (true, "barriers")].map(|(barriers, order)| {
-            (format!("{kernel}, {order}"), Request::Sample(plan.case(groups, rounds, barriers)))
+            (format!("{kernel}, {order}"), Request::Mean(plan.case(groups, rounds, barriers)))
         })
     });
-    compare(plan, ("A dispatch", 9), &[Setup::AUTO, Setup::Lines], &Vec::from_iter(cases)).map(drop)
+    compare(plan, ("A dispatch", 5), &[Setup::AUTO, Setup::Lines], &Vec::from_iter(cases)).map(drop)
 }
 
 /// The draws that `auto` times at random.

@@ -20,6 +20,7 @@ pub const LOOP_BATCH: u32 = 200;
 pub const DRAWS: u32 = 2000;
 /// Quick cases repeat for this long, and give their median.
 const SAMPLE: Duration = Duration::from_millis(20);
+const LONG_SAMPLE: Duration = Duration::from_millis(200);
 
 /// What a command buffer holds.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -47,6 +48,8 @@ pub enum Feed {
 pub enum Request {
     /// Measure one case.
     Sample(Case),
+    /// Likewise for longer, and give the mean, which holds costs that come seldom.
+    Mean(Case),
     /// Run one buffer.
     Once(Case),
     /// Keep the queue full with this many buffers.
@@ -122,6 +125,7 @@ pub fn serve(stride: Option<u32>) -> Result<()> {
             device: gpu.adapter.name(),
             ..match request {
                 Request::Sample(case) => worker.sample(&commands, case)?,
+                Request::Mean(case) => worker.mean(&commands, case)?,
                 Request::Once(case) => worker.run(&commands, case)?,
                 Request::Saturate(case, buffers) => worker.saturate(case, buffers)?,
                 Request::Stream(feed, buffers) => worker.stream(feed, buffers)?,
@@ -195,12 +199,23 @@ impl<'a> Worker<'a> {
         })
     }
 
-    fn sample(&mut self, commands: &Commands, case: Case) -> Result<Reply> {
+    fn repeat(&mut self, commands: &Commands, case: Case, time: Duration) -> Result<Vec<Reply>> {
         let start = Instant::now();
         let mut runs = Vec::new();
-        while runs.is_empty() || start.elapsed() < SAMPLE {
+        while runs.is_empty() || start.elapsed() < time {
             runs.push(self.run(commands, case)?);
         }
+        Ok(runs)
+    }
+
+    fn mean(&mut self, commands: &Commands, case: Case) -> Result<Reply> {
+        let runs = self.repeat(commands, case, LONG_SAMPLE)?;
+        let wall_ns = runs.iter().map(|run| run.wall_ns).sum::<f64>() / runs.len() as f64;
+        Ok(Reply { wall_ns, ..Default::default() })
+    }
+
+    fn sample(&mut self, commands: &Commands, case: Case) -> Result<Reply> {
+        let runs = self.repeat(commands, case, SAMPLE)?;
         Ok(Reply {
             wall_ns: median(runs.iter().map(|run| run.wall_ns)),
             record_ns: median(runs.iter().map(|run| run.record_ns)),

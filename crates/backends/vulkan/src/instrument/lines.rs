@@ -3,6 +3,7 @@
 use super::Recorder;
 use crate::results::barrier;
 use ash::vk::{self, Handle};
+use warpglass_trace::HostNs;
 
 impl Recorder<'_> {
     /// The program has bound this for compute. A shader object binds no pipeline.
@@ -16,7 +17,8 @@ impl Recorder<'_> {
     /// Comes before a dispatch, or else after it. Both pipelines have one layout, so all else stays bound.
     pub(super) fn switch_measured_copy(&mut self, is_before: bool) {
         let Some((measured, is_bound)) = &mut self.state.measured_copy else { return };
-        let is_wanted = is_before && measured.choose(self.profiler.session.settings());
+        let recorded_from = self.profiler.session.settings().record_from;
+        let is_wanted = is_before && measured.choose(HostNs::now(), recorded_from);
         if std::mem::replace(is_bound, is_wanted) != is_wanted {
             let pipeline = if is_wanted { measured.copy } else { measured.original };
             let (device, point) = (&self.profiler.gpu.device, vk::PipelineBindPoint::COMPUTE);
