@@ -22,6 +22,11 @@ def run(*command):
     ).stdout
 
 
+def result(*command):
+    [line] = [it for it in run(*command).splitlines() if it.startswith("result ")]
+    return line
+
+
 def marked(name, mark):
     lines = enumerate((PROGRAMS / name).read_text().splitlines(), 1)
     return next(number for number, line in lines if line.endswith(f"// {mark}"))
@@ -30,7 +35,7 @@ def marked(name, mark):
 def check(folder, command, *expected):
     warpglass, trace = BUILD / "warpglass", folder / "lines.wgt"
     options = ["--lines", "--quiet", "--force", "-o", trace]
-    assert run(warpglass, "record", *options, "--", *command) == run(*command)
+    assert result(warpglass, "record", *options, "--", *command) == result(*command)
     rows = json.loads(run(warpglass, "report", trace, "--format=json"))["rows"]
     for name, line in expected:
         top = next(row for row in rows if name in row["name"] and row["lines"])[

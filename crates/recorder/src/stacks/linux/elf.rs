@@ -1,13 +1,26 @@
 //! What a loaded program or library says of itself, through its program headers.
 
+use super::memory::Memory;
 use framehop::ExplicitModuleSectionInfo;
-use libc::{Elf64_Phdr, PF_X, PT_GNU_EH_FRAME, PT_LOAD, PT_NOTE};
+use libc::{Elf64_Ehdr, Elf64_Phdr, PF_X, PT_GNU_EH_FRAME, PT_LOAD, PT_NOTE};
 use std::borrow::Cow;
+use std::mem::offset_of;
 use std::ops::Range;
 
 pub type Bytes = Cow<'static, [u8]>;
 
 pub const FINGERPRINT_BYTES: usize = 64;
+
+/// The address and the contents of the program headers of the ELF file that is mapped at `start`.
+pub fn program_headers(memory: &mut impl Memory, start: u64) -> Option<(u64, Vec<Elf64_Phdr>)> {
+    (memory.array(start)? == *b"\x7fELF").then_some(())?;
+    let first = start.checked_add(memory.word(start + offset_of!(Elf64_Ehdr, e_phoff) as u64)?)?;
+    let count = u16::from_le_bytes(memory.array(start + offset_of!(Elf64_Ehdr, e_phnum) as u64)?);
+    let bytes = memory.bytes(first, u64::from(count) * size_of::<Elf64_Phdr>() as u64)?;
+    // SAFETY: each chunk is as long as a header, which holds only integers.
+    let header = |chunk: &[u8]| unsafe { chunk.as_ptr().cast::<Elf64_Phdr>().read_unaligned() };
+    Some((first, Vec::from_iter(bytes.chunks_exact(size_of::<Elf64_Phdr>()).map(header))))
+}
 
 /// The parts of a module that unwinding needs.
 pub struct Image {

@@ -3,11 +3,11 @@
 //! Its list has a lock, which a thread may hold while it waits for one of the caller's, such as Python's.
 //! So the list is walked only where the C library is older than `_dl_find_object`, which takes no lock.
 
-use super::super::memory::{Memory, PAGE};
+use super::super::elf::program_headers;
+use super::super::memory::PAGE;
 use super::own_memory::Probed;
-use libc::{Elf64_Ehdr, Elf64_Phdr, PT_LOAD, dl_phdr_info};
+use libc::{Elf64_Phdr, PT_LOAD, dl_phdr_info};
 use std::ffi::{c_char, c_int, c_void};
-use std::mem::offset_of;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::time::{Duration, Instant};
@@ -99,12 +99,8 @@ impl Linker {
 
 /// The address and the number of the program headers of the ELF file that is mapped at `start`.
 fn headers_at(start: u64) -> Option<(u64, u16)> {
-    let memory = &mut Probed::new();
-    (memory.array(start)? == *b"\x7fELF").then_some(())?;
-    let first = start.checked_add(memory.word(start + offset_of!(Elf64_Ehdr, e_phoff) as u64)?)?;
-    let count = u16::from_le_bytes(memory.array(start + offset_of!(Elf64_Ehdr, e_phnum) as u64)?);
-    memory.bytes(first, u64::from(count) * size_of::<Elf64_Phdr>() as u64)?;
-    (first % 8 == 0).then_some((first, count))
+    let (first, headers) = program_headers(&mut Probed::new(), start)?;
+    (first % 8 == 0).then_some((first, headers.len() as u16))
 }
 
 fn search_list(address: u64) -> Option<dl_phdr_info> {

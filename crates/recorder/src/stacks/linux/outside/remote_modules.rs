@@ -1,11 +1,9 @@
 //! The modules of another process, each read when a stack first reaches it.
 
-use super::super::elf::{Bytes, Image};
+use super::super::elf::{Bytes, Image, program_headers};
 use super::super::memory::Memory;
 use super::super::modules::Modules;
 use super::remote_memory::RemoteMemory;
-use libc::{Elf64_Ehdr, Elf64_Phdr};
-use std::mem::offset_of;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 use warpglass_runtime::interpose::{Mapping, mappings_in};
@@ -60,13 +58,7 @@ impl RemoteModules {
 }
 
 fn read_image(memory: &mut RemoteMemory, start: u64) -> Option<Image> {
-    let offset = memory.word(start + offset_of!(Elf64_Ehdr, e_phoff) as u64)?;
-    let count = u16::from_le_bytes(memory.array(start + offset_of!(Elf64_Ehdr, e_phnum) as u64)?);
-    let bytes = memory
-        .bytes(start.checked_add(offset)?, u64::from(count) * size_of::<Elf64_Phdr>() as u64)?;
-    // SAFETY: each chunk is as long as a header, which holds only integers.
-    let header = |chunk: &[u8]| unsafe { chunk.as_ptr().cast::<Elf64_Phdr>().read_unaligned() };
-    let headers = Vec::from_iter(bytes.chunks_exact(size_of::<Elf64_Phdr>()).map(header));
+    let (_, headers) = program_headers(memory, start)?;
     let first = headers.iter().find(|header| header.p_type == libc::PT_LOAD)?;
     let bias = start.wrapping_sub(first.p_vaddr.wrapping_sub(first.p_offset));
     Image::new(bias, &headers, |part| {
