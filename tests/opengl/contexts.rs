@@ -14,10 +14,13 @@ fn each_context_has_its_own_queue_and_may_move_between_threads() {
 }
 
 #[test]
-fn the_last_pass_is_read_when_its_context_is_released() {
+fn the_last_pass_is_read_after_a_release_a_map_or_a_query() {
     // Without threads of its own, llvmpipe finishes work as it is flushed.
-    let (_, report) = unharmed(Llvmpipe.scenario("unflushed"));
-    assert_eq!((passes(&report), report.calls("draw")), (vec![("64x64 pass: sky", 1, 0)], 3));
+    for ending in ["unflushed", "maps", "asks"] {
+        let (_, report) = unharmed(Llvmpipe.scenario(ending));
+        assert_eq!(passes(&report), [("64x64 pass: sky", 1, 0)], "{ending}");
+        assert_eq!(report.calls("draw"), 3, "{ending}");
+    }
 }
 
 #[test]

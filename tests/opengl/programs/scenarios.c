@@ -321,6 +321,15 @@ static void unflushed(void) { glUseProgram(painter("sky", 1)), draw(3); }
 static void destroyed(void) { unflushed(), eglDestroyContext(display, context), use(NULL, NULL); }
 static void terminated(void) { unflushed(), eglTerminate(display), use(NULL, NULL); }
 static void exits(void) { unflushed(), exit(0); }
+static void maps(void) {
+    buffer(GL_ARRAY_BUFFER, 16, NULL), unflushed();
+    glMapBufferRange(GL_ARRAY_BUFFER, 0, 16, GL_MAP_READ_BIT), exit(0);
+}
+static void asks(void) {
+    GLuint query, samples;
+    glGenQueries(1, &query), glBeginQuery(GL_SAMPLES_PASSED, query), unflushed();
+    glEndQuery(GL_SAMPLES_PASSED), glGetQueryObjectuiv(query, GL_QUERY_RESULT, &samples), exit(0);
+}
 static void abrupt(void) { unflushed(), _exit(0); }
 
 static void forks(void) {
@@ -504,16 +513,17 @@ int main(int count, char **arguments) {
         const char *name;
         void (*run)(void);
     } scenarios[] = {
-        SCENARIO(frames),     SCENARIO(many_frames),   SCENARIO(commands),
-        SCENARIO(own_timers), SCENARIO(sleeps),        SCENARIO(query_buffer),
-        SCENARIO(lists),      SCENARIO(picked_names),  SCENARIO(own_errors),
-        SCENARIO(threads),    SCENARIO(exits),         SCENARIO(unflushed),
-        SCENARIO(destroyed),  SCENARIO(terminated),    SCENARIO(abrupt),
-        SCENARIO(forks),      SCENARIO(never_flushes), SCENARIO(memory),
-        SCENARIO(pipelines),  SCENARIO(disjoint),      SCENARIO(lost),
-        SCENARIO(refused),    SCENARIO(mixed),         SCENARIO(planted),
-        SCENARIO(serves),     SCENARIO(numbered),      SCENARIO(named_storage),
-        SCENARIO(egl_error),  SCENARIO(interrupted),   SCENARIO(viewports),
+        SCENARIO(frames),        SCENARIO(many_frames),   SCENARIO(commands),
+        SCENARIO(own_timers),    SCENARIO(sleeps),        SCENARIO(query_buffer),
+        SCENARIO(lists),         SCENARIO(picked_names),  SCENARIO(own_errors),
+        SCENARIO(threads),       SCENARIO(exits),         SCENARIO(maps),
+        SCENARIO(asks),          SCENARIO(unflushed),     SCENARIO(destroyed),
+        SCENARIO(terminated),    SCENARIO(abrupt),        SCENARIO(forks),
+        SCENARIO(never_flushes), SCENARIO(memory),        SCENARIO(pipelines),
+        SCENARIO(disjoint),      SCENARIO(lost),          SCENARIO(refused),
+        SCENARIO(mixed),         SCENARIO(planted),       SCENARIO(serves),
+        SCENARIO(numbered),      SCENARIO(named_storage), SCENARIO(egl_error),
+        SCENARIO(interrupted),   SCENARIO(viewports),
     };
     setvbuf(stdout, NULL, _IOLBF, 0);
     is_es = count > 2 && !strcmp(arguments[2], "es");

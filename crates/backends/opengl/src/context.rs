@@ -108,6 +108,8 @@ pub struct Context {
     pub is_lost: bool,
     /// The size of the last storage that the driver refused, until the program has read why.
     pub refused_bytes: Option<u64>,
+    /// The program's query that it has used last, unless it has flushed since.
+    pub newest_query: Option<u32>,
     /// Commands that found no room in the log.
     pub dropped: u64,
     open: Option<Open>,
@@ -155,6 +157,7 @@ impl Context {
             tested_on: None,
             is_lost: false,
             refused_bytes: None,
+            newest_query: None,
             dropped: 0,
             open: None,
             zones: Vec::new(),
@@ -349,7 +352,7 @@ impl Context {
     /// Comes before a call that sends the commands so far to the GPU, which may then go idle.
     pub fn before_flush(&mut self) {
         self.end();
-        self.stamped = None;
+        (self.stamped, self.newest_query) = (None, None);
     }
 
     fn start_stamp(&mut self) {

@@ -15,6 +15,7 @@ mod capture;
 pub mod client;
 mod context;
 mod draw_runs;
+mod draw_thunks;
 mod driver;
 mod formats;
 mod functions;

@@ -231,6 +231,10 @@ impl Collector for Recorder {
     }
 
     fn finish(&self) {
+        // Work that is listed as in flight would read like a hang.
+        self.collect(false);
+        let give_up = |writer: &Writer| lock(&writer.context).timer.abandon(Missing::Unread);
+        lock(&self.collection).writers.iter().for_each(give_up);
         self.collect(true);
         let Collection { events, writers, .. } = &mut *lock(&self.collection);
         writers.iter_mut().for_each(|writer| writer.close_zones(events));

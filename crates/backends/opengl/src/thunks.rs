@@ -5,7 +5,7 @@
 //! the arguments by the positions that the registry gives.
 
 use crate::functions::{Function, Parameter};
-use crate::hooks;
+use crate::{draw_thunks, hooks};
 use rustc_hash::FxHashMap;
 use std::arch::naked_asm;
 use std::sync::{Mutex, OnceLock};
@@ -31,21 +31,24 @@ static SLOTS: [OnceLock<Slot>; THUNKS] = [const { OnceLock::new() }; THUNKS];
 pub fn wrap(function: &'static Function, original: usize, get_proc_address: usize) -> usize {
     static KNOWN: Mutex<Option<FxHashMap<(&str, usize), usize>>> = Mutex::new(None);
     let first = first_thunk();
-    if original == 0 || (first..first + THUNKS * THUNK_BYTES).contains(&original) {
+    let is_thunk = (first..first + THUNKS * THUNK_BYTES).contains(&original);
+    if original == 0 || is_thunk || draw_thunks::is_thunk(original) {
         return original;
     }
     let mut known = lock(&KNOWN);
     let known = known.get_or_insert_default();
-    let next = known.len();
-    let index = *known.entry((function.name, original)).or_insert(next);
-    let Some(slot) = SLOTS.get(index) else {
-        if next == THUNKS {
-            warn("this process has too many OpenGL libraries, so some calls are not recorded");
-        }
-        return original;
-    };
-    slot.get_or_init(|| Slot { function, original, get_proc_address });
-    first + index * THUNK_BYTES
+    let index = known.len();
+    *known.entry((function.name, original)).or_insert_with(|| {
+        let Some(slot) = SLOTS.get(index) else {
+            if index == THUNKS {
+                warn("this process has too many OpenGL libraries, so some calls are not recorded");
+            }
+            return original;
+        };
+        slot.get_or_init(|| Slot { function, original, get_proc_address });
+        let general = first + index * THUNK_BYTES;
+        draw_thunks::shorten(function, original, general).unwrap_or(general)
+    })
 }
 
 fn first_thunk() -> usize {

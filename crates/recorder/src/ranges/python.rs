@@ -70,7 +70,12 @@ pub fn close(id: u64) {
 /// launch begins another when this changes.
 #[inline]
 pub fn changes() -> u32 {
-    if IS_USED.load(Relaxed) { CHANGES.get() } else { 0 }
+    // Inlined, the thread's storage would be looked up either way.
+    #[inline(never)]
+    fn look_up() -> u32 {
+        CHANGES.get()
+    }
+    if IS_USED.load(Relaxed) { look_up() } else { 0 }
 }
 
 fn close_range(key: Key) {

@@ -137,6 +137,14 @@ pub unsafe fn run(call: &Call<'_>) -> usize {
     })
 }
 
+/// If a draw needs only to be counted, counts it and makes `call`. Says whether that was so.
+#[inline(always)]
+pub fn run_plain_draw(vertices: u32, instances: u32, call: impl FnOnce()) -> bool {
+    let count = |it: Current| work::metered(it, || it.plain_draws().add(vertices, instances));
+    let hook = |thread: &Thread| thread.current().is_some_and(count).then(call);
+    THREAD.with(|thread| thread.enter(|| hook(thread))).flatten().is_some()
+}
+
 /// Runs `work`, whose calls of OpenGL are not the program's.
 pub fn unrecorded(work: impl FnOnce()) {
     THREAD.with(|thread| thread.enter(work));

@@ -23,6 +23,13 @@ pub unsafe fn run(role: Sync, call: &Call<'_>, current: Current) -> usize {
         current.with(|context| context.poll(with_fresh));
         guard(|| current.recorder.session.after_call());
     };
+    // The call may make the driver send all work and wait for it, and may be the program's last.
+    let read_back = || {
+        current.with(Context::before_flush);
+        let result = current.time(call, HostKind::Wait, STALL_NS);
+        poll(false);
+        result
+    };
     match role {
         Sync::Flush => {
             current.with(Context::before_flush);
@@ -39,17 +46,23 @@ pub unsafe fn run(role: Sync, call: &Call<'_>, current: Current) -> usize {
             poll(true);
             result
         }
+        Sync::Map if maps_for_reading(call) => read_back(),
         Sync::Map => current.time(call, HostKind::Wait, STALL_NS),
         Sync::QueryResult => {
-            give_up(&[call.int(0)]);
-            if call.int(1) == QUERY_RESULT {
-                current.time(call, HostKind::Wait, STALL_NS)
-            } else {
-                call.pass_on()
+            let query = call.int(0);
+            give_up(&[query]);
+            match call.int(1) {
+                QUERY_RESULT if current.with(|it| it.newest_query == Some(query)) == Some(true) => {
+                    read_back()
+                }
+                QUERY_RESULT => current.time(call, HostKind::Wait, STALL_NS),
+                _ => call.pass_on(),
             }
         }
         Sync::UseQuery => {
-            give_up(call.int_of(Parameter::Object).as_slice());
+            let query = call.int_of(Parameter::Object);
+            give_up(query.as_slice());
+            current.with(|context| context.newest_query = query);
             call.pass_on()
         }
         Sync::DeleteQueries => {
@@ -83,6 +96,18 @@ pub unsafe fn run(role: Sync, call: &Call<'_>, current: Current) -> usize {
             }
             result
         }
+    }
+}
+
+/// Whether the call maps a buffer to read what the GPU has written so far.
+fn maps_for_reading(call: &Call<'_>) -> bool {
+    const READ_ONLY: u32 = 0x88B8;
+    const READ_WRITE: u32 = 0x88BA;
+    const READ_BIT: u32 = 0x1;
+    const PERSISTENT_BIT: u32 = 0x40;
+    match call.function.words {
+        2 => matches!(call.int(1), READ_ONLY | READ_WRITE),
+        _ => call.int(3) & (READ_BIT | PERSISTENT_BIT) == READ_BIT,
     }
 }
 

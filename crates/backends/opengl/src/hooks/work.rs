@@ -8,6 +8,7 @@ use crate::memory::{self, Type, transferred_bytes};
 use crate::thunks::Call;
 use std::cell::Cell;
 use warpglass_capture::{Monitor, Operation, Submission};
+use warpglass_recorder::budget::Budget;
 use warpglass_runtime::guard;
 use warpglass_trace::{HostKind, HostNs, Kind, Launch};
 
@@ -22,20 +23,6 @@ const PROBE_PERIOD: u32 = 251;
 /// A measurement above this caught the thread being descheduled.
 const LONGEST_HOOK_NS: u64 = 2_000;
 
-/// # Safety
-/// The call's arguments are valid.
-#[inline]
-pub unsafe fn run(role: Work, call: &Call<'_>, current: Current) -> usize {
-    if role == Work::Draw
-        && let Some((vertices, instances)) = draw_size(call)
-        && metered(current, || current.plain_draws().add(vertices, instances))
-    {
-        return call.pass_on();
-    }
-    // SAFETY: as the caller promises.
-    unsafe { run_in_full(role, call, current) }
-}
-
 #[inline]
 fn count(call: &Call<'_>, parameter: Parameter) -> Option<u32> {
     call.int_of(parameter).map(|count| (count as i32).max(0) as u32)
@@ -47,8 +34,10 @@ fn draw_size(call: &Call<'_>) -> Option<(u32, u32)> {
     Some((count(call, Parameter::Count)?, count(call, Parameter::Instances).unwrap_or(1)))
 }
 
+/// # Safety
+/// The call's arguments are valid.
 #[inline(never)]
-unsafe fn run_in_full(role: Work, call: &Call<'_>, current: Current) -> usize {
+pub unsafe fn run(role: Work, call: &Call<'_>, current: Current) -> usize {
     // SAFETY: as the caller promises.
     let submission =
         current.recorder.monitor.and_then(|it| unsafe { announce(role, call, current, it) });
@@ -100,18 +89,24 @@ unsafe fn announce(
 }
 
 /// Charges the budget for counting a command. Timestamps are charged for where they are written.
-#[inline]
-fn metered<R>(current: Current, work: impl FnOnce() -> R) -> R {
-    thread_local!(static CALLS: Cell<u32> = const { Cell::new(0) });
-    let is_probe = |_: &_| CALLS.replace((CALLS.get() + 1) % PROBE_PERIOD) == PROBE_PERIOD - 1;
-    let probe =
-        current.recorder.budget.filter(is_probe).map(|it| (it, HostNs::now(), HostNs::now()));
-    let result = work();
-    if let Some((budget, first, second)) = probe {
-        // The first interval is what reading the clock itself takes.
-        let ns = HostNs::now().since(second).saturating_sub(second.since(first));
-        budget.charge_fixed(ns.min(LONGEST_HOOK_NS) * u64::from(PROBE_PERIOD));
+#[inline(always)]
+pub fn metered<R>(current: Current, work: impl FnOnce() -> R) -> R {
+    match current.recorder.budget {
+        None => work(),
+        Some(budget) => probe(budget, work),
     }
+}
+
+#[inline(never)]
+fn probe<R>(budget: &Budget, work: impl FnOnce() -> R) -> R {
+    thread_local!(static CALLS: Cell<u32> = const { Cell::new(0) });
+    if CALLS.replace((CALLS.get() + 1) % PROBE_PERIOD) != PROBE_PERIOD - 1 {
+        return work();
+    }
+    let (first, second, result) = (HostNs::now(), HostNs::now(), work());
+    // The first interval is what reading the clock itself takes.
+    let ns = HostNs::now().since(second).saturating_sub(second.since(first));
+    budget.charge_fixed(ns.min(LONGEST_HOOK_NS) * u64::from(PROBE_PERIOD));
     result
 }
 
