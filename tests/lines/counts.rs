@@ -58,3 +58,15 @@ fn a_loop_that_a_quarter_of_the_threads_run_is_named_as_divergence() {
     assert_eq!(inside["causes"][0]["code"], "divergence", "{inside:#}");
     assert_eq!(inside["causes"][0]["at"]["line"], hot);
 }
+
+#[test]
+fn the_first_dispatches_weigh_no_more_than_the_later_ones() {
+    let record =
+        crate::trial::on_lavapipe(crate::support::python()).arg(crate::program("phases.py"));
+    let validator = crate::support::tool("lvp/bin/spirv-val");
+    let outcome = crate::measured_by(crate::with_lines(record), validator);
+    let listing = crate::annotate(&outcome, &["phases"]).assert_success().stdout.clone();
+    let runs = |number: u64| line(&outcome, "phases", number)["runs"].as_f64().unwrap();
+    // The truth is 10 turns of the first loop for each thread, and 99 of the second.
+    assert!(runs(6) < 25.0 && runs(7) > 90.0, "{listing}");
+}

@@ -3,9 +3,9 @@
 use super::evidence::{Evidence, finding};
 use crate::stacks::samples::commonest_in;
 use crate::steps::{Part, StepSource, StepState};
-use crate::summary::Finding;
+use crate::summary::{Finding, Row};
 use crate::text::{count, duration};
-use warpglass_trace::HostKind;
+use warpglass_trace::{Api, HostKind};
 
 /// A frame that is late by less than this is not seen, however short the others are.
 const VISIBLE_NS: u64 = 8_000_000;
@@ -17,7 +17,11 @@ pub fn find(evidence: &Evidence<'_>) -> Option<Finding> {
         && worst.step.duration_ns.saturating_sub(steps.p50_ns) >= VISIBLE_NS;
     // Where so many are slow, the steps differ in their work, and the spread says so.
     let are_few = 4 * steps.hitches * steps.processes <= steps.steady_steps;
-    if !(is_visible || (are_few && evidence.reaches(ns, 5))) {
+    // Under `--lines`, the few Vulkan dispatches that are measured take far longer than the rest.
+    let is_sampled = |row: &Row| row.api == Api::Vulkan && row.inside.is_some();
+    let may_be_ours =
+        worst.cause == Some(Part::Kernels) && evidence.summary.rows.iter().any(is_sampled);
+    if may_be_ours || !(is_visible || (are_few && evidence.reaches(ns, 5))) {
         return None;
     }
     let (noun, number, time) =

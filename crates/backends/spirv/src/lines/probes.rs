@@ -10,7 +10,7 @@
 //!     if (subgroupElect()) add(entry, weight * ticks, weight);
 //! }
 //! void main() {
-//!     weight = period;
+//!     weight = period * (1 + others);
 //!     if (phase == 0) counted();
 //!     else if (phase == 1) { uint start = clock(); clocked(); stop(last_timer, start); }
 //!     else original();
@@ -23,7 +23,7 @@
 use super::copies::{self, Copy, emit};
 use super::flow::{Flow, Probe};
 use super::shader::Shader;
-use super::table::{CALIBRATION, ENTRY_BYTES, FIRST_COUNTER, SAMPLE, SCRATCH};
+use super::table::{CALIBRATION, ENTRY_BYTES, FIRST_COUNTER, OTHERS, SAMPLE, SCRATCH};
 use super::{Clock, Stage};
 use crate::module::{VERSION_1_4, VERSION_1_5};
 use crate::wrapper::CAPABILITIES;
@@ -116,11 +116,11 @@ pub fn build(shader: &Shader, flow: &Flow, address: u64, clock: Clock) -> Result
             let sample = writer.entry(SAMPLE);
             writer.code.store(writer.weight, one, None, [])?;
             writer.call(count, &[sample])?;
-            writer.code.store(writer.weight, period, None, [])?;
+            writer.set_weight(period)?;
             writer.call(counted_entry, &[])
         };
         let clocking = |writer: &mut Writer| {
-            writer.code.store(writer.weight, period, None, [])?;
+            writer.set_weight(period)?;
             writer.calibrate(stop)?;
             let (start, entry) = (writer.now()?, writer.entry(last_timer));
             writer.call(clocked_entry, &[])?;
@@ -290,6 +290,17 @@ impl<'a> Writer<'a> {
             operation(&mut self.code, u64, None, target, scope, relaxed, value)?;
         }
         Ok(())
+    }
+
+    fn set_weight(&mut self, period: u32) -> Result<()> {
+        let (entry, [relaxed, one]) = (self.entry(OTHERS), [0, 1].map(|it| self.constant(it)));
+        let Self { code, u32, atomics, weight, .. } = self;
+        let pointer = code.type_pointer(None, StorageClass::PhysicalStorageBuffer, *u32);
+        let target = code.convert_u_to_ptr(pointer, None, entry)?;
+        let others = code.atomic_load(*u32, None, target, *atomics, relaxed)?;
+        let dispatches = code.i_add(*u32, None, others, one)?;
+        let product = code.i_mul(*u32, None, period, dispatches)?;
+        code.store(*weight, product, None, [])
     }
 
     fn add_weighted(&mut self, entry: u32, amount: u32) -> Result<()> {

@@ -11,8 +11,10 @@ pub const CALIBRATION: u32 = 0;
 pub const SCRATCH: u32 = 1;
 /// The threads and subgroups that were counted.
 pub const SAMPLE: u32 = 2;
+/// Its first 32 bits say for how many other dispatches the one that is running stands.
+pub const OTHERS: u32 = 3;
 /// Counters follow, with their threads and subgroups, and then timers, with their ticks and uses.
-pub const FIRST_COUNTER: u32 = 3;
+pub const FIRST_COUNTER: u32 = 4;
 
 /// The layout of one shader's table.
 #[derive(Clone)]
@@ -35,6 +37,9 @@ impl Table {
 
     /// The word that is 0 until some thread has been counted.
     pub const FIRST_SIGN: usize = 2 * SAMPLE as usize;
+
+    /// The byte at which to put, in 32 bits, for how many other dispatches the next one stands.
+    pub const OTHERS_OFFSET: u64 = OTHERS as u64 * ENTRY_BYTES;
 
     /// What was added between two copies of the table, without the ids. An earlier copy that is empty
     /// stands for the start.
@@ -77,7 +82,7 @@ mod tests {
             vec![Timer { measures: 1, inside: Some(0) }, Timer { measures: 0, inside: None }];
         let table = Table { counters: 1, regions: 2, timers };
         // A reading takes 2 ticks and a timer 10. The loop ran 4 times for 100, and its function for 50.
-        let words = [!2, !10, 0, 0, 8, 1, 16, 2, 4 * 102, 4, 2 + 50 + 4 * 110, 1];
+        let words = [!2, !10, 0, 0, 8, 1, 0, 0, 16, 2, 4 * 102, 4, 2 + 50 + 4 * 110, 1];
         assert_eq!(words.len(), table.words());
         let totals = table.read(&[], &words);
         assert_eq!((totals.cycles, totals.counts), (vec![50, 400], vec![[16, 2]]));

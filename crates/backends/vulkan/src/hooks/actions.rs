@@ -16,21 +16,33 @@ macro_rules! actions {
     ($profiler:ident; $($names:tt ($($parameter:ident: $type:ty),*) => $kind:ident, $point:expr, $work:expr;)*) => {
         hooks! { actions; $(
             $names (buffer: CommandBuffer $(, $parameter: $type)*) -> () = |device, next, name| {
-                let recorder = device.with(|profiler| {
-                    let mut recorder = profiler.recorder(buffer)?;
-                    recorder.before_command(Kind::$kind, $point);
-                    Some(recorder)
+                let is_noted = device.with(|$profiler| $profiler.recorder(buffer)?.note_plain_command(Kind::$kind, $point, || $work));
+                if is_noted.flatten().is_some() {
+                    return next(buffer $(, $parameter)*);
+                }
+                out_of_line(move || {
+                    let recorder = device.with(|profiler| {
+                        let mut recorder = profiler.recorder(buffer)?;
+                        recorder.before_command(Kind::$kind, $point);
+                        Some(recorder)
+                    });
+                    if let (None, Some(Compute)) = (&recorder, $point) {
+                        super::clocked::retire_timed_copy(device, buffer, false);
+                    }
+                    next(buffer $(, $parameter)*);
+                    if let Some(Some(mut recorder)) = recorder {
+                        device.with(|#[allow(unused_variables)] $profiler| recorder.after_command(Kind::$kind, name, $point, $work));
+                    }
                 });
-                if let (None, Some(Compute)) = (&recorder, $point) {
-                    super::clocked::retire_timed_copy(device, buffer, false);
-                }
-                next(buffer $(, $parameter)*);
-                if let Some(Some(mut recorder)) = recorder {
-                    device.with(|#[allow(unused_variables)] $profiler| recorder.after_command(Kind::$kind, name, $point, $work));
-                }
             };
         )* }
     };
+}
+
+/// Keeps `work` from crowding the registers of the usual case.
+#[inline(never)]
+fn out_of_line(work: impl FnOnce()) {
+    work();
 }
 
 fn draw(vertices: u32, instances: u32) -> Work {

@@ -3,7 +3,6 @@
 use super::Recorder;
 use crate::results::barrier;
 use ash::vk::{self, Handle};
-use warpglass_trace::HostNs;
 
 impl Recorder<'_> {
     /// The program has bound this for compute. A shader object binds no pipeline.
@@ -14,16 +13,23 @@ impl Recorder<'_> {
         }
     }
 
-    /// Comes before a dispatch, or else after it. Both pipelines have one layout, so all else stays bound.
-    pub(super) fn switch_measured_copy(&mut self, is_before: bool) {
-        let Some((measured, is_bound)) = &mut self.state.measured_copy else { return };
-        let recorded_from = self.profiler.session.settings().record_from;
-        let is_wanted = is_before && measured.choose(HostNs::now(), recorded_from);
-        if std::mem::replace(is_bound, is_wanted) != is_wanted {
-            let pipeline = if is_wanted { measured.copy } else { measured.original };
+    pub(super) fn before_measured_dispatch(&mut self) {
+        if let (Some((measured, is_bound)), None) =
+            (&mut self.state.measured_copy, &self.state.pass)
+        {
+            let (device, settings) = (&self.profiler.gpu.device, self.profiler.session.settings());
+            // SAFETY: the program is recording this buffer, outside any pass, and has bound the original.
+            *is_bound =
+                unsafe { measured.bind_if_chosen(device, self.handle, settings.record_from) };
+        }
+    }
+
+    pub(super) fn after_measured_dispatch(&mut self) {
+        if let Some((measured, is_bound @ true)) = &mut self.state.measured_copy {
+            *is_bound = false;
             let (device, point) = (&self.profiler.gpu.device, vk::PipelineBindPoint::COMPUTE);
-            // SAFETY: the program is recording this buffer, and its pipeline is alive, so the copy is too.
-            unsafe { device.cmd_bind_pipeline(self.handle, point, pipeline) };
+            // SAFETY: the program is recording this buffer, and had bound that pipeline itself.
+            unsafe { device.cmd_bind_pipeline(self.handle, point, measured.original) };
         }
     }
 

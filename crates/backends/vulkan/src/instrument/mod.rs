@@ -50,6 +50,17 @@ pub struct Recorder<'a> {
     recording: &'a mut Recording,
 }
 
+#[inline(always)]
+fn add_command(state: &mut State, recording: &mut Recording, command: Command, runs_shader: bool) {
+    state.has_acted = true;
+    state.running |= match command.kind {
+        Kind::Dispatch if runs_shader => running::COMPUTE,
+        Kind::Copy | Kind::Fill => running::TRANSFER,
+        _ => running::OTHER,
+    };
+    recording.push(Op::Command(command));
+}
+
 impl Recorder<'_> {
     fn always_does_more(&self) -> bool {
         self.profiler.counters.is_some()
@@ -172,7 +183,24 @@ impl Recorder<'_> {
         }
     }
 
-    /// Comes before an action command. One without a `point` runs no shader of the program's.
+    /// Notes a command that runs a shader, unless it needs more than that. Then nothing is left to do
+    /// after the driver's call, and nothing has to be kept on the stack across it.
+    #[inline(always)]
+    pub fn note_plain_command(
+        self,
+        kind: Kind,
+        point: Option<BindPoint>,
+        work: impl FnOnce() -> Work,
+    ) -> Option<()> {
+        let (point, state) = (point?, &*self.state);
+        let is_plain = !state.does_more && (state.started || state.pass.is_some());
+        let program = state.bound[point as usize].as_ref().filter(|_| is_plain)?;
+        let command = Command::new(kind, *program, work());
+        add_command(self.state, self.recording, command, true);
+        Some(())
+    }
+
+    /// Comes before any other action command. One without a `point` runs no shader of the program's.
     #[inline(always)]
     pub fn before_command(&mut self, kind: Kind, point: Option<BindPoint>) {
         if self.state.does_more {
@@ -194,7 +222,7 @@ impl Recorder<'_> {
         if self.recording.detail == Detail::Shader {
             self.before_clocked_command(matches!(point, Some(BindPoint::Compute)));
         } else if let Some(BindPoint::Compute) = point {
-            self.switch_measured_copy(true);
+            self.before_measured_dispatch();
         }
     }
 
@@ -212,13 +240,7 @@ impl Recorder<'_> {
             Some(program) => program,
             None => self.profiler.names.command(kind, name),
         };
-        self.recording.push(Op::Command(Command::new(kind, program, work)));
-        self.state.has_acted = true;
-        self.state.running |= match kind {
-            Kind::Dispatch if point.is_some() => running::COMPUTE,
-            Kind::Copy | Kind::Fill => running::TRANSFER,
-            _ => running::OTHER,
-        };
+        add_command(self.state, self.recording, Command::new(kind, program, work), point.is_some());
         if self.state.does_more {
             self.do_more_after(point);
         }
@@ -228,7 +250,7 @@ impl Recorder<'_> {
     fn do_more_after(&mut self, point: Option<BindPoint>) {
         if let Some(BindPoint::Compute) = point {
             self.after_dispatch();
-            self.switch_measured_copy(false);
+            self.after_measured_dispatch();
         }
         if self.recording.detail == Detail::Command && self.state.started {
             self.close_interval();

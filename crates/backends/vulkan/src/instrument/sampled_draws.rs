@@ -23,8 +23,9 @@ impl Recorder<'_> {
             self.recording.ops.push(Op::RunStart(stamp));
             self.state.run = DrawRun::Timed;
         } else if !is_draw && self.state.run == DrawRun::Timed {
-            // Such as a clear, whose time is not the pipeline's. The later draws are another run.
-            self.start_run();
+            // Such as a clear, whose time is not the pipeline's. The later draws keep their chance.
+            self.end_chosen_run();
+            (self.state.run, self.state.does_more) = (DrawRun::Chosen, true);
         }
     }
 

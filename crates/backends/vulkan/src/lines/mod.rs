@@ -66,8 +66,8 @@ impl Lines {
     /// The program is destroying this pipeline.
     pub unsafe fn remove(&self, gpu: &Gpu, pipeline: u64) {
         if let Some(measured) = self.copies.remove(pipeline) {
-            // SAFETY: the copy runs only in command buffers that also use the program's pipeline.
-            unsafe { gpu.device.destroy_pipeline(measured.copy, None) };
+            // SAFETY: as the caller promises.
+            unsafe { measured.destroy(&gpu.device) };
         }
     }
 

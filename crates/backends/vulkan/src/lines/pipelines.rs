@@ -37,7 +37,7 @@ impl Creation<'_> {
         let Some(lines) = &self.profiler.lines else { return Attributes::new() };
         // SAFETY: as the caller promises; the info differs from the program's only in its shader.
         attributes(unsafe {
-            self.remake(lines, &info.stage, Stage::Compute, |stage| {
+            self.remake(lines, &info.stage, Stage::Compute, |stage, table| {
                 let ours = vk::ComputePipelineCreateInfo {
                     stage,
                     flags: for_compiling(info.flags),
@@ -52,7 +52,9 @@ impl Creation<'_> {
                 let device = &self.profiler.gpu.device;
                 let copy = device.create_compute_pipelines(Handle::from_raw(0), &[ours], None)?[0];
                 let original = self.pipelines.add(index).read();
-                lines.copies.insert(original.as_raw(), Arc::new(MeasuredCopy::new(original, copy)));
+                lines
+                    .copies
+                    .insert(original.as_raw(), Arc::new(MeasuredCopy::new(original, copy, table)));
                 Ok(())
             })
         })
@@ -72,7 +74,7 @@ impl Creation<'_> {
             let mut stages = array(info.p_stages, info.stage_count).to_vec();
             let place = stages.iter().position(|it| it.stage == vk::ShaderStageFlags::FRAGMENT);
             let place = place.ok_or("it has no fragment shader")?;
-            self.remake(lines, &{ stages[place] }, Stage::Fragment(tests), |stage| {
+            self.remake(lines, &{ stages[place] }, Stage::Fragment(tests), |stage, _| {
                 stages[place] = stage;
                 let ours = vk::GraphicsPipelineCreateInfo {
                     p_stages: stages.as_ptr(),
@@ -118,7 +120,7 @@ impl Creation<'_> {
         lines: &Lines,
         theirs: &StageInfo,
         stage: Stage,
-        make: impl FnOnce(StageInfo) -> Result<(), (Vec<vk::Pipeline>, vk::Result)>,
+        make: impl FnOnce(StageInfo, (vk::Buffer, u64)) -> Result<(), (Vec<vk::Pipeline>, vk::Result)>,
     ) -> Result<u32, String> {
         let (gpu, (abilities, get_address)) = (&self.profiler.gpu, lines.support.clone()?);
         if stage != Stage::Compute && !abilities.has_fragments {
@@ -132,13 +134,14 @@ impl Creation<'_> {
                 Measurable::new(&code, &entry_point, stage).map_err(|it| it.to_string())?;
             let layout = shader.table();
             let table = lock(&lines.tables).take(gpu, get_address, layout.words());
-            let (words, address) = table.ok_or("there is no memory left for its counters")?;
+            let (words, address, place) =
+                table.ok_or("there is no memory left for its counters")?;
             let rewritten =
                 shader.rewrite(address, abilities.clock).map_err(|it| it.to_string())?;
 
             let module = vk::ShaderModuleCreateInfo::default().code(&rewritten);
             let module = gpu.device.create_shader_module(&module, None).map_err(refused)?;
-            let made = make(StageInfo { module, p_next: chain.head(), ..*theirs });
+            let made = make(StageInfo { module, p_next: chain.head(), ..*theirs }, place);
             gpu.device.destroy_shader_module(module, None);
             made.map_err(|(_, error)| refused(error))?;
 

@@ -19,20 +19,21 @@ pub struct Tables {
 }
 
 impl Tables {
-    /// A zeroed table, and its address on the device.
+    /// A zeroed table, its address on the device, and its buffer and offset.
     pub fn take(
         &mut self,
         gpu: &Gpu,
         get_address: vk::PFN_vkGetBufferDeviceAddress,
         words: usize,
-    ) -> Option<(&'static [AtomicU64], vk::DeviceAddress)> {
+    ) -> Option<(&'static [AtomicU64], vk::DeviceAddress, (vk::Buffer, u64))> {
         if self.free.len() < words && self.buffers.len() < MAX_BUFFERS {
             self.grow(gpu, get_address)?;
         }
+        let place = (self.buffers.last()?.buffer, 8 * (BUFFER_WORDS - self.free.len()) as u64);
         let (table, address) = (self.free.split_off(..words)?, self.address);
         self.address += size_of_val(table) as u64;
         table.iter().for_each(|word| word.store(0, Relaxed));
-        Some((table, address))
+        Some((table, address, place))
     }
 
     fn grow(&mut self, gpu: &Gpu, get_address: vk::PFN_vkGetBufferDeviceAddress) -> Option<()> {
