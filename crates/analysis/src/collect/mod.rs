@@ -290,7 +290,8 @@ impl<'a> Collector<'a> {
                 map = adopt(&mut summary, &mut host_rows, *known, by, filter);
             }
         }
-        crate::summary::pipelines::divide_steps(&mut summary.rows);
+        let steady_steps = summary.steps.as_ref().map_or(0, |steps| steps.steady_steps);
+        crate::summary::pipelines::divide_steps(&mut summary.rows, steady_steps);
         if by == GroupBy::Host {
             self.host_callers.give_to(&mut host_rows, input);
             let steady_steps = summary.steps.as_ref().map(|steps| steps.steady_steps);

@@ -40,13 +40,16 @@ pub fn growth(samples: &[(u64, u64)]) -> Option<Growth> {
     })
 }
 
-/// The amount by which most steps rise, if there is one. A host that gains on its GPU allocates for
-/// two steps during some of the GPU's, which would tilt the mean.
+/// The amount by which most steps rise, if the rest rise by twice that or not at all. A host that gains
+/// on its GPU allocates for two steps during some of the GPU's, which would tilt the mean.
 fn usual_rise(floors: &[(u64, u64)]) -> Option<u64> {
     let mut rises = Vec::from_iter(floors.windows(2).map(|pair| pair[1].1 - pair[0].1));
     rises.sort_unstable();
     let middle = *rises.get(rises.len() / 2)?;
-    (2 * rises.iter().filter(|&&rise| rise == middle).count() > rises.len()).then_some(middle)
+    rises
+        .iter()
+        .all(|&rise| [0, middle, middle.saturating_mul(2)].contains(&rise))
+        .then_some(middle)
 }
 
 /// The upper quartile of the falls from step to step, unless falls are rare, as those after an evaluation are.
@@ -84,8 +87,8 @@ mod tests {
     #[test]
     fn a_host_that_gains_on_the_gpu_does_not_raise_the_rate() {
         assert_eq!(per_step(200, |step| step * 11 / 10 * 64 * MIB), Some(64 * MIB));
-        let with_large_rises = per_step(200, |step| (step + step / 10 * 10) * MIB).unwrap();
-        assert!(with_large_rises.abs_diff(2 * MIB) < MIB / 8, "{with_large_rises}");
+        let with_large_rises = per_step(200, |step| (4 * step + step / 10 * 8) * MIB).unwrap();
+        assert!(with_large_rises.abs_diff(48 * MIB / 10) < MIB / 8, "{with_large_rises}");
     }
 
     #[test]

@@ -44,6 +44,8 @@ pub enum Class {
     Submission,
     InsidePass,
     Zone,
+    /// wgpu opens one round each pass without a label, so those that follow each other are not alike.
+    NamelessZone,
     Wait,
     /// Presenting an image, or waiting for the next one to draw to.
     Present,
@@ -88,6 +90,11 @@ impl Class {
             HostKind::Submit => Self::Submit,
             _ => Self::Call,
         }
+    }
+
+    #[inline]
+    pub fn is_zone(self) -> bool {
+        matches!(self, Self::Zone | Self::NamelessZone)
     }
 
     #[inline]

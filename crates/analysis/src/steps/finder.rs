@@ -137,7 +137,9 @@ impl<'a> Finder<'a> {
             |class, place: usize| activity(time, row, calls, place as u32, caller, class, is_named);
         let device = self.input.queues()[queue].device;
         if span.kind == Kind::Zone {
-            process.window.nested.push(of(Class::Zone, queue));
+            let is_nameless = stream.name_of(span).is_empty();
+            let class = if is_nameless { Class::NamelessZone } else { Class::Zone };
+            process.window.nested.push(of(class, queue));
         } else if row == NO_ROW {
             process.window.nested.push(of(Class::Submission, device));
         } else if span.marks.contains(Marks::INSIDE_PASS) {

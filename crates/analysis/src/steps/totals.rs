@@ -126,7 +126,7 @@ impl Totals {
         }
         for own in contents.nested.iter().filter(|own| own.row != NO_ROW) {
             let mut ns = own.ns();
-            if own.class == Class::Zone {
+            if own.class.is_zone() {
                 // Its parts on several queues, or inside itself, count once.
                 let end = &mut entry(&mut self.rows, own.row).zone_end;
                 ns = own.end.saturating_sub(own.start.max(*end));

@@ -60,7 +60,7 @@ impl Window {
     /// Where a program timed only zones or whole submissions, the outermost ones stand for its commands.
     pub fn fill_in_commands(&mut self) {
         let mut end = 0;
-        for outer in self.nested.iter().filter(|activity| activity.class == Class::Zone) {
+        for outer in self.nested.iter().filter(|activity| activity.class.is_zone()) {
             if outer.end > end {
                 end = outer.end;
                 self.commands.push(Activity { calls: 0, place: 0, class: Class::Kernel, ..*outer });

@@ -168,13 +168,15 @@ impl Pipelines {
 }
 
 /// Gives each estimate its part of a step, once the passes have theirs. A pipeline is taken to have the
-/// same fraction of a pass in steady steps as in all.
-pub fn divide_steps(rows: &mut [Row]) {
+/// same fraction of a pass in steady steps as in all. Those cannot hold more than its total, as they
+/// would if a pass that waited for a compiler were among them.
+pub fn divide_steps(rows: &mut [Row], steady_steps: u64) {
     let per_step = Vec::from_iter(rows.iter().map(|row| row.per_step.map(|own| own.ns)));
     for own in rows.iter_mut().filter_map(|row| row.in_passes.as_mut()) {
         let parts = own.fractions.iter();
         let parts = parts.filter_map(|&(pass, part)| Some(part * per_step[pass as usize]? as f64));
-        own.per_step_ns = parts.reduce(|sum, ns| sum + ns).map(|ns| ns.round() as u64);
+        let most = own.estimate.ns / steady_steps.max(1);
+        own.per_step_ns = parts.reduce(|sum, ns| sum + ns).map(|ns| most.min(ns.round() as u64));
     }
 }
 
