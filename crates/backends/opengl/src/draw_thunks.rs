@@ -61,9 +61,9 @@ unsafe extern "C-unwind" fn thunk<const INDEX: usize>(
     let words = [a, b, c, d, e, f, g];
     let size = |position: usize| words.get(position).map_or(0, |&it| (it as i32).max(0) as u32);
     // SAFETY: these are the program's arguments.
-    let call = |function: Draw| unsafe { function(a, b, c, d, e, f, g) };
+    let call = move |function: Draw| unsafe { function(a, b, c, d, e, f, g) };
     let (vertices, instances) = (size(slot.count), slot.instances.map_or(1, size));
-    if !hooks::run_plain_draw(vertices, instances, || call(slot.original)) {
+    if !hooks::run_plain_draw(vertices, instances, move || call(slot.original)) {
         call(slot.general);
     }
 }

@@ -96,7 +96,7 @@ impl Thread {
     }
 
     /// Runs `hook`, unless this thread is inside one.
-    #[inline]
+    #[inline(always)]
     fn enter<R>(&self, hook: impl FnOnce() -> R) -> Option<R> {
         struct Leave<'a>(&'a Cell<bool>);
         impl Drop for Leave<'_> {
@@ -140,9 +140,12 @@ pub unsafe fn run(call: &Call<'_>) -> usize {
 /// If a draw needs only to be counted, counts it and makes `call`. Says whether that was so.
 #[inline(always)]
 pub fn run_plain_draw(vertices: u32, instances: u32, call: impl FnOnce()) -> bool {
-    let count = |it: Current| work::metered(it, || it.plain_draws().add(vertices, instances));
-    let hook = |thread: &Thread| thread.current().is_some_and(count).then(call);
-    THREAD.with(|thread| thread.enter(|| hook(thread))).flatten().is_some()
+    // A closure with all of this in it would not be inlined, and would take its values from the stack.
+    // SAFETY: the storage has no destructor, and lasts as long as this thread.
+    let thread = unsafe { &*THREAD.with(std::ptr::from_ref) };
+    let Some(current) = thread.current().filter(|_| !thread.is_inside.get()) else { return false };
+    let add = move || current.plain_draws().add(vertices, instances);
+    work::metered(current, add) && thread.enter(call).is_some()
 }
 
 /// Runs `work`, whose calls of OpenGL are not the program's.
