@@ -14,6 +14,7 @@ pub(crate) mod pipelines;
 mod ranges;
 mod ratio;
 pub(crate) mod recording;
+mod row_model;
 mod rows;
 mod runs;
 mod sampling;
@@ -31,6 +32,7 @@ pub use overlap::Overlap;
 pub use pipelines::InPasses;
 pub(crate) use ratio::critical;
 pub use ratio::{Estimate, Estimates};
+pub use row_model::*;
 pub use whole_run::WholeRun;
 
 use std::cmp::Reverse;
